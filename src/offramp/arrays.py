@@ -1,0 +1,25 @@
+"""Names for the kinds of array that the code passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+#: One row of a record array, and such an array. Fields are attributes, compiled or not.
+Record: TypeAlias = Any
+Records: TypeAlias = Any
+
+
+def record_type(**fields: Any) -> np.dtype[Any]:
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)), align=True)
+
+
+def records(shape: int | tuple[int, ...], dtype: np.dtype[Any], **columns: Any) -> Records:
+    """A record array holding `columns`, and zero in its other fields."""
+    table = np.zeros(shape, dtype)
+    for name, values in columns.items():
+        table[name] = values
+    return table.view(np.recarray)

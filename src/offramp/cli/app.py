@@ -1,0 +1,29 @@
+"""The `offramp` command."""
+
+import sys
+
+import typer
+
+from offramp.errors import InputError
+
+app = typer.Typer(
+    help="Learn, simulate and compare task offloading policies for vehicles.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        _refuse(str(error))
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+
+def _refuse(message: str) -> None:
+    print(f"offramp: {message}", file=sys.stderr)
+    sys.exit(2)

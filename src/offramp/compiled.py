@@ -1,0 +1,103 @@
+"""The one place for Numba's options and its cache."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+from offramp.files import cache_folder
+from offramp.progress import notify
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_OWN_IMPORT = re.compile(r"^from offramp\.([\w.]+) import (\w+)?", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy"}
+# Counting references to every array in a tuple costs more than the event that uses them.
+_UNCOUNTED = {"_nrt": False}
+# Lets sums be vectorised, while NaN and infinity keep their meaning.
+_REORDERED = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+
+
+def inline(function: F) -> F:
+    """Plain Python that kernels may also call, at no cost. It must not allocate arrays."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS, **_UNCOUNTED)(function))
+
+
+def inline_vectorised(function: F) -> F:
+    """As `inline`, for arithmetic whose last bits may depend on the order of its sums."""
+    options = _OPTIONS | _UNCOUNTED | _REORDERED
+    return cast(F, register_jitable(forceinline=True, **options)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on its first call, and keep the result for later processes."""
+    return _compile(function, _OPTIONS)
+
+
+def lean_kernel(function: F) -> F:
+    """As `kernel`, and quicker, for a function that neither allocates nor returns arrays."""
+    return _compile(function, _OPTIONS | _UNCOUNTED)
+
+
+def _compile(function: F, options: dict[str, Any]) -> F:
+    folder = _cache_for(Path(function.__code__.co_filename))
+    # Numba reads the location when it decorates, so other users of Numba keep their own.
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return cast(F, numba.njit(cache=folder is not None, nogil=True, **options)(function))
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+@cache
+def _cache_for(source: Path) -> Path | None:
+    """A folder named after all the code that kernels in `source` can reach, if it is writable.
+
+    Numba by itself notices edits only to a kernel's own file, and would run stale code.
+    Users' files may import anything, so their kernels are not kept.
+    """
+    if not source.is_relative_to(_PACKAGE):
+        return None
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in _reachable_from(source)))
+    folder = cache_folder() / "kernels" / digest.hexdigest()[:16]
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def _reachable_from(source: Path) -> list[Path]:
+    found, unread = {source}, [source]
+    while unread:
+        for module, name in _OWN_IMPORT.findall(unread.pop().read_text(encoding="utf-8")):
+            stem = _PACKAGE.joinpath(*module.split("."))
+            imported = {stem.with_suffix(".py"), stem / f"{name}.py"}
+            fresh = {path for path in imported - found if path.is_file()}
+            found |= fresh
+            unread += fresh
+    return sorted(found)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Says once why the first run pauses."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("offramp."):
+            self.given = True
+            notify("Compiling for this machine. This takes up to half a minute, and is kept.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

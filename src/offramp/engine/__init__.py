@@ -1,0 +1,1 @@
+"""The compiled event loop: links, servers, telemetry and outcomes."""

@@ -1,0 +1,35 @@
+"""Writing files whole or not at all, and never over a user's own."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from platformdirs import user_cache_path
+
+from offramp.errors import InputError
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels and trained models are kept. Deleting it loses only time."""
+    return Path(os.environ.get("OFFRAMP_CACHE") or user_cache_path("offramp"))
+
+
+def refuse_overwrite(path: Path, *, force: bool) -> None:
+    """Call before long work, so that a taken name is refused at once."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Choose another name, or pass --force.")
+
+
+@contextmanager
+def atomic_write(path: Path, *, force: bool) -> Iterator[Path]:
+    """Yield a draft path to write to, which becomes `path` only if the block succeeds."""
+    refuse_overwrite(path, force=force)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".offramp-") as drafts:
+        draft = Path(drafts, path.name)
+        yield draft
+        draft.replace(path)

@@ -1,0 +1,1 @@
+"""Who is where, when, and which roadside unit covers them."""

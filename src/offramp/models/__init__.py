@@ -1,0 +1,1 @@
+"""Features, model files, and inference from their arrays, with NumPy alone."""

@@ -1,0 +1,1 @@
+"""Choosing an option for a task: one family a file."""

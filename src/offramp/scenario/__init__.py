@@ -1,0 +1,1 @@
+"""What the user describes: the validated schema, TOML in and out, presets."""

@@ -1,0 +1,29 @@
+"""What every part of the schema has in common, and the ranges of its quantities."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Section(BaseModel):
+    """One table of a scenario file. Each key's docstring is its comment in written files."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+# The bounds lie far outside real use. They catch a slipped unit or exponent.
+Seconds = Annotated[float, Field(ge=0, le=1e7)]
+PositiveSeconds = Annotated[float, Field(ge=1e-6, le=1e7)]
+Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
+PositiveMetres = Annotated[float, Field(ge=0.01, le=1e7)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+Kilobytes = Annotated[float, Field(ge=0, le=1e7)]
+Gigainstructions = Annotated[float, Field(ge=0, le=1e6)]
+Gips = Annotated[float, Field(ge=1e-3, le=1e7)]
+Count = Annotated[int, Field(ge=1, le=100_000)]

@@ -1,0 +1,1 @@
+"""Runs, sweeps, their statistics and the papers' experiments."""
