@@ -1,0 +1,89 @@
+"""A model as one safetensors file: arrays as tensors, everything else as JSON. Nothing is run."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from offramp.errors import InputError
+from offramp.files import atomic_write
+
+FORMAT_VERSION = 1
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """What every stored model consists of. Its `kind` says who can make sense of the rest."""
+
+    kind: str
+    tensors: Tensors
+    metadata: Mapping[str, Any]
+
+
+def write_model(model: ModelFile, path: Path, *, force: bool = False) -> None:
+    """Write `model` whole or not at all."""
+    tensors = {name: np.asarray(tensor, order="C") for name, tensor in model.tensors.items()}
+    metadata = json.dumps(model.metadata, allow_nan=False)
+    header = {
+        "offramp_format": str(FORMAT_VERSION),
+        "kind": model.kind,
+        "metadata": metadata,
+        "sha256": _checksum(model.kind, metadata, tensors),
+    }
+    with atomic_write(path, force=force) as draft:
+        draft.write_bytes(save(tensors, header))
+
+
+def read_model(path: Path, kinds: Collection[str] | None = None) -> ModelFile:
+    """Read a model, which must be intact and, if `kinds` are given, of one of them."""
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such model file. `offramp train` makes one.")
+    try:
+        with safe_open(path, framework="numpy") as stored:
+            header = stored.metadata() or {}
+            _check_format(path, header.get("offramp_format"))
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+    except (SafetensorError, TypeError) as error:
+        raise InputError(
+            f"{path} is cut short, damaged or not a model file ({error}). "
+            "Copy it again, or make one with `offramp train`."
+        ) from error
+    kind, metadata = header.get("kind", ""), header.get("metadata", "")
+    if header.get("sha256") != _checksum(kind, metadata, tensors):
+        raise InputError(
+            f"{path} is damaged: its content does not match its checksum. "
+            "Copy it again, or train the model again."
+        )
+    if kinds is not None and kind not in kinds:
+        raise InputError(f"{path} holds a '{kind}' model. Give one of: {', '.join(kinds)}.")
+    return ModelFile(kind, tensors, json.loads(metadata))
+
+
+def _check_format(path: Path, version: str | None) -> None:
+    if version is None:
+        raise InputError(
+            f"{path} is a safetensors file, but not an offramp model. `offramp train` makes one."
+        )
+    if version != str(FORMAT_VERSION):
+        raise InputError(
+            f"{path} has model format {version}, and this offramp reads format {FORMAT_VERSION}. "
+            "Upgrade offramp, or train the model again."
+        )
+
+
+def _checksum(kind: str, metadata: str, tensors: Tensors) -> str:
+    """safetensors checks sizes only, so a flipped bit would otherwise be a silent wrong answer."""
+    digest = hashlib.sha256(f"{kind}\n{metadata}".encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"\n{name} {tensor.dtype.str} {tensor.shape}".encode())
+        digest.update(tensor.data)
+    return digest.hexdigest()
