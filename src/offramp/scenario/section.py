@@ -1,8 +1,11 @@
 """What every part of the schema has in common, and the ranges of its quantities."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, Strict, model_validator
+
+from offramp.errors import suggest
 
 
 class Section(BaseModel):
@@ -16,6 +19,14 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+        return table
+
 
 # The bounds lie far outside real use. They catch a slipped unit or exponent.
 Seconds = Annotated[float, Field(ge=0, le=1e7)]
@@ -27,3 +38,5 @@ Kilobytes = Annotated[float, Field(ge=0, le=1e7)]
 Gigainstructions = Annotated[float, Field(ge=0, le=1e6)]
 Gips = Annotated[float, Field(ge=1e-3, le=1e7)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
+Factor = Annotated[float, Field(ge=1e-6, le=1e4)]
+File = Annotated[Path, Strict(False)]

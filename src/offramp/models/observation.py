@@ -1,0 +1,125 @@
+"""What a policy sees and hears, under the same names in Python, in kernels and in tables."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+
+from offramp.arrays import record_type
+
+NO_UNIT = -1
+
+
+class Route(IntEnum):
+    EDGE = 0
+    CLOUD_RSU = 1
+    CLOUD_CELL = 2
+    LOCAL = 3
+
+
+class Fate(IntEnum):
+    """How a task ended. From NETWORK on, it was dropped for that cause."""
+
+    ON_TIME = 0
+    LATE = 1
+    NETWORK = 2
+    CAPACITY = 3
+    MOBILITY = 4
+    NO_COVERAGE = 5
+
+
+ROUTE_NAMES = tuple(route.name.lower().replace("_", "-") for route in Route)
+FATE_NAMES = tuple(fate.name.lower() for fate in Fate)
+
+
+class Task(NamedTuple):
+    """A task, its vehicle, and the telemetry that is the same for all its options.
+
+    A link's delay includes propagation. It reads a cap, far beyond every deadline, when the link
+    is saturated, down, out of reach or absent.
+    """
+
+    id: int  # counts up from 0 in order of creation
+    vehicle: int
+    application: int  # its place in the scenario
+    time_s: float
+    upload_kb: float
+    download_kb: float
+    work_gi: float
+    deadline_s: float
+    draw: float  # uniform in [0, 1) and this task's own: all the randomness a policy needs
+    x_m: float
+    y_m: float
+    speed_mps: float
+    telemetry_age_s: float
+    vehicles: float  # on the road
+    edge_utilisation_pct: float  # mean over all edge servers
+    wan_up_s: float
+    wan_down_s: float
+    cell_up_s: float
+    cell_down_s: float
+
+
+class Option(NamedTuple):
+    """One place where the task could go, and its telemetry."""
+
+    route: int  # a Route
+    available: bool  # false only without coverage
+    unit: int  # the unit that the task would be sent to, or else the serving one, or NO_UNIT
+    distance_m: float  # to that unit
+    coverage_left_s: float  # until the vehicle leaves its range, at the present velocity
+    wlan_up_s: float
+    wlan_down_s: float
+    unit_utilisation_pct: float
+    upload_s: float  # estimates for this task over the whole route
+    compute_s: float
+    download_s: float
+    delay_s: float  # their sum
+    utilisation_pct: float  # mean over the servers that the route leads to
+    recent_tasks: float  # sent by this route in the last second
+    upload_share: float  # lately sent, as a share of the busiest link's or the servers' capacity
+    download_share: float
+    work_share: float
+
+
+class Outcome(NamedTuple):
+    """How a task ended. The five parts of a finished task's delay add up to `delay_s`."""
+
+    id: int
+    vehicle: int
+    application: int
+    time_s: float  # when it was created
+    upload_kb: float
+    download_kb: float
+    work_gi: float
+    deadline_s: float
+    option: int  # this, route and unit are -1 for a task that had no option
+    route: int
+    unit: int
+    fate: int  # a Fate
+    heard_s: float  # when its vehicle learned of it
+    delay_s: float  # NaN if dropped
+    transmission_s: float
+    transmission_wait_s: float
+    propagation_s: float
+    computation_s: float
+    computation_wait_s: float
+    energy_j: float  # the vehicle's radio and processor
+
+
+DELAY_PARTS = (
+    "transmission_s",
+    "transmission_wait_s",
+    "propagation_s",
+    "computation_s",
+    "computation_wait_s",
+)
+
+
+def _record_like(fields: type) -> np.dtype[Any]:
+    return record_type(**get_type_hints(fields))
+
+
+TASK = _record_like(Task)
+OPTION = _record_like(Option)
+OUTCOME = _record_like(Outcome)

@@ -1,0 +1,158 @@
+"""Schema: roadside units, servers and links."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from offramp.scenario.section import (
+    Count,
+    Gips,
+    Metres,
+    PositiveMetres,
+    PositiveSeconds,
+    Seconds,
+    Section,
+)
+
+Decibels = Annotated[float, Field(ge=-300, le=300)]
+Watts = Annotated[float, Field(ge=0, le=1e5)]
+ServerCount = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Site(Section):
+    """One roadside unit. Keys left out take the values of [rsus] and [edge]."""
+
+    id: str
+    """A name of your choice."""
+    x_m: Metres
+    """Position, in the coordinates of the road or trace."""
+    y_m: Metres
+    """Position, in the coordinates of the road or trace."""
+    range_m: PositiveMetres | None = None
+    """This unit's own range."""
+    servers: ServerCount | None = None
+    """This unit's own number of servers."""
+    cores: Count | None = None
+    """Cores of each of them."""
+    core_gips: Gips | None = None
+    """Speed of each core."""
+
+
+class Rsus(Section):
+    """Roadside units. A vehicle is served by the nearest one that covers it."""
+
+    range_m: PositiveMetres
+    """A unit covers vehicles up to this far away, along the ground."""
+    height_m: Annotated[float, Field(ge=0, le=1e4)] = 0.0
+    """Height of the antennas, which adds to the radio distance."""
+    sites: list[Site] = Field(default=[], max_length=100_000)
+    """Where the units stand. A ring with none gets one in the middle of each segment."""
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        for name, uses in Counter(site.id for site in self.sites).items():
+            if uses > 1:
+                raise ValueError(f"{uses} sites are called '{name}'. Give each its own id.")
+        return self
+
+
+class Servers(Section):
+    """The cloud's servers, which take tasks in turn."""
+
+    servers: Count
+    """How many there are."""
+    cores: Count
+    """Cores of each server. A task runs on one."""
+    core_gips: Gips
+    """Speed of each core, in billions of instructions a second."""
+    discipline: Literal["shared", "fifo"] = "shared"
+    """shared: admitted tasks share the cores. fifo: they are served in order."""
+
+
+class EdgeServers(Servers):
+    """The servers at each roadside unit, which take tasks in turn."""
+
+    servers: ServerCount
+    """How many each unit has."""
+    placement: Literal["serving", "pool", "choice"] = "serving"
+    """serving: the vehicle's own unit. pool: all units in turn. choice: the policy picks."""
+    choices: Annotated[int, Field(ge=1, le=64)] = 1
+    """With placement = "choice", how many of the nearest units a task chooses among."""
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        if self.choices > 1 and self.placement != "choice":
+            raise ValueError('choices above 1 need placement = "choice".')
+        return self
+
+
+class Onboard(Section):
+    """Each vehicle's own processor, which serves in order, and the power the vehicle draws."""
+
+    core_gips: Gips = 1.0
+    """Speed of the processor, used by the option local."""
+    max_backlog_s: PositiveSeconds = 2.0
+    """A task that would wait longer for the processor is dropped."""
+    processor_w: Watts = 10.0
+    """Power while computing."""
+    wlan_send_w: Watts = 1.0
+    """Power while sending to a unit."""
+    wlan_receive_w: Watts = 0.5
+    """Power while receiving from a unit."""
+    cell_send_w: Watts = 2.5
+    """Power while sending over the cellular network."""
+    cell_receive_w: Watts = 1.2
+    """Power while receiving over the cellular network."""
+
+
+class Link(Section):
+    """A link. Each direction has the whole bandwidth to itself."""
+
+    bandwidth_mbps: Annotated[float, Field(ge=1e-3, le=1e8)]
+    """Rate of each direction."""
+    propagation_s: Seconds = 0.0
+    """Added to every transfer, each way."""
+
+
+class Shannon(Section):
+    """A rate that falls with distance: width × log₂(1 + SNR), up to the link's bandwidth."""
+
+    width_mhz: Annotated[float, Field(ge=1e-3, le=1e5)]
+    """Width of the channel."""
+    power_dbm: Decibels
+    """Transmit power."""
+    loss_at_1m_db: Decibels
+    """Path loss at one metre."""
+    loss_per_decade_db: Annotated[float, Field(ge=0, le=100)]
+    """Further loss for each tenfold distance."""
+    noise_dbm: Decibels
+    """Noise power."""
+
+
+class Radio(Link):
+    """The radio between a unit and its vehicles. Each unit has its own."""
+
+    shannon: Shannon | None = None
+
+
+class Links(Section):
+    """The network. All vehicles share the backhaul, the WAN and the cellular link."""
+
+    model: Literal["queue", "windowed"] = "queue"
+    """queue: first in, first out. windowed: EdgeCloudSim's M/M/1 formula."""
+    max_backlog_s: PositiveSeconds = 2.0
+    """A queue drops a transfer that would wait longer."""
+    wlan: Radio
+    backhaul: Link = Link(bandwidth_mbps=1000)
+    """Between units."""
+    wan: Link | None = None
+    """Between the units and the cloud."""
+    cell: Link | None = None
+    """Between vehicles and the cloud."""
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        if self.model == "windowed" and self.wlan.shannon:
+            raise ValueError('a Shannon rate needs model = "queue".')
+        return self

@@ -1,0 +1,57 @@
+"""Scenarios as complete, commented TOML."""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Table
+
+from offramp.scenario.schema import Scenario
+from offramp.scenario.section import Section
+
+
+def scenario_toml(scenario: Scenario, folder: Path) -> str:
+    """The text of a file in `folder` that loads as `scenario`."""
+    document = tomlkit.document()
+    _fill(document, scenario, folder)
+    return tomlkit.dumps(document)
+
+
+def _fill(
+    table: Table | tomlkit.TOMLDocument, section: Section, folder: Path, about: str | None = None
+) -> None:
+    summary = about or inspect.getdoc(section) or ""
+    table.add(tomlkit.comment(summary.partition("\n")[0]))
+    for key, field in type(section).model_fields.items():
+        value = getattr(section, key)
+        if value is None or value == []:
+            continue
+        if isinstance(value, Section):
+            table[key] = _table(value, folder, field.description)
+        elif isinstance(value, dict):
+            table[key] = tomlkit.table(is_super_table=True)
+            table[key].update({name: _table(item, folder) for name, item in value.items()})
+        else:
+            item = tomlkit.item(_plain(value, folder))
+            table[key] = item.comment(field.description) if field.description else item
+
+
+def _table(section: Section, folder: Path, about: str | None = None) -> Table:
+    table = tomlkit.table()
+    _fill(table, section, folder, about)
+    return table
+
+
+def _plain(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix()
+    if isinstance(value, list) and isinstance(value[0], Section):
+        rows = tomlkit.array().multiline(True)
+        for section in value:
+            row = tomlkit.inline_table()
+            row.update(section.model_dump(exclude_none=True))
+            rows.append(row)
+        return rows
+    return value
