@@ -6,6 +6,15 @@ from offramp.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
+class Projection:
+    """How longitude and latitude become a trace's metres: a PROJ definition, then a shift."""
+
+    definition: str
+    offset_x_m: float = 0.0
+    offset_y_m: float = 0.0
+
+
+@dataclass(frozen=True)
 class Tracks:
     """Sampled positions in metres, sorted by mover and then by strictly rising time.
 
@@ -26,3 +35,4 @@ class Trace:
     start_s: float
     end_s: float
     period_s: float
+    projection: Projection | None = None

@@ -1,0 +1,97 @@
+"""Finding the columns that hold a quantity, and the unit that their names state."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import polars as pl
+
+from offramp.errors import InputError
+from offramp.formats.options import METRES_PER, Unit
+from offramp.formats.tables import column_key, find_column, require_column
+
+_X = ["x", "pos_x", "x_pos", "position_x", "x_position", "x_coord", "x_est", "x_center"]
+_X += ["location_x", "local_x", "global_x", "utm_x"]
+_EAST, _NORTH = ("easting", "east"), ("northing", "north")
+_LONGITUDE = ("longitude", "lon", "lng", "long", "gps_lon", "gps_longitude", "x_lon")
+_LATITUDE = ("latitude", "lat", "gps_lat", "gps_latitude", "y_lat")
+
+
+class Positions(NamedTuple):
+    x: str
+    y: str
+    unit: Unit | None
+
+
+def find_with_unit(
+    table: pl.DataFrame, aliases: Iterable[str], units: Iterable[str]
+) -> tuple[str, str | None] | None:
+    """The first alias that the table has, bare or followed by a unit as in `x (cm)`."""
+    for alias in aliases:
+        for unit in None, *units:
+            if name := find_column(table, alias + (unit or "")):
+                return name, unit
+    return None
+
+
+def chosen_column(table: pl.DataFrame, path: Path, choice: str) -> str:
+    """The column that a user gave by name, or by number from 1."""
+    if choice.isdecimal() and choice not in table and 1 <= int(choice) <= table.width:
+        return table.columns[int(choice) - 1]
+    return require_column(table, path, choice)
+
+
+def has_header(table: pl.DataFrame) -> bool:
+    return not all(name.startswith("column_") for name in table.columns)
+
+
+def listed(table: pl.DataFrame) -> str:
+    """A sentence that shows the user what was read as the header."""
+    if not has_header(table):
+        return f"It has {table.width} columns and no header."
+    return f"Its columns are: {', '.join(name[:40] for name in table.columns[:30])}."
+
+
+def find_positions(
+    table: pl.DataFrame,
+    path: Path,
+    x_choice: str | None = None,
+    y_choice: str | None = None,
+    *,
+    prefix: str = "",
+    prefer_degrees: bool = False,
+) -> Positions:
+    """The two columns of a position. Of lengths and degrees, a table may hold both."""
+    if bool(x_choice) != bool(y_choice):
+        raise InputError("Give --x-column and --y-column together.")
+    if x_choice and y_choice:
+        x, y = chosen_column(table, path, x_choice), chosen_column(table, path, y_choice)
+        if x == y:
+            raise InputError(f"--x-column and --y-column both name '{x}'. Give two columns.")
+        if column_key(x).startswith("lat") and column_key(y).startswith(("lon", "lng")):
+            x, y = y, x
+        stated = _named_positions(table.select(x, y), path, prefix)
+        return Positions(x, y, stated[0].unit if stated else None)
+    if not (found := _named_positions(table, path, prefix)):
+        raise InputError(
+            f"{path} has neither x and y nor longitude and latitude. {listed(table)} "
+            "Rename two of them, or name them with --x-column and --y-column."
+        )
+    return found[-1] if prefer_degrees else found[0]
+
+
+def _named_positions(table: pl.DataFrame, path: Path, prefix: str) -> list[Positions]:
+    def find(aliases: Iterable[str], units: Iterable[str]) -> tuple[str, str | None] | None:
+        return find_with_unit(table, [prefix + alias for alias in aliases], units)
+
+    found = []
+    x = find([*_X, *_EAST], METRES_PER)
+    y = find([*(name.replace("x", "y") for name in _X), *_NORTH], METRES_PER)
+    if x and y:
+        if x[1] != y[1]:
+            raise InputError(f"{path}: '{x[0]}' and '{y[0]}' must be in the same unit.")
+        found.append(Positions(x[0], y[0], cast(Unit | None, x[1])))
+    x, y = (find(aliases, ["deg", "degrees", "wgs84"]) for aliases in (_LONGITUDE, _LATITUDE))
+    if x and y:
+        found.append(Positions(x[0], y[0], "degrees"))
+    return found

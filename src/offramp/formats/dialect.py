@@ -1,0 +1,93 @@
+"""How a text table is laid out: what separates its cells, and where its header and rows begin."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from offramp.errors import InputError
+
+MAX_COLUMNS = 2000
+_SAMPLE_LINES = 200
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    """One character. A space stands for any run of spaces and tabs."""
+    columns: tuple[str, ...]
+    preamble: tuple[str, ...]
+    """The lines above the first row: titles, comments and the header."""
+
+
+def detect_dialect(path: Path, text: str) -> Dialect:
+    """The layout of the table that begins with `text`."""
+    lines = text.split("\n")
+    filled = [i for i, line in enumerate(lines) if line.strip() and line.lstrip()[0] != "#"]
+    sample = [lines[i].strip(" ") for i in filled[:_SAMPLE_LINES]]
+    if not sample:
+        raise InputError(f"{path} is empty.")
+    separator = _separator(sample)
+    rows = [_cells(path, line, separator) for line in sample]
+    if max(map(len, rows)) > MAX_COLUMNS:
+        raise InputError(f"{path} has over {MAX_COLUMNS:,} columns, which is the limit.")
+
+    if (header := _header(rows)) is not None:
+        names, start = rows[header], filled[header] + 1
+    else:
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        start = filled[[len(row) >= width for row in rows].index(True)]
+        # NumPy and most trackers write their header as the last comment.
+        comments = [line.lstrip("# ") for line in lines[:start] if line.lstrip().startswith("#")]
+        names = _cells(path, comments[-1], separator) if comments else []
+        if len(names) != width or any(map(_NUMBER.fullmatch, names)):
+            names = [""] * width
+    return Dialect(separator, _distinct(path, names), tuple(lines[:start]))
+
+
+def _separator(lines: list[str]) -> str:
+    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        query = """select Delimiter, len(Columns)
+            from sniff_csv(?, all_varchar = true, ignore_errors = true, null_padding = true)"""
+        try:
+            [(separator, columns)] = database.execute(query, [str(sample)]).fetchall()
+        except duckdb.Error:
+            return ","
+    return separator if columns > 1 else " "
+
+
+def _cells(path: Path, line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = line.strip().replace("\t", " ")
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}.") from None
+    return [cell.strip() for cell in cells]
+
+
+def _header(rows: list[list[str]]) -> int | None:
+    """The fullest row without numbers, if only shorter rows such as titles stand above it."""
+    sizes = [sum(map(bool, row)) for row in rows]
+    worded = [i for i, row in enumerate(rows) if not any(map(_NUMBER.fullmatch, row))]
+    if not worded:
+        return None
+    best = max(worded, key=lambda i: sizes[i])
+    usual = Counter(sizes[best:]).most_common(1)[0][0]
+    names_most_columns = sizes[best] >= min(usual, max(usual - 1, 2))  # an index has no name
+    return best if names_most_columns and max(sizes[:best], default=0) < sizes[best] else None
+
+
+def _distinct(path: Path, names: list[str]) -> tuple[str, ...]:
+    columns = tuple(name or f"column_{place}" for place, name in enumerate(names, 1))
+    name, count = Counter(columns).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path} has {count} columns named '{name}'. Rename all but one.")
+    return columns

@@ -1,0 +1,75 @@
+"""Longitude and latitude into metres."""
+
+from pathlib import Path
+
+import numpy as np
+
+from offramp.arrays import Floats
+from offramp.errors import InputError
+from offramp.formats.trace import Projection
+from offramp.formats.xml import walk_xml
+
+
+def fit_degrees(longitude: Floats, latitude: Floats) -> bool:
+    return bool(np.abs(longitude).max() <= 360 and np.abs(latitude).max() <= 90)
+
+
+def check_degrees(path: Path, longitude: Floats, latitude: Floats) -> None:
+    if fit_degrees(longitude, latitude):
+        return
+    worst = np.maximum(np.abs(longitude) / 4, np.abs(latitude)).argmax()
+    swapped = fit_degrees(latitude, longitude)
+    fix = "Are the two swapped?" if swapped else "If these are metres, pass --unit m."
+    raise InputError(
+        f"{path}: longitude {longitude[worst]:g}, latitude {latitude[worst]:g} "
+        f"is not on Earth. {fix}"
+    )
+
+
+def local_projection(longitude: Floats, latitude: Floats) -> Projection:
+    """Metres east and north of the points' middle. Lengths err by under 0.02% within 100 km."""
+    middle = [np.quantile(axis, 0.5, method="lower") for axis in (longitude, latitude)]
+    return Projection(f"+proj=tmerc +lon_0={middle[0]:.4f} +lat_0={middle[1]:.4f} +datum=WGS84")
+
+
+def project(
+    path: Path, projection: Projection, longitude: Floats, latitude: Floats
+) -> tuple[Floats, Floats]:
+    import pyproj  # slow to load, and most files are in metres
+
+    try:
+        x_m, y_m = pyproj.Proj(projection.definition)(longitude, latitude)
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(f"{path} cannot be projected: {error}") from None
+    if len(lost := np.flatnonzero(~np.isfinite(x_m + y_m))):
+        raise InputError(
+            f"{path}: longitude {longitude[lost[0]]:g}, latitude {latitude[lost[0]]:g} is too far "
+            "from the rest of the map to project. Correct it, or remove the row."
+        )
+    return x_m + projection.offset_x_m, y_m + projection.offset_y_m
+
+
+def network_projection(path: Path) -> Projection:
+    """The projection in a SUMO network's `location` element, which stands near the top."""
+    locations: list[dict[str, str]] = []
+
+    def visit(name: str, attributes: dict[str, str], depth: int) -> None:
+        if name == "location":
+            locations.append(attributes)
+
+    if not any(locations for _ in walk_xml(path, visit)):
+        raise InputError(f"{path} has no <location>. Give --net the .net.xml that SUMO ran on.")
+    definition = locations[0].get("projParameter", "!")
+    if definition in ("!", "-", "."):
+        raise InputError(
+            f'{path} is not tied to a place on Earth: its projParameter is "{definition}". '
+            "Give positions in the network's metres."
+        )
+    offset = locations[0].get("netOffset", "0,0")
+    try:
+        x_m, y_m, *_ = map(float, offset.split(","))
+    except ValueError:
+        x_m = y_m = np.nan
+    if not np.isfinite(x_m + y_m):
+        raise InputError(f'{path}: netOffset is "{offset}". It must be two numbers.')
+    return Projection(definition, x_m, y_m)

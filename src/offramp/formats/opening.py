@@ -1,0 +1,80 @@
+"""Opening a user's file, gzipped or not, as a stream of bytes or of text."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+
+from offramp.errors import InputError
+
+#: Traces and logs shrink 3 to 30 times. A file made to fill memory shrinks about 1,000 times.
+MAX_INFLATION = 200
+MAX_LINE_CHARS = 2**20
+_SAMPLE_BYTES = 2**16
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The file's content. Whether it is gzipped is told by its first bytes, not by its name."""
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    with path.open("rb") as file:
+        if file.peek().startswith(b"\x1f\x8b"):
+            yield io.BufferedReader(_Inflating(path, file), _SAMPLE_BYTES)
+        else:
+            yield file
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """The file's text, with every kind of line end read as a newline."""
+    with open_bytes(path) as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+    guess = charset_normalizer.from_bytes(
+        sample, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    with open_bytes(path) as stream:
+        encoding = guess.encoding if guess else "utf_8"
+        yield io.TextIOWrapper(stream, encoding, errors="backslashreplace")
+
+
+def line_blocks(path: Path, block_chars: int = 2**22) -> Iterator[str]:
+    """The file's text, in blocks of whole lines."""
+    with open_text(path) as text:
+        while block := text.read(block_chars):
+            rest = text.readline(MAX_LINE_CHARS)
+            if len(rest) == MAX_LINE_CHARS:
+                raise InputError(
+                    f"{path} has a line of over {MAX_LINE_CHARS:,} characters, which is the limit."
+                )
+            yield (block + rest).replace("\ufeff", "")
+
+
+class _Inflating(io.RawIOBase):
+    """Unpacks gzip, and stops at damage or at growth that no real file shows."""
+
+    def __init__(self, path: Path, packed: IO[bytes]) -> None:
+        self._path, self._packed = path, packed
+        self._unpacked = gzip.GzipFile(fileobj=packed)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = self._unpacked.readinto(buffer)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(
+                f"{self._path} is cut short or damaged: {error}. Copy or write it again."
+            ) from None
+        if self._unpacked.tell() > MAX_INFLATION * max(self._packed.tell(), _SAMPLE_BYTES):
+            raise InputError(
+                f"{self._path} unpacks to over {MAX_INFLATION} times its size, which is the limit. "
+                "If it is genuine, unpack it first."
+            )
+        return count

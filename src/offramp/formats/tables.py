@@ -1,0 +1,220 @@
+"""The one reader for users' tables, and ways to take checked columns out of them."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from offramp.arrays import Floats
+from offramp.errors import InputError, suggest
+from offramp.formats.dialect import Dialect, detect_dialect
+from offramp.formats.opening import line_blocks, open_bytes
+
+#: The most cells that `read_table` holds. `table_batches` has no such limit.
+MAX_CELLS = 500_000_000
+_PARQUET_BATCH_ROWS = 2**18
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
+_NOT_TABLES = {
+    b"PK\x03\x04": "a spreadsheet or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet",
+    b"BZh9": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"%PDF": "a PDF",
+    b"<?xml": "XML",
+}
+
+
+def read_table(path: Path, *, text: Collection[str] = ()) -> pl.DataFrame:
+    """Read Parquet, or text in any usual dialect, gzipped or not, whatever the file is called.
+
+    A column whose cells are all numbers or blank is numeric, unless `text` names it (ids, where
+    007 is not 7). Blank cells are null. Unnamed columns are `column_1`, `column_2` and so on.
+    """
+    batches, cells = [], 0
+    for batch in table_batches(path, text=text):
+        cells += batch.height * batch.width
+        if cells > MAX_CELLS:
+            raise InputError(f"{path} has over {MAX_CELLS:,} cells, which is the limit. Split it.")
+        batches.append(batch)
+    table, keys = pl.concat(batches), set(map(column_key, text))
+    return table.with_columns(
+        column.cast(pl.String) if column_key(column.name) in keys else _typed(column)
+        for column in table
+    )
+
+
+def table_batches(path: Path, *, text: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+    """The table's rows, a few megabytes at a time. The cells of a text file stay text."""
+    with open_bytes(path) as stream:
+        start = stream.read(8)
+    for magic, kind in _NOT_TABLES.items():
+        if start.startswith(magic):
+            raise InputError(f"{path} is {kind}, not a table. Save it as CSV or Parquet.")
+    batches = _parquet_batches(path) if start.startswith(b"PAR1") else _text_batches(path, text)
+    rows = 0
+    try:
+        for batch in batches:
+            rows += batch.height
+            if batch.height:
+                _refuse_total(path, batch, rows)
+                yield batch
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"{path} is cut short, damaged or not a table: {cause}.") from None
+    if not rows:
+        raise InputError(f"{path} has no rows of data.")
+
+
+def column_key(name: str) -> str:
+    """A column's name without its letter case and punctuation: `Delay (s)` is `delay_s`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def find_column(table: pl.DataFrame, *aliases: str) -> str | None:
+    """The table's own name for the first alias that it has, in any letter case or punctuation."""
+    names = {column_key(name): name for name in reversed(table.columns)}
+    found = (alias if alias in table else names.get(column_key(alias)) for alias in aliases)
+    return next(filter(None, found), None)
+
+
+def require_column(table: pl.DataFrame, path: Path, *aliases: str) -> str:
+    """As `find_column`, for a column that must be there."""
+    if name := find_column(table, *aliases):
+        return name
+    raise InputError(f"{path} has no column '{aliases[0]}'. {suggest(aliases[0], table.columns)}")
+
+
+def numbers(
+    table: pl.DataFrame,
+    column: str,
+    path: Path,
+    *,
+    blank_ok: bool = False,
+    low: float = -np.inf,
+    high: float = np.inf,
+    first_row: int = 1,
+) -> Floats:
+    """A column of finite numbers from `low` to `high`. Blank cells are NaN, if allowed."""
+    cells = table[column]
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean, pl.Null)):
+        raise InputError(f"{path}: column '{column}' holds {cells.dtype}, not numbers.")
+    values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    bad = np.flatnonzero(~(np.isfinite(values) & (values >= low) & (values <= high)))
+    if blank_ok:
+        bad = bad[~_blank(cells.gather(bad)).to_numpy()]
+    if len(bad):
+        row = int(bad[0])
+        cause = _fault(cells[row], values[row], low, high)
+        raise InputError(f"{path}, data row {first_row + row}, column '{column}': {cause}")
+    return values
+
+
+def _refuse_total(path: Path, batch: pl.DataFrame, row: int) -> None:
+    if str(batch[-1, 0]).casefold().rstrip(":") in ("total", "totals", "grand total", "sum"):
+        raise InputError(f"{path}, data row {row}: this is a row of totals. Remove it.")
+
+
+def _fault(cell: object, value: float, low: float, high: float) -> str:
+    if cell is None:
+        return "the cell is blank. Fill it in, or remove the row."
+    if np.isfinite(value):
+        bound = f"at least {low:g}" if value < low else f"at most {high:g}"
+        return f"{value:g} is out of range. It must be {bound}."
+    if re.fullmatch(r"[-+]?\d[\d.,'\s]*", str(cell)):
+        return f"'{cell}' is ambiguous. Write it like 1234.5, with no thousands separator."
+    return f"{str(cell)[:60]!r} is not a finite number. Correct it, or remove the row."
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells.is_null() | cells.is_in(_MISSING)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null()
+
+
+def _typed(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    blanks = _blank(cells).sum()
+    for dtype in pl.Int64, pl.Float64:
+        typed = cells.cast(dtype, strict=False)
+        if _blank(typed).sum() == blanks:
+            return typed.fill_nan(None) if typed.dtype.is_float() else typed
+    return cells
+
+
+def _parquet_batches(path: Path) -> Iterator[pl.DataFrame]:
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    for start in range(0, table.select(pl.len()).collect().item(), _PARQUET_BATCH_ROWS):
+        batch = table.slice(start, _PARQUET_BATCH_ROWS).collect()
+        yield batch.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
+
+
+def _text_batches(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame]:
+    blocks = line_blocks(path)
+    first = next(blocks, "")
+    dialect = detect_dialect(path, first)
+    first = first[sum(len(line) + 1 for line in dialect.preamble) :]
+    keys = set(map(column_key, text))
+    numeric = [name for name in dialect.columns if column_key(name) not in keys]
+    for block in chain([first], blocks):
+        if block.count('"') % 2:  # the block ends inside a quoted cell
+            block += next(blocks, "")
+        batch = _parse(path, block, dialect)
+        if "," in block and (dialect.separator != "," or '"' in block):
+            batch = _with_decimal_points(batch, numeric, dialect.separator)
+        yield batch
+
+
+def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
+    lines = pl.Series(block.replace("\0", "").split("\n")).str.strip_chars(" ")
+    if dialect.separator == " ":
+        lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
+    elif '"' in block:
+        separator = re.escape(dialect.separator)
+        lines = lines.str.replace_all(f'({separator}) +"', '$1"')
+    lines = lines.filter(~lines.str.starts_with("#"))
+    # One column more than the header has shows up rows that are too long.
+    schema = dict.fromkeys([*dialect.columns, "\0"], pl.String)
+    cells = pl.read_csv(
+        (dialect.separator * len(dialect.columns) + "\n" + lines.str.join("\n").item()).encode(),
+        has_header=False,
+        separator=dialect.separator,
+        schema=schema,
+        truncate_ragged_lines=True,
+    ).select(pl.all().str.strip_chars().replace("", None))
+    if (long := cells.drop_nulls("\0")).height:
+        shown = dialect.separator.join(cell or "" for cell in long.row(0))
+        raise InputError(
+            f"{path}: the row {shown[:80]!r} has more cells than the table's "
+            f"{len(dialect.columns)} columns. Quote the cells that hold {dialect.separator!r}."
+        )
+    return cells.drop("\0").filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _with_decimal_points(batch: pl.DataFrame, names: list[str], separator: str) -> pl.DataFrame:
+    """Rewrite 12,5 as 12.5, unless commas or points might be grouping thousands instead."""
+    comma, point = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$", r"^[-+]?\d*\.\d+$"
+    grouped = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+    def marks(pattern: str) -> dict[str, pl.Series]:
+        found = {name: batch[name].filter(batch[name].str.contains(pattern)) for name in names}
+        return {name: cells for name, cells in found.items() if len(cells)}
+
+    commas = marks(comma)
+    if not commas:
+        return batch
+    points = marks(point)
+    if any(cells.str.contains(grouped).all() for cells in points.values()):
+        return batch
+    if separator != ";" and all(cells.str.contains(grouped).all() for cells in commas.values()):
+        return batch
+    return batch.with_columns(
+        pl.when(pl.col(name).str.contains(comma))
+        .then(pl.col(name).str.replace(",", ".", literal=True))
+        .otherwise(pl.col(name))
+        for name in commas.keys() - points.keys()
+    )
