@@ -1,0 +1,104 @@
+"""What each column of an offloading log is, going by its name."""
+
+import re
+
+import polars as pl
+
+from offramp.formats.tables import column_key, find_column
+
+ROUTE = ("route", "decision", "offloading_decision")
+RESULT = ("success", "result", "succeeded", "successful", "ok", "status", "outcome")
+RUN = ("run", "run_id", "drive", "drive_id", "trip", "trip_id")
+TIME = ("time_s", "time", "timestamp", "time_ms", "datetime", "t")
+DELAY = ("delay", "latency", "service_time", "response_time", "rtt", "round_trip")
+SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
+
+#: EdgeCloudSim's columns under our names, with what turns its units into ours.
+EDGECLOUDSIM = {
+    "TaskLength": ("work_gi", 1e-3),
+    "TaskInput": ("upload_kb", 1),
+    "TaskOutput": ("download_kb", 1),
+    "WLANUploadDelay": ("wlan_up_s", 1),
+    "WLANDownloadDelay": ("wlan_down_s", 1),
+    "WANUploadDelay": ("wan_up_s", 1),
+    "WANDownloadDelay": ("wan_down_s", 1),
+    "GSMUploadDelay": ("cell_up_s", 1),
+    "GSMDownloadDelay": ("cell_down_s", 1),
+    "AvgEdgeUtilization": ("edge_utilisation_pct", 1),
+    "NumOffloadedTask": ("recent_tasks", 1),
+    "ServiceTime": ("delay_s", 1),
+}
+_ROUTE_NAMES = {
+    "edge": "edge",
+    "local": "local",
+    "cloudrsu": "cloud-rsu",
+    "cloudviarsu": "cloud-rsu",
+    "cloudcell": "cloud-cell",
+    "cloudviagsm": "cloud-cell",
+}
+
+_UNIT_WORDS = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "msec": "ms"}
+_UNIT_WORDS |= {"millis": "ms", "milliseconds": "ms", "us": "us", "μs": "us", "microseconds": "us"}
+_IDENTIFYING_WORDS = {"id", "uuid", "guid", "index", "idx", "seed", "timestamp", "date", "unnamed"}
+_IDENTIFIERS = {*map(column_key, RUN + TIME), "vehicle", "task", "unit", "host", "row", "option"}
+_IDENTIFIERS |= {"vehiclelocation", "selectedhostid", "vehicleid", "taskid", "seq", "session"}
+#: The outcome and its parts. Qualified, as in `last_delay_s`, they describe earlier tasks.
+_AFTERWARDS = re.compile(
+    r"(total|actual|measured|observed|final|e2e|endtoend|task)?"
+    r"((processing|execution|exec|computation|transmission|propagation|service|response|completion"
+    r"|finish|end|wait|waiting|queueing|queuing)(wait)?(time|delay)?|(compute|queue|upload|download)time"
+    r"|delay|latency|rtt|roundtrip|duration|elapsed|slack|heard|(finished|completed|received)(at)?"
+    r"|success|succeeded|successful|result|ok|status|statuscode|outcome|fate|fail|failed|failure"
+    r"|late|dropped|missed|ontime|deadlinemet|timedout|qoe|reward|energy|energyj)"
+)
+
+
+def is_edgecloudsim(table: pl.DataFrame) -> bool:
+    return all(find_column(table, name) for name in ("TaskLength", "TaskInput", "TaskOutput"))
+
+
+def route_name(written: str) -> str:
+    """Our name for a route that we know under any spelling, and otherwise the user's own."""
+    return _ROUTE_NAMES.get(column_key(written), written)
+
+
+def unit_of(column: str) -> str | None:
+    """The unit of time that ends a column's name, if one does."""
+    words = _words(column)
+    return _UNIT_WORDS.get(words[-1]) if len(words) > 1 else None
+
+
+def quantity_of(column: str) -> str:
+    """A column's key without its unit of time: `Latency (ms)` is `latency`."""
+    words = _words(column)
+    return "".join(words[:-1] if unit_of(column) else words)
+
+
+def find_quantity(table: pl.DataFrame, *quantities: str) -> str | None:
+    """The column of the first quantity that the table has, in any unit of time."""
+    columns = {quantity_of(name): name for name in reversed(table.columns)}
+    return next(filter(None, (columns.get(column_key(name)) for name in quantities)), None)
+
+
+def why_not_a_feature(cells: pl.Series) -> str | None:
+    """Why a column is no feature unless the user names it."""
+    words = _words(cells.name)
+    if _AFTERWARDS.fullmatch(quantity_of(cells.name)):
+        return "known only afterwards"
+    named = column_key(cells.name) in _IDENTIFIERS or _IDENTIFYING_WORDS & set(words)
+    if named or cells.dtype.is_temporal() or _counts_rows(cells):
+        return "an identifier"
+    if cells.null_count() == len(cells):
+        return "empty"
+    return None
+
+
+def _counts_rows(cells: pl.Series) -> bool:
+    return (
+        cells.dtype.is_integer() and len(cells) > 20 and (cells.diff() > 0).sum() == len(cells) - 1
+    )
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W_]+", spaced.casefold())

@@ -1,0 +1,182 @@
+"""The one path from a history to a predictor and its card."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from offramp.errors import InputError, suggest
+from offramp.learning.blind_spots import blind_spots
+from offramp.learning.card import assess
+from offramp.learning.estimators import Estimators
+from offramp.learning.initial import dense_weights, fgcnn_weights
+from offramp.learning.preparation import examples, fit_bins, fit_outputs, fit_scaling
+from offramp.learning.settings import Fgcnn, ModelSettings, Settings, Svm, settings_for
+from offramp.learning.split import can_hold_out_runs, hold_out
+from offramp.learning.svm import fit_svm
+from offramp.models import networks
+from offramp.models.file import Tensors
+from offramp.models.history import History
+from offramp.models.predictor import BEST, CONSTANT, KINDS, OWN, Predictor, RouteModel
+
+TEST_SHARE = 0.25
+VALIDATION_SHARE = 0.2
+#: A route with fewer training rows gets a constant model, and a history with fewer gets none.
+FEWEST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to train: a kind's name, `best`, or the user's own estimators."""
+
+    model: str | Estimators = "dmnet"
+    params: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kind not in (*KINDS, BEST) and not isinstance(self.model, Estimators):
+            raise InputError(
+                f"There is no model '{self.model}'. {suggest(self.kind, (*KINDS, BEST))}"
+            )
+        if self.params and self.kind not in KINDS:
+            raise InputError(f"Settings belong to one model. Name one of: {', '.join(KINDS)}.")
+        if self.seed < 0:
+            raise InputError(f"The seed is {self.seed}. Give one from 0 upwards.")
+        self.candidates()
+
+    @property
+    def kind(self) -> str:
+        return OWN if isinstance(self.model, Estimators) else str(self.model)
+
+    def candidates(self) -> dict[str, ModelSettings | Estimators]:
+        if isinstance(self.model, Estimators):
+            return {OWN: self.model}
+        kinds = KINDS if self.model == BEST else [self.model]
+        return {kind: settings_for(kind, self.params) for kind in kinds}
+
+
+def fit_predictor(
+    history: History, recipe: Recipe, test: History | None = None, *, by_run: bool = False
+) -> Predictor:
+    """Train a model for each route, and assess it on `test`, or else on rows held out.
+
+    Whole runs are held out if `by_run` is set or there are many, and otherwise the end of each.
+    """
+    whole_runs = by_run or can_hold_out_runs(history)
+    split = "whole runs" if whole_runs else "the end of each run"
+    rest, held_out = (
+        (history, test)
+        if test is not None
+        else (hold_out(history, TEST_SHARE, whole_runs=whole_runs))
+    )
+    training, validation = hold_out(rest, VALIDATION_SHARE, whole_runs=whole_runs)
+    if len(training) < FEWEST_ROWS:
+        raise InputError(
+            f"Of {len(history)} rows, {len(training)} are left to train on after holding out "
+            f"{split}, and at least {FEWEST_ROWS} are needed. Give a longer history."
+        )
+    models, cards = {}, {}
+    for route in history.routes:
+        # A route that was tried only in the held-out rows has nothing else to go by.
+        rows = training.of(route) or history.of(route)
+        models[route], contest = _fit_route(route, rows, validation.of(route), recipe)
+        unseen = held_out.of(route) if route in training.route else training.of(route)
+        cards[route] = _route_card(models[route], rows, unseen) | contest
+    card = {
+        "routes": cards,
+        "held_out": "the test table" if test is not None else split,
+        "validated_on": split,
+        "notes": blind_spots(history, models),
+        "settings": {
+            kind: settings.model_dump()
+            for kind, settings in recipe.candidates().items()
+            if isinstance(settings, Settings)
+        },
+        "seed": recipe.seed,
+        "offramp": version("offramp"),
+    }
+    return Predictor(recipe.kind, history.features, models, card)
+
+
+def fit_route(
+    kind: str,
+    settings: ModelSettings | Estimators,
+    training: History,
+    validation: History,
+    seed: int,
+    doing: str,
+) -> RouteModel:
+    """One model for the rows of one route."""
+    random = np.random.default_rng(seed)
+    preparation = {**fit_scaling(training.values), **fit_outputs(training)}
+    if len(training) < FEWEST_ROWS or not preparation["output.scale"].any():
+        return _constant(preparation)
+    if isinstance(settings, Estimators):
+        return settings.fit(training, preparation)
+    if isinstance(settings, Fgcnn):
+        preparation |= fit_bins(training, settings.bins, settings.binning)
+    if not len(validation):
+        training, validation = hold_out(training, VALIDATION_SHARE, whole_runs=False)
+    encode = RouteModel(kind, preparation).inputs
+    rows, checks = (
+        examples(part, encode(part.values), preparation)
+        for part in (training, validation or training)
+    )
+    if isinstance(settings, Svm):
+        weights = fit_svm(rows, checks, preparation, settings, random, doing)
+        return RouteModel(kind, {**preparation, **weights})
+
+    from offramp.learning.descent import Objective, descend  # JAX takes a second to load
+
+    if isinstance(settings, Fgcnn):
+        start = fgcnn_weights(preparation, settings, random)
+    else:
+        start = dense_weights(rows.inputs.shape[1], settings, random)
+    network = networks.fgcnn if isinstance(settings, Fgcnn) else networks.dense
+    objective = Objective(preparation["output.scale"][0], preparation["output.shift"][0])
+    weights = descend(network, start, objective, rows, checks, settings, random, doing)
+    return RouteModel(kind, {**preparation, **weights})
+
+
+def _fit_route(
+    route: str, training: History, validation: History, recipe: Recipe
+) -> tuple[RouteModel, dict[str, Any]]:
+    """The candidate with the best validation figures, and every candidate's figures."""
+    models = {
+        kind: fit_route(
+            kind, settings, training, validation, recipe.seed, f"Training {kind}: {route}"
+        )
+        for kind, settings in recipe.candidates().items()
+    }
+    if len(models) == 1:
+        return models[recipe.kind], {}
+    figures = {kind: assess(model, validation) for kind, model in models.items()}
+    contest = {
+        kind: {name: card[name] for name in ("auc", "log_loss", "delay_mae_s")}
+        for kind, card in figures.items()
+    }
+    winner = min(
+        contest, key=lambda kind: (-(contest[kind]["auc"] or 0), contest[kind]["delay_mae_s"] or 0)
+    )
+    return models[winner], {"validation": contest}
+
+
+def _constant(preparation: Tensors) -> RouteModel:
+    inputs = len(preparation["input.low"]) + len(preparation["input.flagged"])
+    shapes = {"layer0.weight": (inputs, 2), "layer0.bias": (2,), "output.scale": (2,)}
+    zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    return RouteModel(CONSTANT, {**preparation, **zeros})
+
+
+def _route_card(model: RouteModel, training: History, held_out: History) -> dict[str, Any]:
+    ends = zip(
+        model.tensors["input.low"].tolist(), model.tensors["input.high"].tolist(), strict=True
+    )
+    return {
+        "model": model.kind,
+        "training_rows": len(training),
+        **assess(model, held_out),
+        "trained_range": dict(zip(training.features, map(list, ends), strict=True)),
+    }

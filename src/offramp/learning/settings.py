@@ -1,0 +1,100 @@
+"""Each predictor's sizes, and how it is fitted."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from offramp.errors import InputError, suggest
+
+Width = Annotated[int, Field(ge=1, le=1024)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Descent(Settings):
+    """Gradient descent, checked against the validation rows at intervals."""
+
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 5e-3
+    weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.1
+    batch_rows: Annotated[int, Field(ge=1, le=8192)] = 256
+    steps_per_check: Annotated[int, Field(ge=1, le=1000)] = 200
+    max_checks: Annotated[int, Field(ge=1, le=100_000)] = 100
+    #: Stop after this many checks without improvement.
+    patience: Annotated[int, Field(ge=1)] = 8
+
+
+class Dmnet(Descent):
+    #: Each hidden layer after the first is half as wide as the one before.
+    hidden_width: Width = 32
+    hidden_layers: Annotated[int, Field(ge=1, le=8)] = 2
+
+    @property
+    def widths(self) -> list[int]:
+        return [max(self.hidden_width >> layer, 2) for layer in range(self.hidden_layers)]
+
+
+class Mlp(Dmnet):
+    """A perceptron for success, of the same size as `dmnet`, and a linear model of delay."""
+
+
+class Fgcnn(Descent):
+    """The paper's sizes."""
+
+    binning: Literal["entropy", "quantile"] = "entropy"
+    bins: Annotated[int, Field(ge=2, le=256)] = 32
+    embedding: Annotated[int, Field(ge=1, le=128)] = 40
+    kernel_height: Annotated[int, Field(ge=1, le=64)] = 8
+    maps: Annotated[int, Field(ge=1, le=32)] = 6
+    convolution_layers: Annotated[int, Field(ge=1, le=6)] = 1
+    #: New maps side by side after each convolution. With none, nothing is generated.
+    recombination_layers: Annotated[int, Field(ge=0, le=8)] = 1
+    #: If false, the pooled maps themselves are the generated features.
+    recombine: bool = True
+    raw_features: bool = True
+    hidden_width: Width = 1024
+    hidden_layers: Annotated[int, Field(ge=1, le=12)] = 4
+
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 5e-4
+    steps_per_check: Annotated[int, Field(ge=1, le=1000)] = 50
+    max_checks: Annotated[int, Field(ge=1, le=100_000)] = 20
+    patience: Annotated[int, Field(ge=1)] = 3
+
+    @property
+    def widths(self) -> list[int]:
+        """Eq. 14: halved three times, then level."""
+        return [max(self.hidden_width >> min(layer, 3), 2) for layer in range(self.hidden_layers)]
+
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if not self.raw_features and self.recombination_layers == 0:
+            raise ValueError("with neither raw nor generated features it has no input")
+        return self
+
+
+class Svm(Settings):
+    #: Training rows that stand in for all of them in the kernel.
+    landmarks: Annotated[int, Field(ge=2, le=2048)] = 200
+    #: A longer history is thinned to this, keeping as many of the rarer outcome as it can.
+    max_rows: Annotated[int, Field(ge=100, le=1_000_000)] = 40_000
+
+
+ModelSettings: TypeAlias = Dmnet | Fgcnn | Svm
+
+SETTINGS: dict[str, type[ModelSettings]] = {"dmnet": Dmnet, "fgcnn": Fgcnn, "svm": Svm, "mlp": Mlp}
+
+
+def settings_for(kind: str, changes: Mapping[str, Any]) -> ModelSettings:
+    """The settings of `kind`, with `changes`, whose values may be text as typed."""
+    schema = SETTINGS[kind]
+    for key in changes:
+        if key not in schema.model_fields:
+            raise InputError(f"{kind} has no setting '{key}'. {suggest(key, schema.model_fields)}")
+    try:
+        return schema.model_validate(changes)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f" {key}={fault['input']}" for key in fault["loc"])
+        raise InputError(f"{kind}{place}: {fault['msg'].removeprefix('Value error, ')}.") from error

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+
+from offramp.errors import InputError
+from offramp.formats.logs import LogOptions, read_logs
+
+NAN = np.nan
+EDGECLOUDSIM = (
+    "Decision,Result,ServiceTime,ProcessingTime,VehicleLocation,SelectedHostID,TaskLength,"
+    "TaskInput,TaskOutput,WANUploadDelay,WANDownloadDelay,GSMUploadDelay,GSMDownloadDelay,"
+    "WLANUploadDelay,WLANDownloadDelay,AvgEdgeUtilization,NumOffloadedTask\n"
+    "EDGE,success,0.4,0.3,21,0,3000,22,20,0.15,0.16,0.17,0.18,0.02,0.03,12.5,7\n"
+    "CLOUD_VIA_GSM,fail,0,-1,3,40,9000,40,21,0.15,0.16,8,0.18,0.02,0.03,12.5,2\n"
+    "CLOUD_VIA_RSU,success,0.9,0.1,4,40,9000,40,21,0.15,0.16,8,0.18,0.02,0.03,12.5,3\n"
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="log.csv", **options):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return read_logs([tmp_path / name], LogOptions(**options))
+
+    return read
+
+
+def test_edgecloudsims_log_takes_our_names_and_units(read):
+    history, _, unused = read(EDGECLOUDSIM, "1400_learnerOutputFile.cvs")
+    first = dict(zip(history.features, history.values[0].tolist(), strict=True))
+    assert first == pytest.approx(
+        {"work_gi": 3, "upload_kb": 22, "download_kb": 20, "wlan_up_s": 0.02, "wlan_down_s": 0.03}
+        | {"wan_up_s": 0.15, "wan_down_s": 0.16, "cell_up_s": 0.17, "cell_down_s": 0.18}
+        | {"edge_utilisation_pct": 12.5, "recent_tasks": 7, "vehicles": 1400}
+    )
+    assert history.route.tolist() == ["edge", "cloud-cell", "cloud-rsu"]
+    assert history.success.tolist() == [True, False, True]
+    np.testing.assert_array_equal(history.delay_s, [0.4, NAN, 0.9])
+    assert unused.keys() == {"ProcessingTime", "VehicleLocation", "SelectedHostID"}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "success", "delay_s"),
+    [
+        ("x,delay_s\n1,0.5\n2,\n", {}, [1, 0], [0.5, NAN]),
+        ("x;Latency (ms)\n1;30\n2;30,5\n", {"deadline_s": 0.03}, [1, 0], [0.03, 0.0305]),
+        (
+            "x,took\n1,9\n2,10\n",
+            {"delay": "took", "delay_unit": "ms", "deadline_s": 0.009},
+            [1, 0],
+            [0.009, 0.01],
+        ),
+        ("x,Status\n1,OK\n2,Timeout\n", {}, [1, 0], [NAN, NAN]),
+        ("deadline_ms,delay_s\n500,0.4\n500,0.6\n", {}, [1, 0], [0.4, 0.6]),
+        ("deadline_s,success,delay_s\n1,0,1.5\n1,0,0\n", {}, [0, 0], [1.5, NAN]),
+        (
+            "x,deadline_s,success,delay_s\n1,1,0,1.5\n1,1,0,\n",
+            {"deadline_s": 2},
+            [1, 0],
+            [1.5, NAN],
+        ),
+    ],
+)
+def test_success_is_finishing_within_any_deadline(read, text, options, success, delay_s):
+    history = read(text, **options).history
+    assert history.success.tolist() == success
+    np.testing.assert_allclose(history.delay_s, delay_s)
+
+
+def test_identifiers_and_hindsight_are_not_features(read):
+    header = "n,taskId,area,time_s,last_delay_s,roaming,queue_time_ms,reply_kb,rtt_ms,delay_s\n"
+    finished = [f"{n},9,x,{n},0.1,yes,3,5,1,0.2" for n in range(15)]
+    dropped = [f"{n},9,y,{n},0.3,no,3,,1," for n in range(15, 30)]
+    history, roles, unused = read(header + "\n".join(finished + dropped))
+    assert history.features == ("last_delay_s", "roaming")
+    np.testing.assert_allclose(history.values[[0, -1]], [[0.1, 1], [0.3, 0]])
+    assert roles == {"delay": "delay_s", "time": "time_s"}
+    hindsight = {name for name, reason in unused.items() if reason == "known only afterwards"}
+    assert hindsight == {"queue_time_ms", "reply_kb", "rtt_ms"}
+
+
+def test_a_named_text_column_becomes_a_flag_for_each_value(read):
+    history = read("App,x,ok\nmap,1,1\nMAP,2,1\nvideo,3,0\n,4,1\n", features=["app"]).history
+    assert history.features == ("App=map", "App=video")
+    np.testing.assert_array_equal(history.values, [[1, 0], [1, 0], [0, 1], [NAN, NAN]])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        "3 1 2",
+        "2025-01-02T00:00:00Z 2025-01-01T09:00:00Z 2025-01-01T10:00:00Z",
+        "11:00:00 9:00:00 10:00:00",
+    ],
+)
+def test_rows_are_put_in_order_of_time(read, times):
+    rows = [f"{time},{x},1" for time, x in zip(times.split(), [30, 10, 20], strict=True)]
+    assert read("time,x,ok\n" + "\n".join(rows)).history.values.ravel().tolist() == [10, 20, 30]
+
+
+def test_each_file_is_a_run_unless_a_column_names_them(tmp_path):
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path in paths:
+        path.write_text("car,x,ok\nred,1,1\nblue,2,0\n")
+    assert read_logs(paths, LogOptions()).history.run.tolist() == [0, 0, 1, 1]
+    assert read_logs(paths, LogOptions(group="car")).history.run.tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("x,y\n1,2\n", {}, "neither a delay nor a result"),
+        ("x,latency\n1,2\n", {}, "no unit. Give --delay-unit"),
+        ("x,delay_s\n1,2\n", {"delay_unit": "ms"}, "is in s, but"),
+        ("x,delay_s\n1,2\n1,-1\n", {}, "data row 2.*negative"),
+        ("x,ok\n1,1\n2,maybe\n", {}, "data row 2.*'maybe' is not a result"),
+        ("x,ok\n1,1\n2,1\n3 kB,1\n", {}, "data row 3, column 'x'"),
+        ("x,ok\n1,1\n", {"deadline_s": 1}, "no delays"),
+        ("x,delay_s\n1,1\n", {"deadline_s": -1}, "positive"),
+        ("speed,delay_s\n1,1\n", {"features": ["sped"]}, "Did you mean 'speed'"),
+        ("x,delay_s\n1,1\n", {"features": ["delay_s"]}, "what is predicted"),
+        ("id,delay_s\n1,1\n", {}, "no features. 'id' is an identifier"),
+        ("route,x,ok\nedge,1,1\n,2,1\n", {}, "data row 2, column 'route'"),
+    ],
+)
+def test_bad_logs_are_refused_with_their_cause(read, text, options, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text, **options)
