@@ -6,9 +6,25 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `offramp --help` pays for neither Numba nor JAX.
-_HOMES = {
-    "InputError": "offramp.errors",
+_NAMES = {
+    "errors": ["InputError"],
+    "formats.options": ["TraceOptions"],
+    "formats.sites": ["SiteOptions"],
+    "formats.traces": ["read_trace"],
+    "models.observation": ["Fate", "Option", "Outcome", "Route", "Task"],
+    "policies.base": ["BatchedPolicy", "CompiledPolicy", "Policy", "Swap", "UnfitError"],
+    "report.map": ["draw_map"],
+    "scenario.loading": ["load_scenario"],
+    "scenario.schema": ["Scenario"],
+    "study.check": ["check"],
+    "study.comparing": ["compare"],
+    "study.comparison": ["Comparison"],
+    "study.importing": ["import_edgecloudsim", "import_sites", "import_trace"],
+    "study.reproducing": ["reproduce"],
+    "study.running": ["run"],
+    "study.saving": ["load_comparison", "write_report"],
 }
+_HOMES = {name: f"offramp.{module}" for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)
 
 

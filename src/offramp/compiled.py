@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -48,8 +49,17 @@ def lean_kernel(function: F) -> F:
     return _compile(function, _OPTIONS | _UNCOUNTED)
 
 
+def specialise(compiled: F, *types: Any) -> F:
+    """A kernel for these Numba types alone. Calls skip the search for a matching version."""
+    return compiled if numba.config.DISABLE_JIT else cast(Any, compiled).compile(types)
+
+
 def _compile(function: F, options: dict[str, Any]) -> F:
-    folder = _cache_for(Path(function.__code__.co_filename))
+    source = Path(function.__code__.co_filename)
+    if not source.is_relative_to(_PACKAGE):
+        # Users' code is checked for bounds. It may import anything, so it is not cached.
+        return cast(F, numba.njit(boundscheck=True, **options)(function))
+    folder = _cache_for(source)
     # Numba reads the location when it decorates, so other users of Numba keep their own.
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
@@ -63,10 +73,7 @@ def _cache_for(source: Path) -> Path | None:
     """A folder named after all the code that kernels in `source` can reach, if it is writable.
 
     Numba by itself notices edits only to a kernel's own file, and would run stale code.
-    Users' files may import anything, so their kernels are not kept.
     """
-    if not source.is_relative_to(_PACKAGE):
-        return None
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in _reachable_from(source)))
     folder = cache_folder() / "kernels" / digest.hexdigest()[:16]
     with suppress(OSError):
@@ -92,7 +99,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith("offramp."):
+        ours = started.data["dispatcher"].__module__.startswith("offramp.")
+        if ours and not self.given and parent_process() is None:
             self.given = True
             notify("Compiling for this machine. This takes up to half a minute, and is kept.")
 

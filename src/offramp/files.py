@@ -33,3 +33,27 @@ def atomic_write(path: Path, *, force: bool) -> Iterator[Path]:
         draft = Path(drafts, path.name)
         yield draft
         draft.replace(path)
+
+
+def refuse_filled_folder(folder: Path, *, force: bool) -> None:
+    """Call before long work, so that a folder in use is refused at once."""
+    if blocking := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        raise InputError(f"{blocking} is a file. Give the name of a folder to write into.")
+    if folder.exists() and any(folder.iterdir()) and not force:
+        raise InputError(f"{folder} already holds files. Choose another folder, or pass --force.")
+
+
+@contextmanager
+def atomic_folder(folder: Path, *, force: bool) -> Iterator[Path]:
+    """Yield a draft folder, whose files move into `folder` only if the block succeeds.
+
+    Files of other names that are already there stay.
+    """
+    refuse_filled_folder(folder, force=force)
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    with TemporaryDirectory(dir=nearest, prefix=".offramp-") as drafts:
+        yield Path(drafts)
+        for draft in sorted(path for path in Path(drafts).rglob("*") if path.is_file()):
+            target = folder / draft.relative_to(drafts)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(target)

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from offramp.cli import checking, importing, simulating
 from offramp.errors import InputError
 
 app = typer.Typer(
@@ -13,6 +14,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(simulating.run)
+app.command()(simulating.compare)
+app.command()(checking.check)
+app.add_typer(importing.app, name="import")
+app.command()(simulating.reproduce)
+app.command()(simulating.report)
 
 
 def main() -> None:

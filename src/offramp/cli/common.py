@@ -2,10 +2,14 @@
 
 import json
 import math
+import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
+
+from offramp.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite what is already there.")]
@@ -16,6 +20,22 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a scenario key. May be repeated."),
 ]
+Sweeps = Annotated[
+    list[str] | None,
+    typer.Option("--vary", metavar="KEY=A,B,C", help="Sweep a scenario key. May be repeated."),
+]
+
+
+def parse_settings(texts: Sequence[str] | None) -> dict[str, Any]:
+    return {key: _value(text) for key, text in _pairs("--set", texts).items()}
+
+
+def parse_sweeps(texts: Sequence[str] | None) -> dict[str, list[Any]]:
+    sweeps = {}
+    for key, text in _pairs("--vary", texts).items():
+        values = _value(f"[{text}]")  # which fails, giving text, if any is a bare word
+        sweeps[key] = values if isinstance(values, list) else list(map(_value, text.split(",")))
+    return sweeps
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -38,6 +58,28 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: i
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe has no edge to wrap at
     console.print(table)
+
+
+def _pairs(option: str, texts: Sequence[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"{option} {text}: write it as KEY=VALUE, as in {option} load=2.")
+        if key in pairs:
+            raise InputError(f"{option} names {key} twice. Give it once.")
+        pairs[key] = value
+    return pairs
+
+
+def _value(text: str) -> Any:
+    """What `text` means as a TOML value. A bare word is text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        with suppress(ValueError):
+            return float(text)  # people write .5, which TOML does not allow
+        return text.strip()
 
 
 def _defined(value: Any) -> Any:

@@ -38,14 +38,6 @@ def validate_scenario(table: Mapping[str, Any], origin: str) -> Scenario:
         raise InputError(f"{origin}: {_explain(error.errors()[0], table)}") from None
 
 
-def parse_value(text: str) -> Any:
-    """What `text` means as a TOML value. A bare word is text."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        return text.strip()
-
-
 def _read(source: str | Path) -> dict[str, Any]:
     path = PRESETS.get(str(source), Path(source))
     if not path.is_file():

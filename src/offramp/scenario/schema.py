@@ -9,6 +9,7 @@ from offramp.errors import suggest
 from offramp.scenario.changes import Change, Outage, Surge
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
 from offramp.scenario.infrastructure import EdgeServers, Links, Onboard, Rsus, Servers, Site
+from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.section import Factor, PositiveSeconds, Seconds, Section
 from offramp.scenario.traffic import Application, PoissonTasks, ReplayedTrace, RingRoad
 
@@ -41,7 +42,9 @@ class Scenario(Section):
     """Where a task may go: edge, cloud-rsu, cloud-cell, local."""
 
     mobility: Annotated[RingRoad | ReplayedTrace | CrossingRoad, Field(discriminator="kind")]
-    workload: Annotated[PoissonTasks | CrowdTasks, Field(discriminator="kind")] = PoissonTasks()
+    workload: Annotated[PoissonTasks | CrowdTasks | ReplayedTasks, Field(discriminator="kind")] = (
+        PoissonTasks()
+    )
     applications: dict[str, Application] = Field(min_length=1, max_length=100)
     edge: EdgeServers
     cloud: Servers | None = None

@@ -1,0 +1,154 @@
+"""The commands that simulate: run, compare, reproduce and report."""
+
+from datetime import datetime
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import offramp
+from offramp.cli.common import (
+    Force,
+    Json,
+    ScenarioName,
+    Settings,
+    Sweeps,
+    parse_settings,
+    parse_sweeps,
+    print_json,
+    print_table,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+POLICY_HELP = "A built-in name, a model file, or file.py:Name."
+Folder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Folder for the report.  [default: a new one in results/]"),
+]
+
+
+def run(
+    scenario: ScenarioName,
+    policy: Annotated[str, typer.Option(metavar="P", help=POLICY_HELP)],
+    settings: Settings = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Folder for a report and every task.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Simulate one policy on one seed."""
+    summary = offramp.run(
+        scenario, policy, settings=parse_settings(settings), seed=seed, out=out, force=force
+    )
+    if as_json:
+        print_json({key: value for key, value in summary.items() if not isinstance(value, list)})
+        return
+    print(
+        f"{summary['policy']}: {summary['tasks']:,} tasks, {summary['active_vehicles']:,} vehicles"
+    )
+    print(
+        "Missed {missed_pct:.2f}%: {late_pct:.2f}% late, {dropped_pct:.2f}% dropped".format(
+            **summary
+        )
+    )
+    if summary["dropped_pct"] < 100:
+        print(f"Mean delay {summary['delay_s']:.4g} s, energy {summary['energy_j']:.3g} J a task")
+    if "optimum_ratio" in summary:
+        print(f"Modelled delay {summary['optimum_ratio']:.3f} times the optimum")
+    if out:
+        print(f"Report: {out / 'report.html'}")
+
+
+def compare(
+    scenario: ScenarioName,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="P", help=f"{POLICY_HELP} May be repeated.")
+    ] = None,
+    vary: Sweeps = None,
+    settings: Settings = None,
+    seeds: Annotated[int, typer.Option(help="Runs of each policy at each point.")] = 5,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Processes to run at once.  [default: all cores]")
+    ] = None,
+    out: Folder = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Compare policies on the same tasks, and write a report."""
+    from offramp.report.comparison_page import caveats, results_table
+    from offramp.report.finding import finding
+
+    out = out or _new_folder(scenario)
+    comparison = offramp.compare(
+        scenario,
+        policy or (),
+        vary=parse_sweeps(vary),
+        settings=parse_settings(settings),
+        seeds=seeds,
+        out=out,
+        force=force,
+        workers=workers,
+    )
+    if as_json:
+        others = {"left_out": comparison.left_out, "failures": comparison.failures}
+        print_json({"results": comparison.results, **others, "report": out / "report.html"})
+    else:
+        _print_frame(results_table(comparison))
+        print("", *caveats(comparison), finding(comparison), sep="\n")
+        print(f"Report: {out / 'report.html'}")
+    if comparison.failures:
+        raise offramp.InputError(comparison.failures[0]["reason"])
+
+
+def reproduce(
+    experiment: Annotated[str, typer.Argument(help="Its name; a wrong one lists them all.")],
+    full: Annotated[
+        bool, typer.Option("--full", help="The published size, not the quick.")
+    ] = False,
+    out: Folder = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Run one of the published experiments again."""
+    out = out or _new_folder(experiment)
+    page = offramp.reproduce(experiment, full=full, out=out, force=force)
+    tables = {name: table for part in page.parts for name, table in part.tables.items()}
+    if as_json:
+        rows = {name: table.to_dicts() for name, table in tables.items()}
+        print_json({"finding": page.finding, "tables": rows, "report": out / "report.html"})
+        return
+    for table in tables.values():
+        _print_frame(table)
+        print()
+    print(page.finding, f"Report: {out / 'report.html'}", sep="\n")
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What run or compare wrote.")],
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Draw the report of stored results again."""
+    page = offramp.write_report(folder, force=force)
+    if as_json:
+        print_json({"report": page})
+    else:
+        print(f"Report: {page}")
+
+
+def _print_frame(table: "pl.DataFrame") -> None:
+    from offramp.report.tables import cell
+
+    names = next((n for n, kind in enumerate(table.dtypes) if kind.is_numeric()), table.width)
+    print_table(table.columns, ([cell(value) for value in row] for row in table.rows()), names)
+
+
+def _new_folder(subject: str) -> Path:
+    name = f"{Path(subject).stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    names = chain([name], (f"{name}-{n}" for n in count(2)))
+    return next(folder for name in names if not (folder := Path("results", name)).exists())

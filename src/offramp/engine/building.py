@@ -1,0 +1,175 @@
+"""A scenario laid out as the arrays of an empty world."""
+
+import math
+
+import numpy as np
+
+from offramp.arrays import Records, records
+from offramp.engine import state
+from offramp.engine.links import LONGEST_FORMULA_S
+from offramp.engine.state import NONE, Placement, World
+from offramp.errors import InputError
+from offramp.mobility.traffic import Traffic
+from offramp.models.observation import OPTION, OUTCOME, ROUTE_NAMES, TASK, Route
+from offramp.scenario.infrastructure import Link, Servers
+from offramp.scenario.schema import Scenario
+from offramp.workload.requests import REQUEST
+
+KB_PER_MBIT = 125
+MAX_TELEMETRY_CELLS = 10_000_000
+#: The share of all tasks that each formula link expects before it has seen any.
+EXPECTED_SHARE = {"wlan": 0.40, "backhaul": 0.35, "wan": 0.15, "cell": 0.10}
+
+
+def option_routes(scenario: Scenario) -> list[Route]:
+    """The route of each option, in the order in which a policy is shown them."""
+    return [
+        Route(ROUTE_NAMES.index(name))
+        for name in scenario.options
+        for _ in range(scenario.edge.choices if name == "edge" else 1)
+    ]
+
+
+def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
+    """`room` is how many tasks, events and outcomes the arrays hold before they need to grow."""
+    frames = _count_frames(scenario)
+    first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
+    servers, pools = _servers(scenario)
+    routes, kinds = option_routes(scenario), scenario.applications.values()
+    return World(
+        rules=_rules(scenario),
+        clock=records(
+            1,
+            state.CLOCK,
+            window_ends_s=first_window_s + state.WINDOW_S,
+            next_broadcast_s=0 if frames > 1 else math.inf,
+            spare_slots=room,
+        ),
+        motion=traffic.vehicles,
+        coverage=traffic.coverage,
+        census=traffic.census,
+        applications=records(
+            len(kinds),
+            state.APPLICATION,
+            edge_hold_pct=[kind.edge_hold_pct for kind in kinds],
+            cloud_hold_pct=[kind.cloud_hold_pct for kind in kinds],
+        ),
+        onboard_free_at_s=np.zeros(len(traffic.vehicles.movers)),
+        servers=servers,
+        frames=records(frames, state.FRAME, window_began_s=first_window_s),
+        links=np.tile(_links(scenario, traffic.census.vehicles.max()), (frames, 1)),
+        pools=np.tile(pools, (frames, 1)),
+        routes=records((frames, len(Route)), state.ROUTE),
+        requests=records(0, REQUEST),
+        verdicts=records(0, state.VERDICT),
+        task=records(1, TASK),
+        options=records(len(routes), OPTION, route=routes),
+        flights=records(room, state.FLIGHT),
+        spare_slots=np.arange(room)[::-1].copy(),
+        events=records(room, state.EVENT),
+        outcomes=records(room, OUTCOME),
+    )
+
+
+def _count_frames(scenario: Scenario) -> int:
+    if scenario.telemetry_age_s == 0:
+        return 1
+    # The live counters, the broadcasts on their way, the one in force and one for rounding.
+    frames = 3 + math.ceil(scenario.telemetry_age_s / scenario.telemetry_period_s)
+    if frames * len(scenario.sites) > MAX_TELEMETRY_CELLS:
+        raise InputError(
+            f"{scenario.name}: {frames} broadcasts of {len(scenario.sites)} units would be on"
+            " their way at once. Lengthen telemetry_period_s."
+        )
+    return frames
+
+
+def _rules(scenario: Scenario) -> Records:
+    links, onboard, shannon = scenario.links, scenario.onboard, scenario.links.wlan.shannon
+    longest_deadline_s = max(kind.deadline_s for kind in scenario.applications.values())
+    rules = records(
+        1,
+        state.RULES,
+        windowed=links.model == "windowed",
+        placement=Placement[scenario.edge.placement.upper()],
+        choices=scenario.edge.choices,
+        warmup_s=scenario.warmup_s,
+        max_backlog_s=links.max_backlog_s,
+        delay_cap_s=max(LONGEST_FORMULA_S, 2 * longest_deadline_s),
+        telemetry_age_s=scenario.telemetry_age_s,
+        telemetry_period_s=scenario.telemetry_period_s,
+        height_m=scenario.rsus.height_m,
+        onboard_gips=onboard.core_gips,
+        onboard_backlog_s=onboard.max_backlog_s,
+        processor_w=onboard.processor_w,
+    )
+    if shannon:
+        rules.shannon_kb_per_s = shannon.width_mhz * KB_PER_MBIT
+        rules.snr_at_1m = 10 ** (
+            (shannon.power_dbm - shannon.loss_at_1m_db - shannon.noise_dbm) / 10
+        )
+        rules.path_loss_exponent = shannon.loss_per_decade_db / 10
+    return rules
+
+
+def _links(scenario: Scenario, fleet: int) -> Records:
+    kinds, onboard, units = scenario.applications.values(), scenario.onboard, len(scenario.sites)
+    shares = np.array([kind.share_pct / 100 for kind in kinds])
+    mean_kb = shares @ [(kind.upload_kb, kind.download_kb) for kind in kinds]
+    tasks_per_s = scenario.load * fleet * shares @ [1 / (kind.interval_s or 1) for kind in kinds]
+
+    def pair(name: str, sharing: int = 1, vehicle_w: tuple[float, float] = (0, 0)) -> Records:
+        link: Link | None = getattr(scenario.links, name)
+        gap_s = sharing / (tasks_per_s * EXPECTED_SHARE[name])
+        return records(
+            2,
+            state.LINK,
+            up=link is not None,
+            failed_s=-math.inf,
+            kb_per_s=link.bandwidth_mbps * KB_PER_MBIT if link else math.inf,
+            scale=1,
+            propagation_s=link.propagation_s if link else 0,
+            vehicle_w=vehicle_w,
+            gap_s=gap_s,
+            usable_gap_s=gap_s,
+            mean_kb=mean_kb,
+            usable_mean_kb=mean_kb,
+        )
+
+    links = records(state.FIRST_WLAN + 2 * units, state.LINK)
+    pairs = links.reshape(-1, 2)
+    pairs[state.BACKHAUL // 2] = pair("backhaul")
+    pairs[state.WAN // 2] = pair("wan")
+    pairs[state.CELL // 2] = pair("cell", 1, (onboard.cell_send_w, onboard.cell_receive_w))
+    pairs[state.FIRST_WLAN // 2 :] = pair(
+        "wlan", units, (onboard.wlan_send_w, onboard.wlan_receive_w)
+    )
+    return links
+
+
+def _servers(scenario: Scenario) -> tuple[Records, Records]:
+    """The servers, the cloud's first, and the pools that group them."""
+    edge, sites = scenario.edge, scenario.sites
+    cloud = scenario.cloud or Servers(servers=1, cores=1, core_gips=1)  # no option leads to it
+
+    def by_pool(key: str) -> list[float]:
+        at_sites = [getattr(site, key) or getattr(edge, key) for site in sites]
+        return [getattr(cloud, key), 0, *at_sites]  # ALL_EDGE has no servers of its own
+
+    pools = records(
+        state.FIRST_UNIT_POOL + len(sites),
+        state.POOL,
+        up=True,
+        failed_s=-math.inf,
+        fifo=[cloud.discipline == "fifo"] + [edge.discipline == "fifo"] * (1 + len(sites)),
+        **{key: by_pool(key) for key in ("servers", "cores", "core_gips")},
+    )
+    pools.first_server = np.cumsum(pools.servers) - pools.servers
+    pool = np.repeat(np.arange(len(pools)), pools.servers)
+    inherited = {key: pools[key][pool] for key in ("fifo", "cores", "core_gips")}
+    servers = records(len(pool), state.SERVER, pool=pool, line=NONE, **inherited)
+
+    at_edge, all_edge = servers[pool != state.CLOUD], pools[state.ALL_EDGE]
+    all_edge.servers, all_edge.cores = len(at_edge), at_edge.cores.mean()
+    all_edge.core_gips = np.average(at_edge.core_gips, weights=at_edge.cores)
+    return servers, pools

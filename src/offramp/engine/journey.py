@@ -1,0 +1,250 @@
+"""A task's way from its vehicle to a server and back: one function for each event."""
+
+import math
+
+from offramp.arrays import Record
+from offramp.compiled import inline
+from offramp.engine.agenda import schedule
+from offramp.engine.links import occupy, quote, radio_limit_kb_per_s, sending_time_s, wlan
+from offramp.engine.servers import admit, next_in_turn, release
+from offramp.engine.state import (
+    ALL_EDGE,
+    BACKHAUL,
+    CELL,
+    CLOUD,
+    DOWN,
+    FIRST_UNIT_POOL,
+    FIRST_WLAN,
+    LIVE,
+    NONE,
+    WAN,
+    Placement,
+    Stage,
+    World,
+)
+from offramp.engine.telemetry import book
+from offramp.mobility.coverage import covers, nearest_unit, squared_distance
+from offramp.mobility.motion import locate
+from offramp.models.observation import NO_UNIT, Fate, Route
+
+
+@inline
+def depart(world: World, choice: int) -> None:
+    """Send the next request by one of the options last observed, or drop it if that is NONE."""
+    request = world.requests[world.clock[0].next_request]
+    slot = _board(world, request)
+    flight = world.flights[slot]
+    outcome = flight.outcome
+    if choice == NONE:
+        _drop(world, slot, Fate.NO_COVERAGE)
+        return
+    option = world.options[choice]
+    outcome.option, outcome.route = choice, option.route
+    book(world, request, option)
+    if option.route == Route.LOCAL:
+        _work_onboard(world, slot)
+        return
+    flight.link, flight.stage = CELL, Stage.AT_CLOUD
+    if option.route != Route.CLOUD_CELL:
+        outcome.unit = option.unit
+        flight.link, flight.stage = wlan(option.unit), Stage.AT_UNIT
+    _transfer(world, slot)
+
+
+@inline
+def proceed(world: World, slot: int) -> None:
+    """A task's event has come. Each step below may name the link that it crosses next."""
+    flight = world.flights[slot]
+    crossed, stage = flight.link, flight.stage
+    flight.link, flight.due_s = NONE, math.nan
+    if crossed != NONE and world.links[LIVE, crossed].failed_s >= flight.since_s:
+        _drop(world, slot, Fate.NETWORK)
+        return
+
+    if stage == Stage.AT_UNIT:
+        _reach_unit(world, flight)
+    elif stage == Stage.AT_CLOUD:
+        flight.server, flight.stage = next_in_turn(world.pools[LIVE, CLOUD]), Stage.AT_SERVER
+    elif stage == Stage.WORKED:
+        _finish_work(world, slot)
+    elif stage == Stage.DELIVERED or stage == Stage.GIVEN_UP:
+        _land(world, slot)
+        return
+
+    # A task that needs no link to reach its next stage is there at once.
+    if flight.link == NONE and flight.stage == Stage.AT_SERVER:
+        _reach_server(world, slot)
+    elif flight.link == NONE and Stage.RESULT_AT_UNIT <= flight.stage <= Stage.RESULT_FORWARDED:
+        _hand_back(world, slot)
+    if flight.link != NONE:
+        _transfer(world, slot)
+
+
+@inline
+def _board(world: World, request: Record) -> int:
+    clock = world.clock[0]
+    clock.spare_slots -= 1
+    slot = world.spare_slots[clock.spare_slots]
+    world.flights[slot].link = NONE
+    outcome = world.flights[slot].outcome
+    outcome.id, outcome.time_s = clock.tasks_begun, request.time_s
+    outcome.vehicle, outcome.application = request.vehicle, request.application
+    outcome.upload_kb, outcome.download_kb = request.upload_kb, request.download_kb
+    outcome.work_gi, outcome.deadline_s = request.work_gi, request.deadline_s
+    outcome.option = outcome.route = outcome.unit = NONE
+    outcome.transmission_s = outcome.transmission_wait_s = outcome.propagation_s = 0.0
+    outcome.computation_s = outcome.computation_wait_s = outcome.energy_j = 0.0
+    clock.tasks_begun += 1
+    clock.next_request += 1
+    return slot
+
+
+@inline
+def _transfer(world: World, slot: int) -> None:
+    rules, now_s, flight = world.rules[0], world.clock[0].now_s, world.flights[slot]
+    link, outcome = world.links[LIVE, flight.link], flight.outcome
+    size_kb = outcome.download_kb if flight.link & DOWN else outcome.upload_kb
+    limit = math.inf
+    if rules.shannon_kb_per_s > 0 and flight.link >= FIRST_WLAN:
+        place, unit = locate(world.motion, outcome.vehicle, now_s), (flight.link - FIRST_WLAN) // 2
+        squared = squared_distance(world.coverage, unit, place.x_m, place.y_m)
+        limit = radio_limit_kb_per_s(rules, math.sqrt(squared))
+
+    wait_s, transmission_s = quote(rules, link, now_s, sending_time_s(link, size_kb, limit))
+    done_s = now_s + wait_s + transmission_s
+    occupy(link, size_kb, done_s)
+    if not done_s < math.inf:
+        _drop(world, slot, Fate.NETWORK)
+        return
+    outcome.transmission_wait_s += wait_s
+    outcome.transmission_s += transmission_s
+    outcome.propagation_s += link.propagation_s
+    outcome.energy_j += link.vehicle_w * transmission_s
+    flight.since_s = now_s
+    schedule(world, slot, done_s + link.propagation_s)
+
+
+@inline
+def _reach_unit(world: World, flight: Record) -> None:
+    if flight.outcome.route == Route.CLOUD_RSU:
+        flight.link, flight.stage = WAN, Stage.AT_CLOUD
+        return
+    own_pool = FIRST_UNIT_POOL + flight.outcome.unit
+    flight.stage = Stage.AT_SERVER
+    if world.rules[0].placement != Placement.POOL:
+        flight.server = next_in_turn(world.pools[LIVE, own_pool])
+        return
+    # The turn passes over units that are down. This ends, since the task's own is up.
+    flight.server = next_in_turn(world.pools[LIVE, ALL_EDGE])
+    while not world.pools[LIVE, world.servers[flight.server].pool].up:
+        flight.server = next_in_turn(world.pools[LIVE, ALL_EDGE])
+    if world.servers[flight.server].pool != own_pool:
+        flight.link = BACKHAUL
+
+
+@inline
+def _reach_server(world: World, slot: int) -> None:
+    flight = world.flights[slot]
+    application = world.applications[flight.outcome.application]
+    edge = flight.outcome.route == Route.EDGE
+    flight.hold_pct = application.edge_hold_pct if edge else application.cloud_hold_pct
+    flight.stage, flight.since_s = Stage.WORKED, world.clock[0].now_s
+    if not admit(world, slot):
+        _drop(world, slot, Fate.CAPACITY)
+
+
+@inline
+def _finish_work(world: World, slot: int) -> None:
+    flight = world.flights[slot]
+    outcome, server = flight.outcome, world.servers[flight.server]
+    release(world, slot)
+    if world.pools[LIVE, server.pool].failed_s >= flight.since_s:
+        _drop(world, slot, Fate.CAPACITY)
+        return
+    outcome.computation_s = outcome.work_gi / server.core_gips
+    elapsed_s = world.clock[0].now_s - flight.since_s
+    outcome.computation_wait_s = max(elapsed_s - outcome.computation_s, 0.0)
+
+    flight.stage, flight.result_unit = Stage.RESULT_AT_UNIT, outcome.unit
+    if outcome.route == Route.CLOUD_CELL:
+        flight.link, flight.stage = CELL + DOWN, Stage.DELIVERED
+    elif outcome.route == Route.CLOUD_RSU:
+        flight.link = WAN + DOWN
+    elif not world.rules[0].windowed:
+        flight.result_unit = server.pool - FIRST_UNIT_POOL
+
+
+@inline
+def _hand_back(world: World, slot: int) -> None:
+    """Send a result down to its vehicle, over the backhaul first if that is at another unit."""
+    flight = world.flights[slot]
+    if flight.stage == Stage.RESULT_AT_UNIT:
+        present = _present_unit(world, flight)
+        if present == NO_UNIT:
+            _drop(world, slot, Fate.MOBILITY)
+            return
+        if present != flight.result_unit:
+            flight.link, flight.stage = BACKHAUL + DOWN, Stage.RESULT_FORWARDED
+            flight.result_unit = present
+            return
+    radio_unit = flight.result_unit
+    if world.rules[0].windowed:
+        # EdgeCloudSim charges the radio that the task went up by, wherever the vehicle is now.
+        radio_unit, flight.result_unit = flight.outcome.unit, _present_unit(world, flight)
+    flight.link, flight.stage = wlan(radio_unit) + DOWN, Stage.DELIVERED
+
+
+@inline
+def _present_unit(world: World, flight: Record) -> int:
+    """The nearest covering unit, except that a vehicle stays with one it chose while it can."""
+    outcome = flight.outcome
+    place = locate(world.motion, outcome.vehicle, world.clock[0].now_s)
+    chosen = world.rules[0].placement == Placement.CHOICE and outcome.route == Route.EDGE
+    if chosen and covers(world.coverage, outcome.unit, place.x_m, place.y_m):
+        return outcome.unit
+    return nearest_unit(world.coverage, place.x_m, place.y_m, NO_UNIT)
+
+
+@inline
+def _work_onboard(world: World, slot: int) -> None:
+    rules, now_s, flight = world.rules[0], world.clock[0].now_s, world.flights[slot]
+    outcome = flight.outcome
+    wait_s = max(world.onboard_free_at_s[outcome.vehicle] - now_s, 0.0)
+    if wait_s > rules.onboard_backlog_s:
+        _drop(world, slot, Fate.CAPACITY)
+        return
+    outcome.computation_wait_s, outcome.computation_s = wait_s, outcome.work_gi / rules.onboard_gips
+    outcome.energy_j = rules.processor_w * outcome.computation_s
+    world.onboard_free_at_s[outcome.vehicle] = now_s + wait_s + outcome.computation_s
+    flight.stage = Stage.DELIVERED
+    schedule(world, slot, world.onboard_free_at_s[outcome.vehicle])
+
+
+@inline
+def _drop(world: World, slot: int, cause: Fate) -> None:
+    """Nobody tells the vehicle, which finds out when the deadline passes."""
+    flight = world.flights[slot]
+    outcome = flight.outcome
+    outcome.fate, outcome.delay_s = cause, math.nan
+    flight.link, flight.stage = NONE, Stage.GIVEN_UP
+    schedule(world, slot, max(world.clock[0].now_s, outcome.time_s + outcome.deadline_s))
+
+
+@inline
+def _land(world: World, slot: int) -> None:
+    clock, flight = world.clock[0], world.flights[slot]
+    outcome = flight.outcome
+    if flight.stage == Stage.DELIVERED:
+        # EdgeCloudSim loses a result whose vehicle changes unit during the last transfer.
+        fragile = world.rules[0].windowed and outcome.unit != NO_UNIT
+        if fragile and _present_unit(world, flight) != flight.result_unit:
+            _drop(world, slot, Fate.MOBILITY)
+            return
+        outcome.delay_s = clock.now_s - outcome.time_s
+        late = clock.now_s > outcome.time_s + outcome.deadline_s
+        outcome.fate = Fate.LATE if late else Fate.ON_TIME
+    outcome.heard_s = clock.now_s
+    world.outcomes[clock.outcomes] = outcome
+    clock.outcomes += 1
+    world.spare_slots[clock.spare_slots] = slot
+    clock.spare_slots += 1

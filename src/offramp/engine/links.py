@@ -1,0 +1,71 @@
+"""How long a transfer takes: in a real queue, or by EdgeCloudSim's windowed M/M/1 formula."""
+
+import math
+
+from offramp.arrays import Record
+from offramp.compiled import inline
+from offramp.engine.state import FIRST_WLAN, WINDOW_S
+
+#: The formula drops a transfer that would take longer.
+LONGEST_FORMULA_S = 7.5
+#: In each window the formula's backhaul also carries this much control traffic for each vehicle.
+CONTROL_MESSAGES, CONTROL_KB = 5, 25
+
+
+@inline
+def wlan(unit: int) -> int:
+    return FIRST_WLAN + 2 * unit
+
+
+@inline
+def radio_limit_kb_per_s(rules: Record, distance_m: float) -> float:
+    """The most that a unit's radio can carry over a distance along the ground."""
+    if rules.shannon_kb_per_s == 0:
+        return math.inf
+    slant_m = max(math.hypot(distance_m, rules.height_m), 1.0)
+    return rules.shannon_kb_per_s * math.log2(
+        1 + rules.snr_at_1m / slant_m**rules.path_loss_exponent
+    )
+
+
+@inline
+def sending_time_s(link: Record, size_kb: float, limit_kb_per_s: float) -> float:
+    return size_kb / (min(link.kb_per_s, limit_kb_per_s) * link.scale)
+
+
+@inline
+def quote(rules: Record, link: Record, now_s: float, sending_s: float) -> tuple[float, float]:
+    """The wait and the transmission time of a transfer. The wait is infinite if it would drop."""
+    if not link.up:
+        return math.inf, 0.0
+    if not rules.windowed:
+        wait_s = max(link.free_at_s - now_s, 0.0)
+        return (wait_s if wait_s <= rules.max_backlog_s else math.inf), sending_s
+    service_s = sending_time_s(link, link.mean_kb, math.inf)
+    if service_s >= link.gap_s:
+        return math.inf, 0.0
+    wait_s = service_s * service_s / (link.gap_s - service_s)  # 1/(μ − λ), less 1/μ
+    return (wait_s if wait_s + service_s <= LONGEST_FORMULA_S else math.inf), service_s
+
+
+@inline
+def occupy(link: Record, size_kb: float, done_s: float) -> None:
+    """Count an attempt, and unless `done_s` is infinite, let it take the link until then."""
+    link.window_transfers += 1
+    link.window_kb += size_kb
+    if done_s < math.inf:
+        link.free_at_s = done_s
+        link.usable_gap_s, link.usable_mean_kb = link.gap_s, link.mean_kb
+
+
+@inline
+def close_window(link: Record, smoothed: bool) -> None:
+    """Make the window that has just ended the formula's estimate of the link's load."""
+    if link.window_transfers == 0:
+        link.gap_s, link.mean_kb = link.usable_gap_s, link.usable_mean_kb
+        return
+    gap_s = WINDOW_S / link.window_transfers
+    if smoothed and gap_s > link.gap_s:
+        gap_s = link.gap_s + (gap_s - link.gap_s) / 4
+    link.gap_s, link.mean_kb = gap_s, link.window_kb / link.window_transfers
+    link.window_transfers = link.window_kb = 0

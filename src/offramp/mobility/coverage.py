@@ -1,0 +1,149 @@
+"""Which roadside units reach a position."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from offramp.arrays import Floats, Ints, Record, Records, record_type, records
+from offramp.compiled import inline, lean_kernel
+from offramp.mobility.motion import Place
+from offramp.models.observation import NO_UNIT
+from offramp.scenario.schema import Scenario
+
+#: Time left in coverage is reported up to this.
+LONGEST_STAY_S = 60.0
+MAX_CELLS = 1_000_000
+
+UNIT = record_type(x_m=float, y_m=float, range_m=float)
+GRID = record_type(x_m=float, y_m=float, cell_m=float, columns=int, rows=int, wrap_m=float)
+
+
+class Coverage(NamedTuple):
+    """The units, and a grid that lists for each cell those that may reach into it."""
+
+    units: Records
+    grid: Records  # one row; x wraps round at wrap_m unless that is 0
+    offsets: Ints  # cell i lists candidates[offsets[i]:offsets[i + 1]], in rising order
+    candidates: Ints
+
+
+@inline
+def offset_m(coverage: Coverage, unit: Record, x_m: float, y_m: float) -> tuple[float, float]:
+    """From a unit to a position, the short way round if the road is a ring."""
+    dx_m, wrap_m = x_m - unit.x_m, coverage.grid[0].wrap_m
+    if wrap_m > 0 and abs(dx_m) > wrap_m / 2:
+        dx_m -= wrap_m * math.floor(dx_m / wrap_m + 0.5)
+    return dx_m, y_m - unit.y_m
+
+
+@inline
+def squared_distance(coverage: Coverage, unit: int, x_m: float, y_m: float) -> float:
+    dx_m, dy_m = offset_m(coverage, coverage.units[unit], x_m, y_m)
+    return dx_m * dx_m + dy_m * dy_m
+
+
+@inline
+def covers(coverage: Coverage, unit: int, x_m: float, y_m: float) -> bool:
+    return squared_distance(coverage, unit, x_m, y_m) <= coverage.units[unit].range_m ** 2
+
+
+@inline
+def nearest_unit(coverage: Coverage, x_m: float, y_m: float, after: int) -> int:
+    """The nearest covering unit that is further than the unit `after`, which may be NO_UNIT.
+
+    Of two equally near, the lower number comes first.
+    """
+    grid = coverage.grid[0]
+    along_m = x_m - grid.x_m
+    if grid.wrap_m > 0 and not 0 <= along_m < grid.wrap_m:
+        along_m -= grid.wrap_m * math.floor(along_m / grid.wrap_m)
+    column, row = along_m / grid.cell_m, (y_m - grid.y_m) / grid.cell_m
+    if not (0 <= column < grid.columns and 0 <= row < grid.rows):
+        return NO_UNIT
+    cell = int(row) * grid.columns + int(column)
+
+    floor = -1.0 if after == NO_UNIT else squared_distance(coverage, after, x_m, y_m)
+    nearest, least = NO_UNIT, math.inf
+    for entry in range(coverage.offsets[cell], coverage.offsets[cell + 1]):
+        unit = coverage.candidates[entry]
+        squared = squared_distance(coverage, unit, x_m, y_m)
+        further = squared > floor or (squared == floor and unit > after)
+        if further and squared < least and squared <= coverage.units[unit].range_m ** 2:
+            nearest, least = unit, squared
+    return nearest
+
+
+@inline
+def time_in_range_s(coverage: Coverage, unit: int, place: Place) -> float:
+    """How long a covered vehicle would stay covered if it kept its velocity."""
+    dx_m, dy_m = offset_m(coverage, coverage.units[unit], place.x_m, place.y_m)
+    speed_squared = place.vx_mps**2 + place.vy_mps**2
+    if speed_squared == 0:
+        return LONGEST_STAY_S
+    outward = dx_m * place.vx_mps + dy_m * place.vy_mps
+    slack = max(coverage.units[unit].range_m ** 2 - dx_m**2 - dy_m**2, 0.0)
+    stay_s = (math.sqrt(outward**2 + speed_squared * slack) - outward) / speed_squared
+    return min(stay_s, LONGEST_STAY_S)
+
+
+def serving_units(coverage: Coverage, x_m: Floats, y_m: Floats) -> Ints:
+    """The nearest covering unit of each position, or NO_UNIT."""
+    serving = np.empty(len(x_m), int)
+    _serving_units(coverage, np.array(x_m, float), np.array(y_m, float), serving)
+    return serving
+
+
+@lean_kernel
+def _serving_units(coverage: Coverage, x_m: Floats, y_m: Floats, serving: Ints) -> None:
+    for row in range(len(serving)):
+        serving[row] = nearest_unit(coverage, x_m[row], y_m[row], NO_UNIT)
+
+
+def map_coverage(scenario: Scenario) -> Coverage:
+    sites = scenario.sites
+    units = records(
+        len(sites),
+        UNIT,
+        x_m=[site.x_m for site in sites],
+        y_m=[site.y_m for site in sites],
+        range_m=[site.range_m or scenario.rsus.range_m for site in sites],
+    )
+    grid = _lay_grid(units, getattr(scenario.mobility, "length_m", 0.0))
+    reached = [_cells_reached(grid[0], *unit) for unit in units.tolist()]
+    cells = np.concatenate(reached)
+    owners = np.repeat(np.arange(len(units)), [len(some) for some in reached])
+    listed = np.bincount(cells, minlength=grid[0].columns * grid[0].rows)
+    offsets = np.append(0, np.cumsum(listed))
+    return Coverage(units, grid, offsets, owners[np.argsort(cells, kind="stable")])
+
+
+def _lay_grid(units: Records, wrap_m: float) -> Records:
+    reach_m = units.range_m.max()
+    x_m = 0.0 if wrap_m else units.x_m.min() - reach_m
+    y_m = units.y_m.min() - reach_m
+    width_m = wrap_m or units.x_m.max() + reach_m - x_m
+    height_m = units.y_m.max() + reach_m - y_m
+    cell_m = max(reach_m / 2, math.sqrt(width_m * height_m / MAX_CELLS))
+    cell_m = max(cell_m, width_m / MAX_CELLS, height_m / MAX_CELLS)
+    if wrap_m:
+        cell_m = wrap_m / math.ceil(wrap_m / cell_m)  # so that the cells wrap with the road
+    columns, rows = int(width_m / cell_m) + 1, int(height_m / cell_m) + 1
+    return records(
+        1, GRID, x_m=x_m, y_m=y_m, cell_m=cell_m, columns=columns, rows=rows, wrap_m=wrap_m
+    )
+
+
+def _cells_reached(grid: Record, x_m: float, y_m: float, range_m: float) -> Ints:
+    """The cells under the square round a unit's range."""
+
+    def spanned(from_origin_m: float, reach_m: float) -> Ints:
+        first = math.floor((from_origin_m - reach_m) / grid.cell_m)
+        return np.arange(first, math.floor((from_origin_m + reach_m) / grid.cell_m) + 1)
+
+    if grid.wrap_m:
+        columns = spanned(x_m, min(range_m, grid.wrap_m)) % round(grid.wrap_m / grid.cell_m)
+    else:
+        columns = spanned(x_m - grid.x_m, range_m).clip(0, grid.columns - 1)
+    rows = spanned(y_m - grid.y_m, range_m).clip(0, grid.rows - 1)
+    return np.unique(rows[:, None] * grid.columns + columns)

@@ -1,0 +1,120 @@
+"""Movement as straight legs, in the form that kernels read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from offramp.arrays import Bools, Floats, Ints, Records, record_type, records
+from offramp.compiled import inline, lean_kernel
+from offramp.formats.trace import Tracks
+
+#: Samples further apart than this many periods have a gap between them.
+GAP_PERIODS = 1.5
+#: A jump any quicker is a teleport.
+IMPOSSIBLE_SPEED_MPS = 100.0
+
+LEG = record_type(
+    time_s=float,
+    x_m=float,
+    y_m=float,
+    vx_mps=float,
+    vy_mps=float,
+    # The velocity above comes from the next sample. Observers get the last one measured.
+    known_vx_mps=float,
+    known_vy_mps=float,
+    present=bool,
+)
+MOVER = record_type(first_leg=int, last_leg=int, leg=int, head_start_s=float)
+POSITION = record_type(mover=int, x_m=float, y_m=float, vx_mps=float, vy_mps=float)
+
+
+class Motion(NamedTuple):
+    legs: Records
+    movers: Records
+    lap_s: float  # the legs repeat with this period, or never if it is 0
+
+
+class Place(NamedTuple):
+    x_m: float
+    y_m: float
+    vx_mps: float
+    vy_mps: float
+    present: bool
+
+
+@inline
+def locate(motion: Motion, index: int, time_s: float) -> Place:
+    """Where a mover is. One that is absent keeps its last position."""
+    legs, mover = motion.legs, motion.movers[index]
+    time_s += mover.head_start_s
+    if motion.lap_s > 0:
+        time_s -= motion.lap_s * math.floor(time_s / motion.lap_s)
+    # The search starts from the last answer, which is nearly always right.
+    while mover.leg < mover.last_leg and legs[mover.leg + 1].time_s <= time_s:
+        mover.leg += 1
+    while mover.leg > mover.first_leg and legs[mover.leg].time_s > time_s:
+        mover.leg -= 1
+    leg = legs[mover.leg]
+    elapsed_s = max(time_s - leg.time_s, 0.0)
+    return Place(
+        leg.x_m + leg.vx_mps * elapsed_s,
+        leg.y_m + leg.vy_mps * elapsed_s,
+        leg.known_vx_mps,
+        leg.known_vy_mps,
+        leg.present and time_s >= leg.time_s,
+    )
+
+
+def locate_many(motion: Motion, movers: Ints, times_s: Floats) -> tuple[Records, Bools]:
+    """The position of each mover at its time, and whether it is present then."""
+    found = records(len(movers), POSITION, mover=movers)
+    present = np.empty(len(movers), bool)
+    _locate_many(motion, np.ascontiguousarray(times_s, float), found, present)
+    return found, present
+
+
+def positions_at(motion: Motion, time_s: float) -> Records:
+    """The position of everyone who is present."""
+    everyone = np.arange(len(motion.movers))
+    found, present = locate_many(motion, everyone, np.full(len(everyone), time_s))
+    return found[present]
+
+
+@lean_kernel
+def _locate_many(motion: Motion, times_s: Floats, found: Records, present: Bools) -> None:
+    for row in range(len(found)):
+        position = found[row]
+        place = locate(motion, position.mover, times_s[row])
+        position.x_m, position.y_m = place.x_m, place.y_m
+        position.vx_mps, position.vy_mps = place.vx_mps, place.vy_mps
+        present[row] = place.present
+
+
+def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
+    """Join samples by straight lines, but never across a gap or a teleport."""
+    first, last = tracks.offsets[:-1], tracks.offsets[1:] - 1
+    time_s = tracks.time_s - start_s
+    span_s = np.diff(time_s, append=np.inf)
+    span_s[last] = np.inf
+    present = span_s <= GAP_PERIODS * period_s
+    velocity = np.array([np.diff(axis, append=0.0) for axis in (tracks.x_m, tracks.y_m)]) / span_s
+    velocity[:, ~present | (np.hypot(*velocity) > IMPOSSIBLE_SPEED_MPS)] = 0
+    known = np.roll(velocity, 1, axis=1)  # a last leg stands still, so a first one knows nothing
+    legs = records(
+        len(time_s),
+        LEG,
+        time_s=time_s,
+        x_m=tracks.x_m,
+        y_m=tracks.y_m,
+        vx_mps=velocity[0],
+        vy_mps=velocity[1],
+        known_vx_mps=known[0],
+        known_vy_mps=known[1],
+        present=present,
+    )
+    return Motion(legs, records(len(first), MOVER, first_leg=first, last_leg=last, leg=first), 0.0)
+
+
+def nobody() -> Motion:
+    return Motion(records(0, LEG), records(0, MOVER), 0.0)

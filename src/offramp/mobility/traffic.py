@@ -1,0 +1,91 @@
+"""A scenario's traffic for one seed, whatever kind of road it has."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from offramp.arrays import Records, record_type, records
+from offramp.errors import InputError
+from offramp.formats.trace import Trace
+from offramp.mobility.coverage import Coverage, map_coverage, serving_units
+from offramp.mobility.crossing import simulate_crossing
+from offramp.mobility.motion import Motion, nobody, replay
+from offramp.mobility.ring import drive_ring
+from offramp.models.observation import NO_UNIT
+from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import ReplayedTrace, RingRoad
+from offramp.streams import Stream, generator
+
+CENSUS = record_type(time_s=float, vehicles=int)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Everyone's movement, in the scenario's time, and the units that cover it."""
+
+    vehicles: Motion
+    pedestrians: Motion
+    coverage: Coverage
+    census: Records  # how many vehicles are on the road from each time on
+    trace: Trace | None  # the samples, where the movement comes from some
+
+
+def build_traffic(scenario: Scenario, seed: int) -> Traffic:
+    road, fleet = scenario.mobility, scenario.vehicles or 0
+    rng = generator(seed, Stream.MOBILITY)
+    coverage = map_coverage(scenario)
+    if isinstance(road, RingRoad):
+        census = records(1, CENSUS, vehicles=fleet)
+        return Traffic(drive_ring(road, fleet, rng), nobody(), coverage, census, None)
+    if isinstance(road, ReplayedTrace):
+        return _replay_file(scenario, road.file, coverage)
+    trace = simulate_crossing(road, fleet, scenario.duration_s, rng)
+    vehicles, pedestrians, census = _in_motion(trace)
+    return Traffic(vehicles, pedestrians, coverage, census, trace)
+
+
+def _replay_file(scenario: Scenario, file: Path, coverage: Coverage) -> Traffic:
+    if not file.is_file():
+        raise InputError(f"{scenario.name}: there is no trace {file}. Correct mobility.file.")
+    status = file.stat()
+    trace, vehicles, pedestrians, census = _load(file, status.st_mtime_ns, status.st_size)
+    span_s = trace.end_s - trace.start_s
+    if scenario.duration_s > span_s + trace.period_s:
+        raise InputError(
+            f"{scenario.name}: duration_s is {scenario.duration_s:g}, but the trace {file.name}"
+            f" lasts {span_s:g} s. Shorten the run."
+        )
+    legs = vehicles.legs
+    driving = legs.present & (legs.time_s < scenario.duration_s)
+    if not driving.any():
+        raise InputError(f"{file}: no vehicle drives in the first {scenario.duration_s:g} s.")
+    if (serving_units(coverage, legs.x_m[driving], legs.y_m[driving]) == NO_UNIT).all():
+        raise InputError(
+            f"{scenario.name}: no unit ever covers a vehicle of {file.name}. Check that"
+            " rsus.sites are in the trace's metres, and that rsus.range_m is large enough."
+        )
+    return Traffic(_own_cursors(vehicles), _own_cursors(pedestrians), coverage, census, trace)
+
+
+@lru_cache(maxsize=1)
+def _load(file: Path, *version: int) -> tuple[Trace, Motion, Motion, Records]:
+    """A sweep replays one trace many times. `version` changes when the file does."""
+    from offramp.formats.traces import read_trace  # slow to import, and rings never need it
+
+    trace = read_trace(file)
+    return trace, *_in_motion(trace)
+
+
+def _in_motion(trace: Trace) -> tuple[Motion, Motion, Records]:
+    vehicles = replay(trace.vehicles, trace.start_s, trace.period_s)
+    pedestrians = replay(trace.pedestrians, trace.start_s, trace.period_s)
+    joining = np.diff(vehicles.legs.present.astype(int), prepend=0)  # -1 where one leaves
+    times_s, when = np.unique(np.append(0.0, vehicles.legs.time_s), return_inverse=True)
+    on_road = np.cumsum(np.bincount(when[1:], joining, len(times_s)))
+    return vehicles, pedestrians, records(len(times_s), CENSUS, time_s=times_s, vehicles=on_road)
+
+
+def _own_cursors(motion: Motion) -> Motion:
+    return motion._replace(movers=motion.movers.copy())

@@ -1,0 +1,128 @@
+"""From what a user calls a policy to one that can run, training it first if need be."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Protocol, TypeAlias, cast
+
+from offramp.errors import InputError, suggest
+from offramp.files import cache_folder
+from offramp.fingerprints import fingerprint
+from offramp.models.file import ModelFile, read_model, write_model
+from offramp.models.observation import ROUTE_NAMES
+from offramp.policies.base import BasePolicy
+from offramp.policies.own import build_own, sources_beside
+from offramp.policies.rules import Constant
+from offramp.progress import notify
+from offramp.scenario.schema import Scenario
+
+PolicyLike: TypeAlias = str | Path | BasePolicy
+
+#: Policies that keep to one route. Where a task has a choice of units, they take the nearest.
+CONSTANT = {route: route for route in ROUTE_NAMES} | {"nearest": "edge"}
+#: The other policies that need no training.
+RULES = {
+    "random": "offramp.policies.rules:Random",
+    "least-delay": "offramp.policies.rules:LeastDelay",
+    "moving-average": "offramp.policies.edgecloudsim:MovingAverage",
+    "bandit": "offramp.policies.edgecloudsim:Bandit",
+    "game": "offramp.policies.edgecloudsim:Game",
+}
+#: Learned policies, which are also the kinds of model file, and the `Family` module of each.
+LEARNED = dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn"), "offramp.policies.predictive")
+
+
+class Family(Protocol):
+    def check(self, name: str, scenario: Scenario) -> None:
+        """Raise `UnfitError` if a policy of this name cannot be trained for the scenario."""
+
+    def train(self, name: str, scenarios: Sequence[Scenario]) -> ModelFile:
+        """One model, of kind `name`, for all these scenarios. It uses training seeds alone."""
+
+    def load(self, model: ModelFile) -> BasePolicy: ...
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a fresh policy, in any process."""
+
+    name: str
+    make: Callable[[], BasePolicy]
+    content: str | None  # a digest of all that decides its behaviour, if that can be known
+    own_code: bool = False
+    metadata: dict[str, Any] | None = None  # of its model file
+
+    def build(self) -> BasePolicy:
+        policy = self.make()
+        policy.name = self.name
+        return policy
+
+
+def recipe_for(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
+    """Raises `UnfitError` if the policy does not fit every one of the scenarios."""
+    recipe = _look_up(policy, scenarios)
+    built = recipe.build()
+    for scenario in scenarios:
+        built.check(scenario)
+    return recipe
+
+
+def needs_training(policy: PolicyLike) -> bool:
+    return isinstance(policy, str) and policy in LEARNED
+
+
+def family_of(name: str) -> Family:
+    return cast(Family, import_module(LEARNED[name]))
+
+
+def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
+    """The model of a learned policy for these scenarios, from the cache if it is there."""
+    for scenario in scenarios:
+        family_of(name).check(name, scenario)
+    path = cache_folder() / "models" / f"{name}-{fingerprint(name, scenarios)}.safetensors"
+    with suppress(InputError, OSError):
+        return read_model(path)
+    notify(f"Training {name} for {scenarios[0].name}. The model is kept for next time.")
+    model = family_of(name).train(name, scenarios)
+    with suppress(OSError):
+        write_model(model, path, force=True)
+    return model
+
+
+def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
+    if isinstance(policy, BasePolicy):
+        return Recipe(policy.name, partial(copy.copy, policy), None, own_code=True)
+    if isinstance(policy, str):
+        if policy in CONSTANT:
+            return Recipe(policy, partial(Constant, CONSTANT[policy]), policy)
+        if policy in RULES:
+            return Recipe(policy, resolve_name(RULES[policy]), policy)
+        if policy in LEARNED:
+            model = trained_model(policy, scenarios)
+            return _from_model(policy, model, fingerprint(policy, scenarios))
+    text = str(policy)
+    file, _, name = text.rpartition(":")
+    if file.endswith(".py"):
+        make = partial(build_own, Path(file).absolute(), name)
+        make()  # so that its imports are known
+        return Recipe(name, make, fingerprint(name, sources_beside(Path(file).absolute())), True)
+    if text.endswith(".py"):
+        raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
+    if Path(text).is_file():
+        model = read_model(Path(text), kinds=LEARNED)
+        return _from_model(Path(text).stem, model, fingerprint(Path(text)))
+    built_in = [*CONSTANT, *RULES, *LEARNED]
+    raise InputError(f"'{text}' is neither a policy nor a model file. {suggest(text, built_in)}")
+
+
+def _from_model(name: str, model: ModelFile, content: str) -> Recipe:
+    return Recipe(name, partial(_load, model), content, metadata=dict(model.metadata))
+
+
+def _load(model: ModelFile) -> BasePolicy:
+    return family_of(model.kind).load(model)

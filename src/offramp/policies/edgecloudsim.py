@@ -1,0 +1,123 @@
+"""The adaptive policies of EdgeCloudSim's vehicular example. Its ideas, not its code."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.models.observation import Fate, Option, Outcome, Route, Task
+from offramp.policies.base import UnfitError
+from offramp.policies.picking import least, sample
+from offramp.policies.rules import Rule
+from offramp.scenario.schema import Scenario
+
+ROUTES = len(Route)
+
+WINDOWS, WINDOW_S = 4, 0.125
+#: A window without misses counts as this, so that no route's odds are infinite.
+LEAST_MISS_RATE = 0.001
+
+#: A drop is charged as a delay of this many deadlines.
+DROP_DEADLINES = 3.0
+#: What a route's record keeps of its weight each second, so that the bandit follows the load.
+KEPT_PER_S = 0.2
+
+PRICE = 0.6
+
+
+class MovingAverage(Rule):
+    """Picks at random, with odds inverse to each route's miss rate over four short windows."""
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        super().start(scenario, rng)
+        self.fleet = np.zeros(ROUTES * WINDOWS * 3)  # the window's number, its tasks, its misses
+
+    def overhear(self, outcome: Outcome) -> None:
+        if outcome.route < 0:
+            return
+        number = int(outcome.heard_s / WINDOW_S)
+        at = 3 * (outcome.route * WINDOWS + number % WINDOWS)
+        if self.fleet[at] != number:
+            self.fleet[at], self.fleet[at + 1], self.fleet[at + 2] = number, 0, 0
+        self.fleet[at + 1] += 1
+        self.fleet[at + 2] += outcome.fate != Fate.ON_TIME
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        latest = int((task.time_s - task.telemetry_age_s) / WINDOW_S)
+        for index in range(len(options)):
+            weighted = 0.0
+            for number in range(latest - WINDOWS + 1, latest + 1):
+                at = 3 * (options[index].route * WINDOWS + number % WINDOWS)
+                missed = self.fleet[at] == number and self.fleet[at + 2] > 0
+                rate = self.fleet[at + 2] / self.fleet[at + 1] if missed else LEAST_MISS_RATE
+                weighted += (WINDOWS - (latest - number)) * rate
+            self.scratch[index] = 1 / weighted
+        return sample(options, self.scratch, task.draw)
+
+
+class Bandit(Rule):
+    """Takes the least lower confidence bound on delay per unit of work.
+
+    Larger tasks explore less, and each application keeps its own record.
+    """
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        super().start(scenario, rng)
+        # For each application and route: when last updated, tasks, and seconds for each GI.
+        self.fleet = np.zeros(len(scenario.applications) * ROUTES * 3)
+        self.weights = [max(kind.work_gi for kind in scenario.applications.values()) or 1]
+
+    def overhear(self, outcome: Outcome) -> None:
+        if outcome.route < 0:
+            return
+        at = 3 * (outcome.application * ROUTES + outcome.route)
+        dropped = outcome.fate > Fate.LATE
+        delay_s = DROP_DEADLINES * outcome.deadline_s if dropped else outcome.delay_s
+        tasks = 1 + self.fleet[at + 1] * KEPT_PER_S ** (outcome.heard_s - self.fleet[at])
+        self.fleet[at], self.fleet[at + 1] = outcome.heard_s, tasks
+        self.fleet[at + 2] += (delay_s / max(outcome.work_gi, 1e-9) - self.fleet[at + 2]) / tasks
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        boldness = (
+            task.deadline_s / max(task.work_gi, 1e-9) / (2 + 2 * task.work_gi / self.weights[0])
+        )
+        for index in range(len(options)):
+            at = 3 * (task.application * ROUTES + options[index].route)
+            silent_s = task.time_s - task.telemetry_age_s - self.fleet[at]
+            tasks = self.fleet[at + 1] * KEPT_PER_S**silent_s
+            self.scratch[index] = self.fleet[at + 2] - boldness / math.sqrt(tasks + 1e-9)
+        return least(options, self.scratch)
+
+
+class Game(Rule):
+    """Goes to the cloud with a chance that grows with the edge's delay over the cloud's.
+
+    The gain is scaled by a price, the deadline, and the chance that someone else is sending there.
+    """
+
+    def check(self, scenario: Scenario) -> None:
+        if "edge" not in scenario.options or not {"cloud-rsu", "cloud-cell"} & {*scenario.options}:
+            raise UnfitError(
+                f"it weighs the edge against the cloud, and {scenario.name} lacks one."
+            )
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        edge, edge_s, clouds, cloud_s, sent = -1, math.inf, 0, 0.0, 0.0
+        for index in range(len(options)):
+            option = options[index]
+            if option.available and option.route == Route.EDGE and option.delay_s < edge_s:
+                edge, edge_s = index, option.delay_s
+            if option.available and option.route in (Route.CLOUD_RSU, Route.CLOUD_CELL):
+                clouds, cloud_s = clouds + 1, cloud_s + option.delay_s
+                sent += option.recent_tasks
+        to_cloud = 1.0 if clouds else 0.0
+        if edge >= 0 and clouds:
+            contested = max(1 - math.exp(-sent * cloud_s / clouds), 1e-3)
+            gain = (edge_s - cloud_s / clouds) / (2 * PRICE * task.deadline_s * contested)
+            to_cloud = min(max(gain, 0.01), 0.99)
+        for index in range(len(options)):
+            cloud = options[index].route in (Route.CLOUD_RSU, Route.CLOUD_CELL)
+            self.scratch[index] = (
+                to_cloud / max(clouds, 1) if cloud else (index == edge) * (1 - to_cloud)
+            )
+        return sample(options, self.scratch, task.draw)

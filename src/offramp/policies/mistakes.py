@@ -1,0 +1,59 @@
+"""Messages for a policy that goes wrong: which policy, which task, and the likely mistake."""
+
+import traceback
+from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from offramp.errors import InputError, suggest
+from offramp.models.observation import ROUTE_NAMES, Option, Outcome, Task
+from offramp.policies.base import BasePolicy
+
+
+def bad_choice(policy: BasePolicy, task: Any, options: Sequence[Any], choice: Any) -> InputError:
+    available = [index for index, option in enumerate(options) if option.available]
+    if choice is None:
+        cause = "returned nothing. Does every path through choose end in a return?"
+    elif not isinstance(choice, Integral):
+        cause = f"returned {choice!r:.40}. Return the option's index, a whole number."
+    elif not 0 <= int(choice) < len(options):
+        cause = f"chose option {choice}, and there are {len(options)}, counted from 0."
+    else:
+        route = ROUTE_NAMES[options[int(choice)].route]
+        cause = (
+            f"chose option {choice} ({route}), which is masked because the vehicle is out of"
+            " coverage. Check option.available first."
+        )
+    return InputError(f"The policy {policy.name}, {_on(task)}, {cause} Available: {available}.")
+
+
+def raised(policy: BasePolicy, error: Exception, task: Any = None) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    doing = f", {_on(task)}," if task else ""
+    return InputError(f"The policy {policy.name}{doing} raised {describe(error)}{_hint(error)}")
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with its last place in the user's own code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    package = str(Path(__file__).parents[1])
+    own = [f for f in frames if not f.filename.startswith((package, "<"))]
+    own = [f for f in own if "site-packages" not in f.filename] or own
+    place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+    return f"{type(error).__name__}{place}: {str(error).rstrip('.')}."
+
+
+def _on(task: Any) -> str:
+    return f"on task {task.id} (vehicle {task.vehicle}, at {task.time_s:.3f} s)"
+
+
+def _hint(error: Exception) -> str:
+    if isinstance(error, AttributeError) and isinstance(error.obj, Task | Option | Outcome):
+        return f" {suggest(error.name or '', error.obj._fields)}"
+    if isinstance(error, TypeError) and "positional argument" in str(error):
+        return " The methods are choose(self, task, options) and hear(self, outcome)."
+    if isinstance(error, IndexError):
+        return " The number of options depends on the scenario: use len(options)."
+    return ""

@@ -1,0 +1,31 @@
+"""Small steps that compiled policies have in common."""
+
+import math
+from collections.abc import Sequence
+
+from offramp.arrays import Floats
+from offramp.compiled import inline
+from offramp.models.observation import Option
+
+
+@inline
+def least(options: Sequence[Option], costs: Floats) -> int:
+    """The available option that costs least; of equals, the first."""
+    best, lowest = -1, math.inf
+    for index in range(len(options)):
+        if options[index].available and (best < 0 or costs[index] < lowest):
+            best, lowest = index, costs[index]
+    return best
+
+
+@inline
+def sample(options: Sequence[Option], odds: Floats, draw: float) -> int:
+    """An available option, with chances in proportion to `odds`, by a uniform `draw`."""
+    total = 0.0
+    for index in range(len(options)):
+        total += odds[index] if options[index].available else 0.0
+    chosen, left = -1, draw * total
+    for index in range(len(options)):
+        if options[index].available and (chosen < 0 or left >= 0):
+            chosen, left = index, left - odds[index]
+    return chosen

@@ -1,0 +1,59 @@
+"""Fixed rules: the baselines that every learned policy has to beat."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.engine.building import option_routes
+from offramp.models.observation import ROUTE_NAMES, Option, Route, Task
+from offramp.policies.base import CompiledPolicy, UnfitError
+from offramp.policies.picking import least, sample
+from offramp.scenario.schema import Scenario
+
+#: Costs that put a constant policy's own route first, then the cellular link, then the rest.
+_NOT_OWN, _NOT_CELLULAR = 1e8, 1e9
+
+
+class Rule(CompiledPolicy):
+    """A compiled policy with a number of scratch for each option."""
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.scratch_size = len(option_routes(scenario))
+
+
+class Random(Rule):
+    """Any available option, with equal chances."""
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        self.scratch[:] = 1
+        return sample(options, self.scratch, task.draw)
+
+
+class Constant(Rule):
+    """Always one route, by the nearest unit. Without coverage, the cellular link."""
+
+    def __init__(self, route: str) -> None:
+        self._route = route
+        self.weights = [ROUTE_NAMES.index(route)]
+
+    def check(self, scenario: Scenario) -> None:
+        if self._route not in scenario.options:
+            raise UnfitError(f"{scenario.name} has no option {self._route}. Add it to options.")
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        for index in range(len(options)):
+            option = options[index]
+            otherwise = _NOT_OWN if option.route == Route.CLOUD_CELL else _NOT_CELLULAR
+            self.scratch[index] = (
+                option.distance_m if option.route == self.weights[0] else otherwise
+            )
+        return least(options, self.scratch)
+
+
+class LeastDelay(Rule):
+    """The option whose delay, estimated from the telemetry, is least."""
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        for index in range(len(options)):
+            self.scratch[index] = options[index].delay_s
+        return least(options, self.scratch)

@@ -1,0 +1,55 @@
+"""Playing a policy, of any form, through an engine."""
+
+from functools import partial
+
+from offramp.engine.engine import Engine
+from offramp.engine.snapshot import take_snapshot
+from offramp.errors import InputError
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy
+from offramp.policies.batched_driver import drive_batched
+from offramp.policies.compiled_driver import drive_compiled
+from offramp.policies.mistakes import raised
+from offramp.policies.python_driver import drive_python
+from offramp.streams import Stream, generator
+
+
+def play(engine: Engine, policy: BasePolicy) -> None:
+    """Run `engine` to its end under `policy`. Outcomes go to the engine's sink."""
+    try:
+        policy.check(engine.scenario)
+        policy.start(engine.scenario, generator(engine.seed, Stream.TUNING))
+    except Exception as error:
+        raise raised(policy, error) from error
+    if policy.tick_period_s is not None:
+        _keep_ticking(engine, policy)
+
+    weights = policy.weights
+    try:
+        if isinstance(policy, CompiledPolicy):
+            drive_compiled(engine, policy)
+        elif isinstance(policy, Policy):
+            drive_python(engine, policy)
+        elif isinstance(policy, BatchedPolicy):
+            drive_batched(engine, policy)
+    finally:
+        policy.weights = weights  # what one run tuned must not carry into the next
+
+
+def _keep_ticking(engine: Engine, policy: BasePolicy) -> None:
+    period_s = policy.tick_period_s or 0.0
+    if not period_s > 0:
+        raise InputError(f"The policy {policy.name} has tick_period_s {period_s}. Use more than 0.")
+
+    def tick(number: int) -> None:
+        snapshot = take_snapshot(engine)
+        try:
+            swap = policy.tick(snapshot)
+        except Exception as error:
+            raise raised(policy, error) from error
+        if swap:
+            go_live = partial(setattr, policy, "weights", swap.weights)
+            engine.call_at(max(swap.at_s, snapshot.time_s), go_live)
+        if (number + 1) * period_s < engine.scenario.duration_s:
+            engine.call_at((number + 1) * period_s, partial(tick, number + 1))
+
+    engine.call_at(0.0, partial(tick, 0))

@@ -1,0 +1,148 @@
+"""The figures of a comparison."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from offramp.engine.tally import SPELLS, delay_bin_edges_s
+from offramp.report.figures import (
+    add_legend,
+    draw_series,
+    draw_stacks,
+    panels,
+    plain_numbers,
+    series_style,
+)
+from offramp.scenario.loading import load_scenario
+from offramp.study.comparison import Comparison
+from offramp.study.statistics import estimate
+
+#: The axis of misses is linear up to here and logarithmic beyond, so that 0 and 0.1% both show.
+LINEAR_MISSES_PCT = 0.1
+MOST_ROWS = 6
+
+
+def against_load(comparison: Comparison, measures: dict[str, str]) -> Figure:
+    """A panel for each measure, along the first varied key, and a row for each of the rest."""
+    if len(comparison.points) == 1:
+        return _side_by_side(comparison, measures)
+    axis = next(key for key in comparison.points[0] if _varies(comparison, key))
+    slices = defaultdict(list)
+    for point, values in enumerate(comparison.points):
+        slices[", ".join(f"{k} = {v}" for k, v in values.items() if k != axis)].append(point)
+    shown = list(slices.items())[:MOST_ROWS]
+    with panels(len(measures), len(shown), height_in=3.6, sharey="col") as (figure, axes):
+        for row, (title, points) in enumerate(shown):
+            for column, (key, label) in enumerate(measures.items()):
+                panel = axes[row * len(measures) + column]
+                _draw_lines(panel, comparison, key, axis, points)
+                panel.set(xlabel=axis, ylabel=label, title=title)
+        for panel, key in zip(axes, measures, strict=False):
+            _scale(panel, key, "y")
+        add_legend(figure, axes[0])
+    return figure
+
+
+def delay_distribution(comparison: Comparison, point: int) -> Figure:
+    edges_s = np.array(delay_bin_edges_s())
+    with panels() as (figure, (axes,)):
+        used = []
+        for number, policy, runs in _runs_at(comparison, point):
+            counts = np.sum(runs["delay_counts"].to_list(), axis=0)
+            done_pct = 100 * np.cumsum(counts) / runs["tasks"].sum()
+            axes.plot(edges_s, done_pct, label=f" {policy}", markevery=0.15, **series_style(number))
+            used += list(edges_s[counts > 1e-4 * counts.sum()])
+        axes.set(xscale="log", xlabel="Delay (s)", ylabel="Tasks finished (%)", ylim=(-2, 102))
+        if used:
+            axes.set_xlim(min(used) / 1.3, max(used) * 1.3)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        plain_numbers(axes.xaxis)
+        add_legend(figure, axes)
+    return figure
+
+
+def misses_over_time(comparison: Comparison, point: int) -> Figure:
+    scenario = load_scenario(comparison.scenario, comparison.points[point])
+    time_s = (np.arange(SPELLS) + 0.5) * scenario.duration_s / SPELLS
+    with panels() as (figure, (axes,)):
+        for number, policy, runs in _runs_at(comparison, point):
+            tasks, missed = (
+                np.sum(runs[f"{k}_by_spell"].to_list(), 0) for k in ("tasks", "missed")
+            )
+            missed_pct = 100 * missed / np.where(tasks, tasks, np.nan)
+            axes.plot(time_s, missed_pct, label=f" {policy}", markevery=12, **series_style(number))
+        axes.axvspan(0, scenario.warmup_s, color="#f0f0f0", zorder=0)
+        for change in scenario.changes:
+            axes.axvline(change.at_s, color="black", linewidth=0.8)
+        axes.set(xlabel="Time created (s)", ylabel="Missed (%)", xlim=(0, scenario.duration_s))
+        _scale(axes, "missed_pct", "y")
+        add_legend(figure, axes)
+    return figure
+
+
+def composition(comparison: Comparison, point: int, parts: dict[str, str], label: str) -> Figure:
+    """A bar for each policy, divided into the measures that `parts` names."""
+    rows = [row for row in comparison.results if row["point"] == point]
+    with panels(height_in=1.2 + 0.27 * len(rows)) as (figure, (axes,)):
+        names = [comparison.label(row["policy"]) for row in rows]
+        draw_stacks(axes, names, {name: [row[key] for row in rows] for key, name in parts.items()})
+        axes.set_xlabel(label)
+        axes.set_xlim(left=0)
+        add_legend(figure, axes, columns=len(parts))
+    return figure
+
+
+def _draw_lines(
+    axes: Axes, comparison: Comparison, key: str, axis: str, points: Sequence[int]
+) -> None:
+    values = {point: comparison.points[point][axis] for point in points}
+    numeric = all(isinstance(value, int | float) for value in values.values())
+    places = values if numeric else {point: place for place, point in enumerate(points)}
+    ordered = sorted(points, key=places.__getitem__)
+    for number, policy in enumerate(comparison.policies):
+        estimates = [estimate(comparison.runs_of(policy, point)[key]) for point in ordered]
+        draw_series(axes, number, comparison.label(policy), [places[p] for p in ordered], estimates)
+    if len(points) <= 6 or not numeric:
+        axes.set_xticks(list(places.values()), [str(value) for value in values.values()])
+
+
+def _side_by_side(comparison: Comparison, measures: dict[str, str]) -> Figure:
+    height_in = 0.9 + 0.3 * len(comparison.policies)
+    with panels(len(measures), height_in=height_in, sharey=True) as (figure, axes):
+        for panel, (key, label) in zip(axes, measures.items(), strict=True):
+            for number, _, runs in _runs_at(comparison, 0):
+                mean, _, high = estimate(runs[key])
+                panel.errorbar(mean, number, xerr=high - mean, capsize=2, **series_style(number))
+            panel.set_xlabel(label)
+            _scale(panel, key, "x")
+        names = [comparison.label(policy) for policy in comparison.policies]
+        axes[0].set_yticks(range(len(names)), names)
+        axes[0].set_ylim(len(names) - 0.5, -0.5)
+    return figure
+
+
+def _scale(axes: Axes, key: str, direction: str) -> None:
+    if key == "missed_pct":
+        getattr(axes, f"set_{direction}scale")("symlog", linthresh=LINEAR_MISSES_PCT, linscale=0.4)
+        axes.set(**{f"{direction}lim": (-0.01, 125)})
+        plain_numbers(getattr(axes, f"{direction}axis"))
+    else:
+        getattr(axes, f"set_{direction}lim")(0, None)
+
+
+def _runs_at(comparison: Comparison, point: int) -> list[tuple[int, str, Any]]:
+    """The number, label and runs of each policy that has some at a point."""
+    every = [
+        (number, comparison.label(policy), comparison.runs_of(policy, point))
+        for number, policy in enumerate(comparison.policies)
+    ]
+    return [(number, label, runs) for number, label, runs in every if len(runs)]
+
+
+def _varies(comparison: Comparison, key: str) -> bool:
+    return any(point[key] != comparison.points[0][key] for point in comparison.points)

@@ -1,0 +1,131 @@
+"""The report of a comparison."""
+
+import math
+
+import polars as pl
+
+from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate
+from offramp.report.comparison_figures import (
+    against_load,
+    composition,
+    delay_distribution,
+    misses_over_time,
+)
+from offramp.report.finding import busiest_point, finding, paired_differences, point_cells
+from offramp.report.page import Page, Part
+from offramp.study.comparison import Comparison
+from offramp.study.measuring import route_key
+
+HEADLINES = {"missed_pct": "Missed (%)", "delay_s": "Mean delay (s)"}
+#: Other columns of the main table, where the runs have them.
+DETAILS = {
+    "late_pct": "Late (%)",
+    "dropped_pct": "Dropped (%)",
+    "delay_s": "Delay (s)",
+    "energy_j": "Energy (J)",
+    "optimum_ratio": "× optimum",
+}
+
+
+def comparison_page(comparison: Comparison) -> Page:
+    parts = [_headlines(comparison), *_close_up(comparison), _all_results(comparison)]
+    if len(differences := paired_differences(comparison)):
+        text = "Each seed gives every policy the same tasks, so policies are compared seed by seed."
+        parts.append(Part("Paired differences", text, tables={"differences": differences}))
+    parts.append(_provenance(comparison))
+    return Page(f"Offloading on {comparison.scenario.name}", finding(comparison), parts)
+
+
+def results_table(comparison: Comparison) -> pl.DataFrame:
+    rows = []
+    for result in comparison.results:
+        low, high = result["missed_ci"] or (math.nan, math.nan)
+        rows.append(
+            point_cells(comparison, result["point"])
+            | {"Policy": comparison.label(result["policy"]), "Missed (%)": result["missed_pct"]}
+            | {"95% low": low, "95% high": high}
+            | {heading: result[key] for key, heading in DETAILS.items() if key in result}
+        )
+    return pl.DataFrame(rows)
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    """What a reader of the tables has to know."""
+    notes = [f"† {policy} sees more: {what}." for policy, what in comparison.sees_more.items()]
+    notes += [f"{policy} was left out: {reason}" for policy, reason in comparison.left_out.items()]
+    for policy in dict.fromkeys(failure["policy"] for failure in comparison.failures):
+        own = [failure for failure in comparison.failures if failure["policy"] == policy]
+        first = ", ".join(filter(None, [comparison.describe_point(own[0]["point"]), "seed"]))
+        notes.append(
+            f"{len(own)} of {policy}'s runs failed and are in no figure."
+            f" The first, at {first} {own[0]['seed']}: {own[0]['reason']}"
+        )
+    return notes
+
+
+def _headlines(comparison: Comparison) -> Part:
+    text = (
+        "A task is missed if it is late or dropped. Delay is the mean over tasks that finished, so"
+        " a policy can look quick by dropping many. Whiskers are 95% intervals over"
+        f" {len(comparison.seeds)} seeds."
+    )
+    figures = {"missed-and-delay": against_load(comparison, HEADLINES)}
+    return Part("Missed tasks and delay", text, figures, notes=caveats(comparison))
+
+
+def _close_up(comparison: Comparison) -> list[Part]:
+    point = busiest_point(comparison)
+    where = f" At {comparison.describe_point(point)}." if comparison.points[point] else ""
+    routes = {route_key(route): route for route in comparison.scenario.options}
+    causes = {"late_pct": "late"} | {
+        f"dropped_{cause}_pct": cause.replace("_", " ") for cause in FATE_NAMES[Fate.NETWORK :]
+    }
+    delays = {part: part.removesuffix("_s").replace("_", " ") for part in DELAY_PARTS}
+    return [
+        Part(
+            "Where tasks went",
+            f"A learned policy whose bar looks like a constant one's has learned little.{where}",
+            {"routes": composition(comparison, point, routes, "Share of tasks (%)")},
+        ),
+        Part(
+            "Why tasks were missed",
+            f"Late, or dropped for one of four causes.{where}",
+            {"causes": composition(comparison, point, causes, "Share of tasks (%)")},
+        ),
+        Part(
+            "How long tasks took",
+            f"A curve ends below 100% by the share that was dropped.{where}",
+            {
+                "delay-distribution": delay_distribution(comparison, point),
+                "delay-parts": composition(comparison, point, delays, "Mean delay (s)"),
+            },
+        ),
+        Part(
+            "Misses through the run",
+            f"The warm-up is shaded, and counts in no other figure. Rules mark changes.{where}",
+            {"misses-over-time": misses_over_time(comparison, point)},
+        ),
+        Part(
+            "Energy",
+            "What a vehicle's radio and processor spend on a task, whether or not it is on time.",
+            {"energy": against_load(comparison, {"energy_j": "Energy for each task (J)"})},
+        ),
+    ]
+
+
+def _all_results(comparison: Comparison) -> Part:
+    fewest, most = (comparison.runs["active_vehicles"].sort()[end] for end in (0, -1))
+    vehicles = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    text = f"Means over seeds. {vehicles} vehicles sent tasks in each run."
+    return Part("All results", text, tables={"results": results_table(comparison)})
+
+
+def _provenance(comparison: Comparison) -> Part:
+    versions = ", ".join(f"{name} {version}" for name, version in comparison.versions.items())
+    seeds = comparison.seeds
+    text = (
+        f"Seeds {seeds[0]} to {seeds[-1]}, with {versions}. The folder of this page holds the"
+        " scenario (scenario.toml), the study (study.json) and every run (runs.parquet)."
+    )
+    listing = comparison.scenario.model_dump_json(indent=2, exclude={"mobility": {"file"}})
+    return Part("What reproduces this", text, listing=listing)

@@ -1,0 +1,89 @@
+"""One look for every figure: legible in print and to the colour-blind."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+from numpy.typing import ArrayLike
+
+#: Okabe and Ito's palette. Markers, dashes and hatching repeat what colour says.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
+_MARKERS = "osD^vP*X<>p"
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_HATCHES = ("", "///", "...", "\\\\\\", "xxx", "---")
+
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # users' names stay text, dollar signs and all
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "hatch.color": "white",
+    "hatch.linewidth": 0.6,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "offramp",
+}
+
+
+@contextmanager
+def panels(
+    columns: int = 1, rows: int = 1, *, height_in: float = 3.2, **sharing: Any
+) -> Iterator[tuple[Figure, list[Axes]]]:
+    """A page-wide figure and its axes, row by row. Draw inside the block, where the style holds."""
+    with mpl.rc_context(STYLE):
+        figure = Figure(figsize=(7.5, height_in * rows), layout="constrained")
+        yield figure, list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+
+
+def series_style(number: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "linestyle": _DASHES[number % len(_DASHES)],
+    }
+
+
+def draw_series(
+    axes: Axes, number: int, label: str, x: ArrayLike, estimates: Sequence[Sequence[float]]
+) -> None:
+    """A line through (mean, low, high) estimates, with their intervals as whiskers."""
+    mean, low, high = np.array(estimates, float).T
+    whiskers = np.nan_to_num([mean - low, high - mean]).clip(0)
+    axes.errorbar(x, mean, whiskers, capsize=2, elinewidth=0.8, **series_style(number))
+    axes.containers[-1].set_label(f" {label}")  # Matplotlib hides labels that start with _
+
+
+def draw_stacks(axes: Axes, names: Sequence[str], parts: dict[str, Sequence[float]]) -> None:
+    """A horizontal bar for each name, divided into its parts."""
+    left = np.zeros(len(names))
+    for number, (part, values) in enumerate(parts.items()):
+        widths = np.nan_to_num(np.array(values, float))
+        look = {"color": COLOURS[number % len(COLOURS)], "hatch": _HATCHES[number % len(_HATCHES)]}
+        axes.barh(range(len(names)), widths, 0.7, left, label=f" {part}", **look)  # type: ignore[arg-type]
+        left += widths
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+
+
+def add_legend(figure: Figure, axes: Axes, columns: int = 4) -> None:
+    """The legend of `axes`, under the whole figure."""
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+
+
+def plain_numbers(axis: Axis) -> None:
+    """For a logarithmic axis, whose own labels need the mathematics that the style turns off."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())

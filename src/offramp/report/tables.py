@@ -1,0 +1,49 @@
+"""A table as text for people, and as files for their papers and spreadsheets."""
+
+import math
+from typing import Any
+
+import polars as pl
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+    "†": r"\dag{}",
+    "−": "$-$",
+    "×": r"$\times$",
+}
+
+
+def cell(value: Any) -> str:
+    """Numbers to three significant figures, or more for large ones, and a dash for none."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, float) and 100 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    if isinstance(value, float):
+        return f"{value:#.3g}" if abs(value) >= 1e-3 else f"{value:.2g}"
+    return str(value)
+
+
+def as_latex(table: pl.DataFrame) -> str:
+    """A `tabular` for the booktabs package."""
+
+    def line(cells: Any) -> str:
+        return " & ".join(cell(value).translate(str.maketrans(_LATEX)) for value in cells) + r" \\"
+
+    alignment = "".join("r" if kind.is_numeric() else "l" for kind in table.dtypes)
+    head = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns), r"\midrule"]
+    return "\n".join([*head, *map(line, table.rows()), r"\bottomrule", r"\end{tabular}", ""])
+
+
+def as_csv(table: pl.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    inert = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}")
+    return table.with_columns(inert).fill_nan(None).write_csv()

@@ -1,0 +1,134 @@
+"""`compare`: policies side by side, on the same tasks, over a sweep and several seeds."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from offramp.errors import InputError
+from offramp.files import refuse_filled_folder
+from offramp.fingerprints import versions
+from offramp.policies.base import BatchedPolicy, UnfitError
+from offramp.policies.catalogue import PolicyLike, Recipe, needs_training, recipe_for
+from offramp.progress import notify
+from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.scenario.schema import Scenario
+from offramp.study.comparison import Comparison
+from offramp.study.measuring import rehearse
+from offramp.study.saving import save_comparison
+from offramp.study.sweep import Failure, Job, run_jobs
+
+MAX_RUNS = 100_000
+DEFAULT_POLICIES = ("random", "edge", "cloud-rsu", "cloud-cell", "local", "least-delay", "dmnet")
+
+
+def compare(
+    scenario: ScenarioLike,
+    policies: Sequence[PolicyLike] = (),
+    *,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int = 5,
+    out: Path | str | None = None,
+    force: bool = False,
+    workers: int | None = None,
+) -> Comparison:
+    """Run each policy at each combination of `vary`, on seeds 0 to `seeds` − 1.
+
+    With no `policies`, the usual ones are run, and with no `vary` either, over a range of loads.
+    `out` is a folder for the results and their report.
+    """
+    settings = dict(settings or {})
+    if out is not None:
+        refuse_filled_folder(Path(out), force=force)
+    if not vary and not policies and not {"vehicles", "load"} & set(settings):
+        vary = _usual_sweep(load_scenario(scenario, settings))
+    points = _points(vary or {}, settings, seeds, len(policies or DEFAULT_POLICIES))
+    scenarios = [load_scenario(scenario, settings | point) for point in points]
+    for one in scenarios:
+        rehearse(one)
+    recipes, left_out = _recipes(policies, scenarios)
+
+    built = [recipe.build() for recipe in recipes]
+    windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
+    cases = list(product(range(len(points)), recipes, range(seeds)))
+    window_s = max(windows_s, default=None)
+    jobs = [Job(scenarios[point], recipe, seed, window_s) for point, recipe, seed in cases]
+
+    rows, failures = [], []
+    for (point, recipe, seed), result in zip(cases, run_jobs(jobs, workers), strict=True):
+        case = {"policy": recipe.name, "point": point, "seed": seed}
+        if isinstance(result, Failure):
+            failures.append(case | {"reason": result.reason})
+        else:
+            rows.append(case | result)
+    if not rows:
+        raise InputError(str(failures[0]["reason"]))
+    comparison = Comparison(
+        scenarios[0],
+        points,
+        pl.DataFrame(rows, infer_schema_length=None),
+        versions(),
+        {policy.name: policy.sees_more for policy in built if policy.sees_more},
+        left_out,
+        failures,
+        {recipe.name: recipe.metadata for recipe in recipes if recipe.metadata},
+    )
+    if out is not None:
+        save_comparison(comparison, Path(out), force=force)
+    return comparison
+
+
+def _usual_sweep(scenario: Scenario) -> dict[str, list[Any]]:
+    if scenario.vehicles is None:
+        return {"load": [scenario.load * factor for factor in (1, 2, 3)]}
+    fleets = {math.ceil(scenario.vehicles * ninths / 9) for ninths in (3, 5, 7, 9, 11)}
+    return {"vehicles": sorted(fleets)}
+
+
+def _points(
+    vary: Mapping[str, Sequence[Any]], settings: Mapping[str, Any], seeds: int, policies: int
+) -> list[dict[str, Any]]:
+    if seeds < 1:
+        raise InputError(f"The number of seeds is {seeds}. Give 1 or more.")
+    for key, values in vary.items():
+        if key in settings:
+            raise InputError(f"{key} is both set and varied. Do one or the other.")
+        if not len(values) or len(set(map(str, values))) < len(values):
+            raise InputError(f"{key} is varied over {list(values)}. List each value once.")
+    runs = math.prod(map(len, vary.values())) * seeds * policies
+    if runs > MAX_RUNS:
+        raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
+    # NumPy's numbers, as from np.arange, become plain ones.
+    plain = [[getattr(v, "item", lambda v=v: v)() for v in values] for values in vary.values()]
+    return [dict(zip(vary, values, strict=True)) for values in product(*plain)]
+
+
+def _recipes(
+    policies: Sequence[PolicyLike], scenarios: Sequence[Scenario]
+) -> tuple[list[Recipe], dict[str, str]]:
+    """The policies that fit, each under its own name, and why the others were left out."""
+    wanted = list(dict.fromkeys(policies or DEFAULT_POLICIES))
+    found, left_out = {}, {}
+    for policy in sorted(wanted, key=needs_training):  # a typing mistake shows before any training
+        try:
+            found[policy] = recipe_for(policy, scenarios)
+        except UnfitError as reason:
+            if policies:
+                name = getattr(policy, "name", policy)
+                left_out[name] = str(reason)
+                notify(f"Leaving out {name}: {reason}")
+    if not found:
+        raise InputError(f"No policy fits {scenarios[0].name}. Choose others.")
+
+    recipes, uses = [], Counter[str]()
+    for recipe in (found[policy] for policy in wanted if policy in found):
+        uses[recipe.name] += 1
+        suffix = f" ({uses[recipe.name]})" if uses[recipe.name] > 1 else ""
+        recipes.append(replace(recipe, name=recipe.name + suffix))
+    return recipes, left_out

@@ -1,0 +1,1 @@
+"""The papers' experiments, and ours. Each returns the page of its findings."""

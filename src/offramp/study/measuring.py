@@ -1,0 +1,98 @@
+"""One policy, one scenario, one seed: simulated and summarised."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, TypeAlias
+
+from threadpoolctl import threadpool_limits
+
+from offramp.arrays import Records
+from offramp.engine.building import build_world
+from offramp.engine.engine import Engine, Sink
+from offramp.engine.tally import Tally
+from offramp.errors import InputError
+from offramp.mobility.traffic import build_traffic
+from offramp.models.observation import DELAY_PARTS, FATE_NAMES, ROUTE_NAMES, Fate
+from offramp.policies.base import BasePolicy
+from offramp.policies.simulation import play
+from offramp.progress import meter
+from offramp.scenario.schema import Scenario
+from offramp.workload.build import build_workload
+
+#: A flat record of one run. docs/results.md lists the keys. NaN stands for undefined.
+Summary: TypeAlias = dict[str, Any]
+
+
+def rehearse(scenario: Scenario) -> None:
+    """Raise now, before any training, what a scenario's files or sizes would raise in a run."""
+    traffic = build_traffic(scenario, 0)
+    build_world(scenario, traffic, room=1)
+    build_workload(scenario, traffic, 0).block(0)
+
+
+def measure(
+    scenario: Scenario,
+    policy: BasePolicy,
+    seed: int,
+    sinks: Sequence[Sink] = (),
+    *,
+    progress: bool = False,
+) -> Summary:
+    """`sinks` are also lent every outcome."""
+    started_s = time.perf_counter()
+    traffic = build_traffic(scenario, seed)
+    tally = Tally(scenario, len(traffic.vehicles.movers))
+
+    def record(outcomes: Records) -> None:
+        for sink in (tally, *sinks):
+            sink(outcomes)
+
+    engine = Engine(scenario, seed, record, traffic=traffic)
+    watching = meter("Simulating", scenario.duration_s, lambda: engine.world.clock[0].now_s)
+    # A sum that is split among threads would depend on their number.
+    with threadpool_limits(1), watching if progress else nullcontext():
+        play(engine, policy)
+    if not tally.counts.any():
+        raise InputError(
+            f"{scenario.name}: no vehicle sent a task after the warm-up (seed {seed})."
+            " Lengthen the run, or raise the load."
+        )
+    summary = {"policy": policy.name, "seed": seed, **_summarise(tally)}
+    summary["tasks_per_s"] = float(tally.spells.tasks.sum() / (time.perf_counter() - started_s))
+    return summary
+
+
+def _summarise(tally: Tally) -> Summary:
+    tasks, sums = int(tally.counts.sum()), tally.sums[0]
+    by_fate, by_route = tally.counts.sum(axis=(0, 1)), tally.counts.sum(axis=(0, 2))
+    finished = int(by_fate[Fate.ON_TIME] + by_fate[Fate.LATE])
+    by_application = tally.counts.sum(axis=1)
+
+    def pct(count: Any, of: Any = tasks) -> float:
+        return float(100 * count / of) if of else math.nan
+
+    return {
+        "tasks": tasks,
+        "active_vehicles": int(tally.took_part.sum()),
+        "missed_pct": pct(tasks - by_fate[Fate.ON_TIME]),
+        "late_pct": pct(by_fate[Fate.LATE]),
+        "dropped_pct": pct(tasks - finished),
+        **{f"dropped_{FATE_NAMES[fate]}_pct": pct(by_fate[fate]) for fate in list(Fate)[2:]},
+        **{
+            key: float(sums[key] / finished) if finished else math.nan
+            for key in ("delay_s", *DELAY_PARTS)
+        },
+        "energy_j": float(sums.energy_j / tasks),
+        **{route_key(name): pct(by_route[route]) for route, name in enumerate(ROUTE_NAMES)},
+        "missed_pct_by_application": [pct(row[1:].sum(), row.sum()) for row in by_application],
+        "delay_counts": tally.delay_counts.tolist(),
+        "tasks_by_spell": tally.spells.tasks.tolist(),
+        "missed_by_spell": tally.spells.missed.tolist(),
+    }
+
+
+def route_key(route: str) -> str:
+    """The key of a route's share of the tasks."""
+    return f"{route.replace('-', '_')}_pct"

@@ -1,0 +1,36 @@
+"""`run`: one policy on one seed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from offramp.files import refuse_filled_folder
+from offramp.policies.base import BasePolicy
+from offramp.policies.catalogue import PolicyLike, recipe_for
+from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.streams import check_evaluation_seed
+from offramp.study.measuring import Summary, measure, rehearse
+
+
+def run(
+    scenario: ScenarioLike,
+    policy: PolicyLike,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    out: Path | str | None = None,
+    force: bool = False,
+) -> Summary:
+    """Simulate, and return the summary. `out` is a folder for it, a report and every task."""
+    check_evaluation_seed(seed)
+    world = load_scenario(scenario, settings)
+    if out is not None:
+        refuse_filled_folder(Path(out), force=force)
+    rehearse(world)
+    recipe = recipe_for(policy, [world])
+    chosen = policy if isinstance(policy, BasePolicy) else recipe.build()
+    if out is None:
+        return measure(world, chosen, seed, progress=True)
+    from offramp.study.saving import save_run  # tables and figures are slow to import
+
+    return save_run(world, chosen, recipe.metadata, seed, Path(out), force=force)

@@ -1,0 +1,93 @@
+"""A folder of results: written whole, and read back by any later release."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from offramp.errors import InputError
+from offramp.files import atomic_folder, refuse_overwrite
+from offramp.fingerprints import versions
+from offramp.mobility.traffic import build_traffic
+from offramp.policies.base import BasePolicy
+from offramp.report.comparison_page import comparison_page
+from offramp.report.page import write_page
+from offramp.scenario.loading import load_scenario
+from offramp.scenario.schema import Scenario
+from offramp.scenario.writing import scenario_toml
+from offramp.study.comparison import Comparison
+from offramp.study.measuring import Summary, measure
+from offramp.study.task_log import TaskLog
+
+FORMAT_VERSION = 1
+_IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario", "runs")]
+
+
+def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
+    with atomic_folder(folder, force=force) as draft:
+        _write(comparison, draft, folder)
+
+
+def save_run(
+    scenario: Scenario,
+    policy: BasePolicy,
+    metadata: dict[str, Any] | None,
+    seed: int,
+    folder: Path,
+    *,
+    force: bool,
+) -> Summary:
+    """Measure one run, and store it as a comparison of one, beside the record of every task."""
+    with atomic_folder(folder, force=force) as draft, TemporaryDirectory(dir=draft) as scratch:
+        log = TaskLog(scenario, Path(scratch))
+        summary = measure(scenario, policy, seed, [log], progress=True)
+        trace = build_traffic(scenario, seed).trace
+        log.write(draft / "tasks.parquet", trace.vehicles.ids if trace else None)
+        alone = Comparison(
+            scenario,
+            [{}],
+            pl.DataFrame([{"point": 0, **summary}]),
+            versions(),
+            sees_more={policy.name: policy.sees_more} if policy.sees_more else {},
+            models={policy.name: metadata} if metadata else {},
+        )
+        _write(alone, draft, folder)
+    return summary
+
+
+def _write(comparison: Comparison, draft: Path, folder: Path) -> None:
+    """Fill `draft`, which will become `folder`."""
+    manifest = {"format_version": FORMAT_VERSION, "seeds": comparison.seeds}
+    manifest |= {key: getattr(comparison, key) for key in _IN_MANIFEST}
+    (draft / "study.json").write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+    (draft / "scenario.toml").write_text(scenario_toml(comparison.scenario, folder), "utf-8")
+    comparison.runs.write_parquet(draft / "runs.parquet")
+    write_page(comparison_page(comparison), draft)
+
+
+def load_comparison(folder: Path | str) -> Comparison:
+    """The results that `run` or `compare` wrote into a folder."""
+    path = Path(folder, "study.json")
+    if not path.is_file():
+        raise InputError(f"{folder} holds no study.json. Give a folder that compare or run wrote.")
+    try:
+        manifest = json.loads(path.read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has a newer format. Upgrade offramp.")
+        runs = pl.read_parquet(path.with_name("runs.parquet"), glob=False)
+        recorded = {key: manifest[key] for key in _IN_MANIFEST}
+    except (json.JSONDecodeError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The results in {folder} are damaged: {error!r}.") from None
+    return Comparison(load_scenario(path.with_name("scenario.toml")), runs=runs, **recorded)
+
+
+def write_report(folder: Path | str, *, force: bool = False) -> Path:
+    """Draw the report of stored results again, and return its page."""
+    page, path = comparison_page(load_comparison(folder)), Path(folder, "report.html")
+    refuse_overwrite(path, force=force)
+    with atomic_folder(Path(folder), force=True) as draft:
+        write_page(page, draft)
+    return path

@@ -1,0 +1,25 @@
+"""Means and intervals over seeds."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def estimate(values: Iterable[float | None]) -> Estimate:
+    """The mean of the values that are defined, with Student's 95% interval: NaN from just one."""
+    sample = np.array(list(values), float)
+    sample = sample[~np.isnan(sample)]
+    mean = float(sample.mean()) if len(sample) else math.nan
+    if len(sample) < 2:
+        return Estimate(mean, math.nan, math.nan)
+    margin = float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / math.sqrt(len(sample)))
+    return Estimate(mean, mean - margin, mean + margin)

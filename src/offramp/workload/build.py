@@ -1,0 +1,21 @@
+"""A scenario's workload for one seed, whatever its kind."""
+
+from offramp.mobility.traffic import Traffic
+from offramp.scenario.replayed import ReplayedTasks
+from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import PoissonTasks
+from offramp.workload.poisson import PoissonWorkload
+from offramp.workload.requests import Workload
+
+
+def build_workload(scenario: Scenario, traffic: Traffic, seed: int) -> Workload:
+    rule = scenario.workload
+    if isinstance(rule, PoissonTasks):
+        return PoissonWorkload(scenario, rule, traffic.vehicles, seed)
+    if isinstance(rule, ReplayedTasks):
+        from offramp.workload.replayed import ReplayedWorkload  # tables are slow to import
+
+        return ReplayedWorkload(scenario, rule, traffic, seed)
+    from offramp.workload.crowd import CrowdWorkload
+
+    return CrowdWorkload(scenario, rule, traffic, seed)
