@@ -51,6 +51,10 @@ def detect_dialect(path: Path, text: str) -> Dialect:
 
 
 def _separator(lines: list[str]) -> str:
+    # DuckDB does not try spaces, and would split "1 43 79,5" at its decimal comma.
+    spaced = all(len(line.split(" ")) > 2 for line in lines)
+    if spaced and not re.search(r"[;|\t]|\D,|,\D", "\n".join(lines)):
+        return " "
     with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         sample = Path(folder, "sample.csv")
         sample.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -53,7 +53,7 @@ def read_ns2(path: Path, options: TraceOptions) -> Samples:
             "the limit. Look for a slipped time or a speed near zero."
         )
     samples = Samples(path, options)
-    samples.stated_unit = "m"
+    samples.stated_unit, samples.states_time_unit = "m", True
     for name, corners in routes.items():
         first_s, last_s = corners[[0, -1], 0]
         count = int((last_s - first_s) / period_s + 1e-6) + 1

@@ -41,6 +41,7 @@ class Samples:
     def __init__(self, path: Path, options: TraceOptions) -> None:
         self.path, self.options = path, options
         self.stated_unit: Unit | None = None
+        self.states_time_unit = bool(options.time_unit or options.frame_rate_hz)
         self.has_lanes = False
         self._start_s, self._end_s = np.inf, -np.inf
         self._batches: list[pl.DataFrame] = []
@@ -98,10 +99,10 @@ class Samples:
             "pedestrians": sorted_tracks(self.path, persons),
         }
         name, leading = next((name, tracks) for name, tracks in groups.items() if tracks.ids)
-        if self.options.unit is None:
+        if not (self.states_time_unit and (self.options.unit or unit not in (None, "degrees"))):
             _check_scale(self.path, name, leading, unit)
         start_s, end_s = float(self._start_s), float(self._end_s)
-        period_s = _period_s(leading) or end_s - start_s
+        period_s = self.options.period_s or _period_s(leading) or end_s - start_s
         return Trace(
             groups["vehicles"], groups["pedestrians"], start_s, end_s, period_s, projection
         )
@@ -167,6 +168,10 @@ def _period_s(tracks: Tracks) -> float | None:
     if not len(gaps_s):
         return None
     period_s = float(np.quantile(gaps_s, 0.5, method="lower"))
+    if np.isclose(gaps_s, period_s, rtol=0.01).mean() < 0.5:
+        # A receiver's clock wanders. Its ordinary delays must not count as gaps.
+        longest_s = min(float(np.quantile(gaps_s, 0.95, method="lower")), 4 * period_s)
+        period_s = max(period_s, longest_s / 1.4)
     # Differences of large time stamps carry rounding error in their last digits.
     tidy_s = round(period_s, 4)
     return tidy_s if tidy_s and abs(tidy_s - period_s) < 1e-6 else period_s
@@ -174,22 +179,23 @@ def _period_s(tracks: Tracks) -> float | None:
 
 def _check_scale(path: Path, movers: str, tracks: Tracks, unit: Unit | None) -> None:
     """Stop where the speeds show that positions or times are not in the units assumed."""
-    speeds = speeds_mps(tracks)
-    speeds = speeds[speeds > 0]
-    if len(speeds) and (typical := np.median(speeds)) > _FASTEST_MPS[movers]:
+    x, y, speeds = tracks.x_m, tracks.y_m, speeds_mps(tracks)
+    moving = speeds[speeds > 0]
+    creeping = len(moving) > 0 and np.quantile(moving, 0.9) < _SLOWEST_MPS
+    suspect = creeping if len(moving) else resemble_degrees(x, y)
+    if unit is None and suspect and (fit_degrees(x, y) or fit_degrees(y, x)):
         raise InputError(
-            f"{path}: read in {unit or 'm'}, its {movers} typically move at {typical:,.0f} m/s. "
-            "Say what the positions are in with --unit (m, cm, mm, ft), and what the times are in "
-            "with --time-unit or --frame-rate-hz."
+            f"{path}: x {x[0]:g}, y {y[0]:g} may be longitude and latitude, and the file does "
+            "not say. Pass --unit degrees or --unit m."
         )
-    x, y = tracks.x_m, tracks.y_m
-    if unit is None and (fit_degrees(x, y) or fit_degrees(y, x)):
-        creeping = len(speeds) and np.quantile(speeds, 0.9) < _SLOWEST_MPS
-        if creeping or (not len(speeds) and resemble_degrees(x, y)):
-            raise InputError(
-                f"{path}: x {x[0]:g}, y {y[0]:g} may be longitude and latitude, and the file does "
-                "not say. Pass --unit degrees or --unit m."
-            )
+    if len(moving) < max(5, len(speeds) / 4):
+        return  # a few teleports among parked vehicles say nothing of the units
+    if creeping or np.median(moving) > _FASTEST_MPS[movers]:
+        raise InputError(
+            f"{path}: read in {unit or 'm'}, its {movers} typically move at "
+            f"{np.median(moving):,.4g} m/s. Say what the positions are in with --unit, and what "
+            "the times are in with --time-unit or --frame-rate-hz."
+        )
 
 
 def resemble_degrees(x: Floats, y: Floats) -> bool:

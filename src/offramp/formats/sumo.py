@@ -25,7 +25,7 @@ def read_fcd_xml(path: Path, options: TraceOptions) -> Samples:
 
 class _Reader:
     def __init__(self, samples: Samples) -> None:
-        self.samples = samples
+        self.samples, samples.states_time_unit = samples, True
         self._time_s: float | None = None
         self._steps_s: list[float] = []
         self._ids: list[str] = []

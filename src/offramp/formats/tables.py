@@ -176,7 +176,7 @@ def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
     elif '"' in block:
         separator = re.escape(dialect.separator)
         lines = lines.str.replace_all(f'({separator}) +"', '$1"')
-    lines = lines.filter(~lines.str.starts_with("#"))
+    lines = lines.filter(~lines.str.starts_with("#")).str.strip_chars_end(dialect.separator)
     # One column more than the header has shows up rows that are too long.
     schema = dict.fromkeys([*dialect.columns, "\0"], pl.String)
     cells = pl.read_csv(
@@ -184,7 +184,6 @@ def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
         has_header=False,
         separator=dialect.separator,
         schema=schema,
-        truncate_ragged_lines=True,
     ).select(pl.all().str.strip_chars().replace("", None))
     if (long := cells.drop_nulls("\0")).height:
         shown = dialect.separator.join(cell or "" for cell in long.row(0))

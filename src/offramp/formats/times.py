@@ -15,6 +15,11 @@ from offramp.formats.tables import numbers
 
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d):([0-5]\d(?:\.\d*)?)")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT|\d{8}T")
+_DAY_FIRST = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")  # nobody writes the month first with dots
+_UNCLEAR = (
+    "is not a time that can be read one way only. Write seconds, 13:05:00 or 2024-01-31 13:05:00, "
+    "or for a trace pass a --time-format such as '%d/%m/%Y %H:%M:%S'."
+)
 #: Unix times from 1979 to 2103. No two units put a time stamp in this span.
 _EPOCH_S = (3e8, 4.2e9)
 
@@ -28,9 +33,17 @@ def clock_seconds(text: str) -> float:
 
 
 def seconds(
-    table: pl.DataFrame, column: str, path: Path, unit: str | None = None, first_row: int = 1
+    table: pl.DataFrame,
+    column: str,
+    path: Path,
+    unit: str | None = None,
+    first_row: int = 1,
+    layout: str | None = None,
 ) -> Floats:
-    """A column of numbers in `unit`, Unix times, clock times or ISO 8601 dates, in seconds."""
+    """A column of numbers in `unit`, Unix times, clock times or dates, in seconds.
+
+    Dates follow ISO 8601, or the strptime codes in `layout`.
+    """
     cells = table[column]
     if cells.dtype.is_temporal():
         counts = cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
@@ -38,15 +51,15 @@ def seconds(
         ticks = numbers(counts.to_physical().to_frame(), column, path, first_row=first_row)
         return ticks / round(per_second)
     first = str(cells[0])
-    if cells.dtype == pl.String and (":" in first or _DATE.match(first)):
-        texts = cells.fill_null("")
-        written = {text: _written_seconds(text) for text in texts.unique()}
+    if layout or ":" in first or _DATE.match(first):
+        texts = cells.cast(pl.String).fill_null("")
+        written = {text: _written_seconds(text, layout) for text in texts.unique()}
         values = texts.replace_strict(written, return_dtype=pl.Float64).to_numpy()
         if len(bad := np.flatnonzero(np.isnan(values))):
             raise InputError(
                 f"{path}, data row {first_row + bad[0]}, column '{column}': "
-                f"{texts[int(bad[0])][:60]!r} is not a time that can be read one way only. "
-                "Write seconds, 13:05:00 or 2024-01-31 13:05:00."
+                f"{texts[int(bad[0])][:60]!r} "
+                + (f"does not follow {layout}." if layout else _UNCLEAR)
             )
         return values
     values = numbers(table, column, path, first_row=first_row)
@@ -54,13 +67,17 @@ def seconds(
     return values * scale if scale >= 1 else values / round(1 / scale)
 
 
-def _written_seconds(text: str) -> float:
+def _written_seconds(text: str, layout: str | None) -> float:
     """Dates count from 1970, in UTC unless they carry an offset. NaN if it is not a time."""
     try:
-        if not _DATE.match(text):
+        if layout:
+            moment = datetime.strptime(text, layout)
+        elif _DATE.match(text):
+            iso = _DAY_FIRST.sub(r"\3-\2-\1", text).replace("/", "-").removesuffix(" UTC")
+            moment = datetime.fromisoformat(iso)
+        else:
             return clock_seconds(text)
-        moment = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))
-    except ValueError:
+    except (ValueError, re.error):
         return math.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 

@@ -41,14 +41,15 @@ class _Clock:
     unit: str | None = None
     frame_rate_hz: float | None = None
     date_column: str | None = None
+    layout: str | None = None
 
     def read(self, batch: pl.DataFrame, path: Path, first_row: int) -> Floats:
         if self.frame_rate_hz:
             return numbers(batch, self.column, path, first_row=first_row) / self.frame_rate_hz
-        time_s = seconds(batch, self.column, path, self.unit, first_row)
         if self.date_column:
-            time_s = time_s + seconds(batch, self.date_column, path, None, first_row)
-        return time_s
+            joined = pl.concat_str(batch[self.date_column], batch[self.column], separator=" ")
+            batch = batch.select(joined.alias(self.column))
+        return seconds(batch, self.column, path, self.unit, first_row, self.layout)
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _clock(path: Path, table: pl.DataFrame, options: TraceOptions, head: str) ->
         column, unit = timed
         of_day = re.fullmatch(r"\d\d?:\d\d:[\d.]+", str(table[column][0]))
         date_column = find_column(table, "date") if of_day else None
-        return _Clock(column, options.time_unit or unit, date_column=date_column)
+        return _Clock(column, options.time_unit or unit, None, date_column, options.time_format)
     if not frames:
         raise InputError(
             f"{path} has no column of times. {listed(table)} Name it with --time-column."

@@ -1,0 +1,151 @@
+"""`offramp import`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from offramp.cli.common import Force, Json, print_json
+from offramp.cli.trace_options import (
+    ClockUnit,
+    FrameRate,
+    IdColumn,
+    MoverKind,
+    Net,
+    Period,
+    PositionUnit,
+    TimeColumn,
+    TimeFormat,
+    XColumn,
+    YColumn,
+)
+from offramp.formats.options import TraceOptions, Unit
+
+if TYPE_CHECKING:
+    from offramp.study.importing import Imported
+
+app = typer.Typer(
+    help="Turn other programs' files into a scenario.", no_args_is_help=True, rich_markup_mode=None
+)
+
+ScenarioOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="The scenario to write.")]
+
+
+@app.command()
+def trace(
+    file: Annotated[
+        Path,
+        typer.Argument(help="SUMO floating car data, ns-2 movements, or a table of positions."),
+    ],
+    out: ScenarioOut,
+    rsus: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Where the roadside units stand.")
+    ] = None,
+    rsu_count: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="With no table, place this many. Default: cover 95%."),
+    ] = None,
+    range_m: Annotated[float, typer.Option(metavar="M", help="How far a unit reaches.")] = 300,
+    rsu_unit: Annotated[Unit | None, typer.Option(help="What the units' x and y are in.")] = None,
+    tasks: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Your own tasks, to replay.")
+    ] = None,
+    net: Net = None,
+    unit: PositionUnit = None,
+    time_unit: ClockUnit = None,
+    time_format: TimeFormat = None,
+    frame_rate_hz: FrameRate = None,
+    period_s: Period = None,
+    movers: MoverKind = "vehicles",
+    id_column: IdColumn = None,
+    time_column: TimeColumn = None,
+    x_column: XColumn = None,
+    y_column: YColumn = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Write a scenario that replays a traffic trace."""
+    from offramp.formats.sites import SiteOptions
+    from offramp.study.importing import import_trace
+
+    options = TraceOptions(
+        id_column=id_column,
+        time_column=time_column,
+        x_column=x_column,
+        y_column=y_column,
+        unit=unit,
+        time_unit=time_unit,
+        time_format=time_format,
+        frame_rate_hz=frame_rate_hz,
+        period_s=period_s,
+        movers=movers,
+        net=net,
+    )
+    imported = import_trace(
+        file,
+        out,
+        options,
+        rsus=rsus,
+        rsu_options=SiteOptions(unit=rsu_unit),
+        rsu_count=rsu_count,
+        range_m=range_m,
+        tasks=tasks,
+        force=force,
+    )
+    _report(imported, json)
+
+
+@app.command()
+def sites(
+    table: Annotated[Path, typer.Argument(help="Roadside units, in metres or degrees.")],
+    out: Annotated[Path, typer.Option(metavar="TABLE", help="The CSV or Parquet file to write.")],
+    net: Net = None,
+    unit: PositionUnit = None,
+    id_column: IdColumn = None,
+    x_column: XColumn = None,
+    y_column: YColumn = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Write a clean table of roadside units, in metres."""
+    from offramp.formats.sites import SiteOptions
+    from offramp.study.importing import import_sites
+
+    options = SiteOptions(id_column=id_column, x_column=x_column, y_column=y_column, unit=unit)
+    imported = import_sites(table, out, options, net=net, force=force)
+    count, projection = imported.rows.height, imported.projection and imported.projection.definition
+    if json:
+        print_json(
+            {"files": [out], "rsus": count, "projection": projection, "notes": imported.notes}
+        )
+        return
+    for note in imported.notes:
+        print(f"Note: {note}")
+    if projection:
+        print(f"Longitude and latitude became metres by {projection}.")
+    print(f"Wrote {count:,} site{'s' * (count != 1)} to {out}.")
+
+
+@app.command()
+def edgecloudsim(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Holds the example's three configuration files.")
+    ],
+    out: ScenarioOut,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Write a scenario from the files of EdgeCloudSim's vehicular example."""
+    from offramp.study.importing import import_edgecloudsim
+
+    _report(import_edgecloudsim(folder, out, force=force), json)
+
+
+def _report(imported: "Imported", json: bool) -> None:
+    if json:
+        print_json(imported.check.as_dict() | {"files": imported.files, "notes": imported.notes})
+        return
+    print(imported.check)
+    for note in imported.notes:
+        print(f"Note: {note}")
+    print(f"Wrote {' and '.join(map(str, imported.files))}.")

@@ -1,0 +1,206 @@
+"""Any scenario as a Gymnasium environment, and an agent trained there as a policy.
+
+Importing this module registers `offramp/Offloading-v0`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from functools import cache
+from operator import attrgetter, index
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from offramp.arrays import Bools, Floats
+from offramp.engine.building import option_routes
+from offramp.engine.engine import Engine
+from offramp.errors import InputError, suggest
+from offramp.models.observation import ROUTE_NAMES, Fate, Option, Outcome, Route, Task
+from offramp.policies.base import Policy
+from offramp.policies.python_driver import Decision, decisions
+from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.streams import FIRST_TRAINING_SEED
+
+ENV_ID = "offramp/Offloading-v0"
+
+#: An observation holds log(1 + value / scale) of each, which keeps ordinary values near 1.
+TASK_SCALES = {
+    "upload_kb": 20.0,
+    "download_kb": 20.0,
+    "work_gi": 5.0,
+    "deadline_s": 0.5,
+    "speed_mps": 10.0,
+    "telemetry_age_s": 0.5,
+    "edge_utilisation_pct": 30.0,
+}
+OPTION_SCALES = {
+    "available": 1.0,
+    "distance_m": 100.0,
+    "coverage_left_s": 10.0,
+    "upload_s": 0.2,
+    "compute_s": 0.2,
+    "download_s": 0.2,
+    "delay_s": 0.5,
+    "utilisation_pct": 30.0,
+    "recent_tasks": 50.0,
+    "upload_share": 0.5,
+    "download_share": 0.5,
+    "work_share": 0.5,
+}
+_LARGEST = 30.0  # above the logarithm of anything that a scenario allows
+_ON_TIME = int(Fate.ON_TIME)
+_of_task, _of_option = attrgetter(*TASK_SCALES), attrgetter(*OPTION_SCALES)
+
+
+def observe(task: Task, options: Sequence[Option]) -> Floats:
+    """The task's values, then each option's in turn."""
+    values = _of_task(task)
+    for option in options:
+        values += _of_option(option)
+    return np.log1p(np.fromiter(values, np.float32, len(values)) / _scales(len(options)))
+
+
+@cache
+def _scales(options: int) -> Floats:
+    return np.array([*TASK_SCALES.values(), *options * [*OPTION_SCALES.values()]], np.float32)
+
+
+def miss_penalty(outcome: Outcome) -> float:
+    """The default reward: 0 on time, and -1 late or dropped."""
+    return 0.0 if outcome.fate == _ON_TIME else -1.0
+
+
+class OffloadingEnv(gymnasium.Env[Floats, int]):
+    """One step decides one task, and one episode is one run of the scenario.
+
+    An outcome arrives many steps after its decision. A step's reward is the sum over those that
+    arrived during it, and `info["credits"]` splits that sum into pairs of (steps ago, reward).
+    `vary` gives values for dotted keys, and each episode draws one of each.
+    """
+
+    metadata = {"render_modes": []}  # noqa: RUF012
+
+    def __init__(
+        self,
+        scenario: ScenarioLike = "ring-congested",
+        settings: Mapping[str, Any] | None = None,
+        vary: Mapping[str, Sequence[Any]] | None = None,
+        reward: Callable[[Outcome], float] = miss_penalty,
+        render_mode: None = None,
+    ) -> None:
+        self.scenario = self._base = load_scenario(scenario, settings)
+        self._vary, self._reward = dict(vary or {}), reward
+        routes = option_routes(self._base)
+        for key, values in self._vary.items():
+            worlds = [load_scenario(self._base, {key: value}) for value in values]
+            if not worlds or any(option_routes(world) != routes for world in worlds):
+                raise InputError(f"vary[{key!r}] must list values, and keep the same options.")
+
+        self.action_names = [ROUTE_NAMES[route] for route in routes]
+        self.observation_names = [
+            *TASK_SCALES,
+            *(f"{number}.{name}" for number in range(len(routes)) for name in OPTION_SCALES),
+        ]
+        self.action_space = gymnasium.spaces.Discrete(len(routes))  # type: ignore[assignment]
+        self.observation_space = gymnasium.spaces.Box(0.0, _LARGEST, (len(self.observation_names),))
+        self._run: Generator[Decision, int, None] | None = None
+        self._heard: list[Outcome] = []
+        self._step_of: dict[int, int] = {}  # for each task under way, the step that decided it
+        self._steps = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Floats, dict[str, Any]]:
+        """Start a run on a seed that `run` and `compare` never use.
+
+        To replay one of theirs, pass `options={"scenario_seed": n}`.
+        """
+        super().reset(seed=seed)
+        for key in (options or {}).keys() - {"scenario_seed"}:
+            raise InputError(f"reset has no option '{key}'. {suggest(key, ['scenario_seed'])}")
+        rng = self.np_random
+        drawn = {key: values[int(rng.integers(len(values)))] for key, values in self._vary.items()}
+        self.scenario = load_scenario(self._base, drawn)
+        training_seed = int(rng.integers(FIRST_TRAINING_SEED, 2**63))
+        scenario_seed = (options or {}).get("scenario_seed", training_seed)
+
+        self._run, self._heard, self._step_of, self._steps = None, [], {}, 0
+        run = decisions(Engine(self.scenario, scenario_seed, _discard), self._heard.append)
+        if not (first := next(run, None)):
+            raise InputError(
+                f"{self.scenario.name} has no task to decide. Raise load or duration_s."
+            )
+        self._run, (self.task, self.options) = run, first
+        info = {"action_mask": self.action_masks().view(np.int8), "scenario_seed": scenario_seed}
+        return observe(self.task, self.options), info
+
+    def step(self, action: int) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        if self._run is None:
+            raise gymnasium.error.ResetNeeded("No episode is under way. Call reset.")
+        choice, step = _taken(self.options, action), self._steps
+        self._step_of[self.task.id] = step
+        self._steps += 1
+        try:
+            self.task, self.options = self._run.send(choice)
+        except StopIteration:
+            self._run = None
+
+        total, credits, outcomes = 0.0, [], []
+        for outcome in self._heard:
+            if outcome.id in self._step_of:  # a task with no option was never decided
+                reward = float(self._reward(outcome))
+                total += reward
+                credits.append((step - self._step_of.pop(outcome.id), reward))
+                outcomes.append(outcome)
+        self._heard.clear()
+        info = {
+            "action_mask": np.array([option.available for option in self.options], np.int8),
+            "action_taken": choice,
+            "credits": credits,
+            "outcomes": outcomes,
+        }
+        return observe(self.task, self.options), total, False, self._run is None, info
+
+    def action_masks(self) -> Bools:
+        """Which actions are available now, under the name that sb3-contrib looks for."""
+        return _mask(self.options)
+
+    def close(self) -> None:
+        self._run = None
+
+
+class AgentPolicy(Policy):
+    """An agent as a policy. It sees what it saw in the environment, and its actions mean the same.
+
+    Load the agent into `self.weights`, which all vehicles share, and define `act`.
+    """
+
+    @abstractmethod
+    def act(self, observation: Floats, mask: Bools) -> int:
+        """The action for one observation."""
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        return _taken(options, self.act(observe(task, options), _mask(options)))
+
+
+def _mask(options: Sequence[Option]) -> Bools:
+    return np.array([option.available for option in options])
+
+
+def _taken(options: Sequence[Option], action: int) -> int:
+    """The action, or in place of a masked one the cellular link or else the first available."""
+    action = index(action)
+    if not 0 <= action < len(options):
+        raise InputError(f"The action is {action}, and this scenario has 0 to {len(options) - 1}.")
+    if options[action].available:
+        return action
+    available = [number for number, option in enumerate(options) if option.available]
+    return min(available, key=lambda number: options[number].route != Route.CLOUD_CELL)
+
+
+def _discard(outcomes: object) -> None:
+    """The environment hears outcomes one by one, so the engine's batches go nowhere."""
+
+
+gymnasium.register(ENV_ID, entry_point="offramp.gym:OffloadingEnv")

@@ -1,0 +1,175 @@
+"""Tasks replayed from a user's table."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from offramp.arrays import Bools, Floats, Ints, Records, records
+from offramp.errors import InputError, suggest
+from offramp.formats.tasks import TaskTable, read_tasks
+from offramp.mobility.motion import locate_many
+from offramp.mobility.traffic import Traffic
+from offramp.scenario.changes import Surge
+from offramp.scenario.replayed import ReplayedTasks
+from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import ReplayedTrace
+from offramp.streams import Stream, generator
+from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST
+
+_ANYONE = -1
+_QUANTITIES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
+
+
+class ReplayedWorkload:
+    """At load 1, each row once. Less load leaves rows out at random, and more repeats them."""
+
+    def __init__(
+        self, scenario: Scenario, rule: ReplayedTasks, traffic: Traffic, seed: int
+    ) -> None:
+        self._scenario, self._path, self._traffic, self._seed = scenario, rule.file, traffic, seed
+        if not rule.file.is_file():
+            raise InputError(
+                f"{scenario.name}: there is no table {rule.file}. Correct workload.file."
+            )
+        status = rule.file.stat()
+        table = _load(rule.file, status.st_mtime_ns, status.st_size)
+        time_s, application = self._times(table.rows, rule), self._applications(table.rows)
+        quantities = {key: self._filled(table.rows[key], application) for key in _QUANTITIES}
+        vehicle = self._senders(table.rows, time_s)
+        tasks = records(
+            len(time_s),
+            REQUEST,
+            time_s=time_s,
+            vehicle=vehicle,
+            application=application,
+            **quantities,
+        )
+        self.tasks: Records = tasks[np.argsort(time_s, kind="stable")]
+        self.unused_columns = table.unused
+        self.longest_deadline_s = float(tasks.deadline_s.max())
+        self._time_s = self.tasks.time_s.copy()
+
+    def block(self, number: int) -> Records:
+        rng = generator(self._seed, Stream.WORKLOAD, number)
+        end_s = min((number + 1) * BLOCK_S, self._scenario.duration_s)
+        first, last = np.searchsorted(self._time_s, [number * BLOCK_S, end_s])
+        rows = self.tasks[first:last]
+        copies = (self._loads(rows.time_s) + rng.random(len(rows))).astype(int)
+        if copies.sum() > MAX_TASKS_PER_S * BLOCK_S:
+            raise InputError(
+                f"{self._scenario.name}: {self._path.name} would send over {MAX_TASKS_PER_S:,} "
+                "tasks a second, which is the limit. Lower load."
+            )
+        origin = np.repeat(np.arange(len(rows)), copies)
+        tasks = rows[origin]
+        self._draw_senders(tasks, number * BLOCK_S, rng)
+        # A repeat falls anywhere in its row's second, which keeps the table's bursts and lulls.
+        repeat = np.diff(origin, prepend=-1) == 0
+        tasks.time_s[repeat] = np.floor(tasks.time_s[repeat]) + rng.random(repeat.sum())
+        return tasks[np.argsort(tasks.time_s, kind="stable")]
+
+    def _loads(self, time_s: Floats) -> Floats:
+        loads = np.full(len(time_s), self._scenario.load)
+        for change in self._scenario.changes:
+            if isinstance(change, Surge):
+                loads[(change.at_s <= time_s) & (time_s < change.end_s)] *= change.factor
+        return loads
+
+    def _refuse(self, bad: Bools, cause: str) -> InputError:
+        others = f" {bad.sum() - 1:,} more rows are like it." if bad.sum() > 1 else ""
+        return InputError(f"{self._path}, data row {bad.argmax() + 1}: {cause}{others}")
+
+    def _times(self, rows: pl.DataFrame, rule: ReplayedTasks) -> Floats:
+        trace = self._traffic.trace
+        start_s = trace.start_s if trace and rule.clock == "trace" else 0.0
+        written_s = rows["time_s"].to_numpy()
+        if (early := written_s < start_s).any():
+            fix = 'If its times count from 0, shift them, or set workload.clock = "scenario".'
+            raise self._refuse(
+                early,
+                f"the time {written_s[early][0]:.15g} is before the run starts, at {start_s:.15g}. "
+                + (fix if start_s else "Remove the row."),
+            )
+        if (written_s - start_s >= self._scenario.duration_s).all():
+            raise InputError(
+                f"{self._path}: the first task, at {written_s.min():.15g}, comes after the run "
+                f"ends at {start_s + self._scenario.duration_s:.15g}. Put both on one clock."
+            )
+        return written_s - start_s
+
+    def _applications(self, rows: pl.DataFrame) -> Ints:
+        """The one that a row names, or else the one whose nominal work is nearest its own."""
+        kinds = self._scenario.applications
+        named = self._look_up(rows["application"], list(kinds), "application")
+        if len(kinds) == 1:
+            return np.zeros(len(named), int)
+        vague = rows.select(pl.any_horizontal(pl.col(_QUANTITIES).is_null())).to_series().to_numpy()
+        if (vague := vague & (named == _ANYONE)).any():
+            missing = [key for key in _QUANTITIES if rows[key][int(vague.argmax())] is None]
+            raise self._refuse(
+                vague,
+                f"it has no {', '.join(missing)}. Add that, or an application to take it from.",
+            )
+        nominal_gi = np.array([kind.work_gi for kind in kinds.values()])
+        by_work = np.argsort(nominal_gi, kind="stable")
+        borders_gi = (nominal_gi[by_work][1:] + nominal_gi[by_work][:-1]) / 2
+        nearest = by_work[np.searchsorted(borders_gi, rows["work_gi"].to_numpy())]
+        return np.where(named == _ANYONE, nearest, named)
+
+    def _filled(self, cells: pl.Series, application: Ints) -> Floats:
+        nominal = [getattr(kind, cells.name) for kind in self._scenario.applications.values()]
+        return np.where(cells.is_null(), np.take(nominal, application), cells.to_numpy())
+
+    def _senders(self, rows: pl.DataFrame, time_s: Floats) -> Ints:
+        motion, trace = self._traffic.vehicles, self._traffic.trace
+        census, during = self._traffic.census, time_s < self._scenario.duration_s
+        on_road = census.vehicles[np.searchsorted(census.time_s, time_s, "right") - 1]
+        if (orphan := rows["vehicle"].is_null().to_numpy() & during & (on_road == 0)).any():
+            raise self._refuse(orphan, "no vehicle is on the road at its time. Remove the row.")
+        if not (trace and isinstance(self._scenario.mobility, ReplayedTrace)):
+            return self._look_up(
+                rows["vehicle"], list(map(str, range(len(motion.movers)))), "vehicle"
+            )
+        vehicle = self._look_up(rows["vehicle"], list(trace.vehicles.ids), "vehicle")
+        # A task may fall just before a vehicle's first sample or just after its last.
+        shifts_s = (0.0, -trace.period_s, trace.period_s)
+        there = [locate_many(motion, vehicle.clip(0), time_s + shift_s)[1] for shift_s in shifts_s]
+        absent = ~np.any(there, axis=0) & (vehicle != _ANYONE) & during
+        if absent.any():
+            row = int(absent.argmax())
+            raise self._refuse(
+                absent,
+                f"vehicle '{rows['vehicle'][row]}' is not on the road at "
+                f"{rows['time_s'][row]:.15g}. Check workload.clock, or remove the row.",
+            )
+        return vehicle
+
+    def _look_up(self, cells: pl.Series, known: list[str], what: str) -> Ints:
+        places = cells.replace_strict(known, range(len(known)), default=_ANYONE).to_numpy()
+        if (unknown := (places == _ANYONE) & cells.is_not_null().to_numpy()).any():
+            name = cells[int(unknown.argmax())]
+            hint = suggest(name, known) if len(known) <= 20 else f"Theirs are like '{known[0]}'."
+            raise self._refuse(unknown, f"the scenario has no {what} called '{name}'. {hint}")
+        return places
+
+    def _draw_senders(self, tasks: Records, begin_s: float, rng: np.random.Generator) -> None:
+        """Give each task that has no vehicle to a random one of those on the road at its time."""
+        motion = self._traffic.vehicles
+        waiting = np.flatnonzero(tasks.vehicle == _ANYONE)
+        fleet = np.arange(len(motion.movers))
+        if not motion.lap_s:
+            arrived = motion.legs.time_s[motion.movers.first_leg] < begin_s + BLOCK_S
+            fleet = fleet[arrived & (motion.legs.time_s[motion.movers.last_leg] > begin_s)]
+        while len(waiting):
+            tasks.vehicle[waiting] = rng.choice(fleet, len(waiting))
+            waiting = waiting[
+                ~locate_many(motion, tasks.vehicle[waiting], tasks.time_s[waiting])[1]
+            ]
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path, *version: int) -> TaskTable:
+    """A sweep replays one table many times. `version` changes when the file does."""
+    return read_tasks(path)

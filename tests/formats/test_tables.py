@@ -1,0 +1,157 @@
+import csv
+import gzip
+import io
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from offramp.errors import InputError
+from offramp.formats import opening, tables
+from offramp.formats.tables import find_column, numbers, read_table, require_column
+
+CLEAN = "id,x,y\n007,1498.5,-3\n7,20.25,4\nStraße,0.5,5\n"
+ROWS = [("007", 1498.5, -3), ("7", 20.25, 4), ("Straße", 0.5, 5)]
+SEMICOLONS = CLEAN.replace(",", ";")
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": CLEAN.replace(",", "   ").replace("\n7", "\n  7"),
+    "space after commas": CLEAN.replace(",", ", "),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "decimal commas and tabs": CLEAN.replace(",", "\t").replace(".", ","),
+    "decimal commas and spaces": CLEAN.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": 'id,x,y\n007,"1498,5",-3\n7,"20,25",4\nStraße,"0,5",5\n',
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "title": "Sites of the northern district\n\n" + CLEAN,
+    "title with commas": "Sites, north, 2024, draft\n\n" + SEMICOLONS,
+    "title from a spreadsheet": "Sites,,\n,,\nExported,2024-01-31,\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "empty rows": CLEAN.replace("\n7", "\n\n,,\n  \n7") + ",,\n",
+    "comments": "# made by hand\n" + CLEAN.replace("\n7", "\n# moved, again\n7"),
+    "header as a comment": "# " + CLEAN.replace(",", " "),
+    "commented header, commas": "#" + CLEAN,
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(write, form):
+    table = read_table(write(SAVED[form]), text=["ID"])
+    assert table.columns == ["id", "x", "y"]
+    assert table.rows() == ROWS
+
+
+@pytest.mark.parametrize("name", ["log.cvs.gz", "a [1] *.CSV", "no extension"])
+def test_the_name_of_a_file_does_not_matter(write, name):
+    assert read_table(write(CLEAN, name), text=["id"]).rows() == ROWS
+
+
+def test_parquet_ids_become_text(tmp_path):
+    pl.DataFrame({"id": [7, 8], "x": [1.5, 2.5]}).write_parquet(tmp_path / "t[1].data")
+    assert read_table(tmp_path / "t[1].data", text=["id"]).rows() == [("7", 1.5), ("8", 2.5)]
+
+
+def test_a_table_with_no_header_keeps_its_first_row(write):
+    table = read_table(write("# an experiment\n1 43 79.5\n1 44 80\n"))
+    assert table.columns == ["column_1", "column_2", "column_3"]
+    assert table.rows() == [(1, 43, 79.5), (1, 44, 80.0)]
+
+
+def test_blank_cells_leave_a_column_numeric(write):
+    path = write("id,x\na,1.5\nb,\nc,NA\nd,nan\n")
+    table = read_table(path)
+    assert table["x"].to_list() == [1.5, None, None, None]
+    np.testing.assert_array_equal(numbers(table, "x", path, blank_ok=True), [1.5, *3 * [np.nan]])
+
+
+def test_blocks_may_end_anywhere(write, monkeypatch):
+    rows = [(f'a "{n}"\nb', n + 0.5) for n in range(200)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([("id", "x"), *rows])
+    monkeypatch.setattr(tables, "line_blocks", partial(opening.line_blocks, block_chars=301))
+    assert read_table(write(text.getvalue())).rows() == rows
+
+
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.from_regex(r"[a-z0-9][a-z0-9,;'\" #.]{0,6}[a-z0-9]", fullmatch=True),
+            st.floats(-1e6, 1e6),
+            st.integers(-99, 99),
+        ),
+        min_size=1,
+        max_size=8,
+    ),
+    separator=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator, quoting):
+    path = tmp_path_factory.mktemp("csv") / "table.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([("id", "x", "n"), *rows])
+    assert read_table(path, text=["id"]).rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("id,x\n", "no rows of data"),
+        ("id,x\na,1\nb,oops\n", "data row 2, column 'x': 'oops' is not a finite number"),
+        ("id,x\na,1\nb,inf\n", "data row 2, column 'x': 'inf' is not a finite number"),
+        ("id,x\na,1\nb,\n", "data row 2, column 'x': the cell is blank"),
+        ("id,x\na,-1\n", "-1 is out of range. It must be at least 0"),
+        ('id,x\na,"1,498"\nb,20\n', "'1,498' is ambiguous"),
+        ("id;x\na;1.498,5\nb;20,5\n", "'1.498,5' is ambiguous"),
+        ("id;n;x\na;1.498;2,5\nb;20;3,5\n", "'2,5' is ambiguous"),
+        ("id,x\na,1\nb,2\nc,1,498\nd,4\n", "has more cells than"),
+        ("id,x\na,1\nb,2\nc,1,,498\nd,4\n", "more fields than"),
+        ("id,x\na,1,5\nb,2,5\n", "has more cells than"),
+        ("id,x,x\na,1,2\n", "2 columns named 'x'"),
+        ("id,x\na,1\nTotal,1\n", "row of totals"),
+        ('id,x\n"a,1\nb,2\n', "table.csv"),
+        ("id,xs\na,1\n", "no column 'x'. Did you mean 'xs'"),
+        (b"PK\x03\x04....", "is a spreadsheet"),
+        (b"PAR1 and no more", "cut short"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+    ],
+)
+def test_a_fault_is_named(write, content, message):
+    def read(path):
+        table = read_table(path)
+        numbers(table, require_column(table, path, "x"), path, low=0)
+
+    with pytest.raises(InputError, match=message):
+        read(write(content))
+
+
+def test_columns_are_found_in_any_case_and_punctuation():
+    table = pl.DataFrame({"Delay (s)": [1], "ID": [1]})
+    assert find_column(table, "latency_s", "delay_s") == "Delay (s)"
+    assert find_column(table, "delay") is None
+
+
+def test_a_gzip_bomb_is_refused(write):
+    bomb = 500 * gzip.compress(b"1,2\n" * 2**20)  # 2 GB unpacked
+    with pytest.raises(InputError, match="unpacks to over 200 times"):
+        read_table(write(gzip.compress(b"x,y\n") + bomb))
+
+
+def test_limits_of_size(write, monkeypatch):
+    with pytest.raises(InputError, match="a line of over"):
+        read_table(write("x" * 6_000_000))
+    with pytest.raises(InputError, match="over 2,000 columns"):
+        read_table(write(",".join(f"c{n}" for n in range(2001)) + "\n" + "1," * 2000 + "1\n"))
+    monkeypatch.setattr(tables, "MAX_CELLS", 8)
+    with pytest.raises(InputError, match="over 8 cells"):
+        read_table(write(CLEAN))
