@@ -21,11 +21,17 @@ Plan = dict[str, tuple[tuple[int, ...], float]]
 
 
 def dense_weights(inputs: int, settings: Dmnet, random: np.random.Generator) -> dict[str, Floats]:
+    widths = [inputs, *settings.widths]
     if isinstance(settings, Mlp):
-        plan = _layers([inputs, *settings.widths], 1) | _layer("linear", inputs, 1, _HEAD_GAIN)
-    else:
-        plan = _layers([inputs, *settings.widths], 2)
-    return _draw(plan, random)
+        return _draw(_layers(widths, 1) | _layer("linear", inputs, 1, _HEAD_GAIN), random)
+    return layered_weights(widths, 2, random)
+
+
+def layered_weights(
+    widths: list[int], outputs: int, random: np.random.Generator
+) -> dict[str, Floats]:
+    """For `networks.dense`: `widths` are the number of inputs, then of each hidden layer."""
+    return _draw(_layers(widths, outputs), random)
 
 
 def fgcnn_weights(

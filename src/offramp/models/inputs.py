@@ -8,7 +8,8 @@ from offramp.models.file import Tensors
 
 def compress(distance: Floats) -> Floats:
     """Shorten tails nearly as a signed logarithm would, with square roots, which cost far less."""
-    return np.copysign(np.sqrt(np.sqrt(np.sqrt(1 + np.abs(distance)))) - 1, distance)
+    one = np.float32(1)  # a plain 1 would make kernels work in double precision
+    return np.copysign(np.sqrt(np.sqrt(np.sqrt(one + np.abs(distance)))) - one, distance)
 
 
 def scaled(tensors: Tensors, values: Floats) -> Floats:

@@ -1,0 +1,135 @@
+"""Predict each option's success and delay, then choose: the first paper's Algorithm 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.arrays import Floats, Ints, Records
+from offramp.compiled import lean_kernel
+from offramp.models.features import OBSERVABLE, observed_many
+from offramp.models.file import ModelFile
+from offramp.models.observation import ROUTE_NAMES, Option, Task
+from offramp.models.predictor import Predictor, quickest_likely
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError
+from offramp.policies.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
+from offramp.scenario.schema import Scenario
+
+
+def predictive_policy(predictor: Predictor, window_s: float | None = None) -> BasePolicy:
+    """Small networks decide each task inside the loop, and other models decide in batches.
+
+    Given `window_s`, small networks too decide in batches, so that a comparison is of the models
+    and not of how fresh their telemetry is.
+    """
+    if is_dense(predictor) and window_s is None:
+        return CompiledPredictive(predictor)
+    return BatchedPredictive(predictor, BatchedPolicy.window_s if window_s is None else window_s)
+
+
+def check(name: str, scenario: Scenario) -> None:
+    """A predictor can be trained for any scenario."""
+
+
+def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
+    # Running a stored model needs none of the training libraries.
+    from offramp.learning.fitting import Recipe
+    from offramp.policies.rounds import Schedule, train_in_rounds
+
+    return train_in_rounds(scenarios, Recipe(name), Schedule()).to_file()
+
+
+def load(model: ModelFile) -> BasePolicy:
+    return predictive_policy(Predictor.from_file(model))
+
+
+class Predictive(BasePolicy):
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.name = predictor, predictor.kind
+
+    def check(self, scenario: Scenario) -> None:
+        if lacking := [name for name in self.predictor.features if name not in OBSERVABLE]:
+            raise UnfitError(
+                f"The model {self.name} needs {', '.join(lacking)}, which the simulator does not "
+                f"measure. Train it with --features from: {', '.join(OBSERVABLE)}."
+            )
+        if not set(scenario.options) & set(self.predictor.routes):
+            raise UnfitError(
+                f"The model {self.name} knows the routes {', '.join(self.predictor.routes)}, and "
+                f"{scenario.name} offers {', '.join(scenario.options)}. Train it on those."
+            )
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        """Where `scenario` asks what the model's history cannot answer."""
+        predictor = self.predictor
+        cautions = [
+            f"{self.name} never takes {route} if it can help it: its history never tried it."
+            for route in scenario.options
+            if route not in predictor.routes
+        ]
+        nominal = [
+            {"vehicles": scenario.vehicles, **application.model_dump()}
+            for application in scenario.applications.values()
+        ]
+        values = np.array(
+            [[row.get(name) for name in predictor.features] for row in nominal], float
+        )
+        far = np.all([model.far_outside(values) for model in predictor.routes.values()], axis=0)
+        names = np.array(predictor.features)[far.any(axis=0)].tolist()
+        loads = predictor.card.get("loads", [1.0])
+        if not 0.5 * min(loads) <= scenario.load <= 1.25 * max(loads):
+            names.append("load")
+        if names:
+            cautions.append(
+                f"{scenario.name} is far outside what {self.name} was trained on, in "
+                f"{', '.join(names)}, so its predictions there are guesses."
+            )
+        return cautions
+
+
+class CompiledPredictive(Predictive, CompiledPolicy):
+    scratch_size = SCRATCH_SIZE
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.weights = flatten(self.predictor)
+
+    def in_window(self, window_s: float) -> BasePolicy:
+        return BatchedPredictive(self.predictor, window_s)
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        return choose_dense(self.weights, self.scratch, task, options)
+
+
+class BatchedPredictive(Predictive, BatchedPolicy):
+    def __init__(self, predictor: Predictor, window_s: float) -> None:
+        super().__init__(predictor)
+        self.window_s = window_s
+
+    def in_window(self, window_s: float) -> BasePolicy:
+        return BatchedPredictive(self.predictor, window_s)
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.weights = flatten(self.predictor) if is_dense(self.predictor) else None
+
+    def choose_many(self, tasks: Records, options: Records) -> Ints:
+        if self.weights is not None:
+            choices = np.empty(len(tasks), np.int64)
+            scratch = np.empty(SCRATCH_SIZE, np.float32)
+            _choose_each(self.weights, scratch, np.asarray(tasks), np.asarray(options), choices)
+            return choices
+        values = observed_many(tasks, options, self.predictor.features)
+        available, routes = options["available"], options["route"]
+        # An option that has no model ranks below every prediction, and above the masked ones.
+        success, delay_s = np.where(available, -1.0, -2.0), np.full(options.shape, np.nan)
+        for index, route in enumerate(ROUTE_NAMES):
+            asked = available & (routes == index)
+            if route in self.predictor.routes and asked.any():
+                success[asked], delay_s[asked] = self.predictor.routes[route].predict(values[asked])
+        return quickest_likely(success, delay_s)
+
+
+@lean_kernel
+def _choose_each(
+    weights: Floats, scratch: Floats, tasks: Records, options: Records, choices: Ints
+) -> None:
+    for row in range(len(tasks)):
+        choices[row] = choose_dense(weights, scratch, tasks[row], options[row])

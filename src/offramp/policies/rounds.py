@@ -1,0 +1,141 @@
+"""Training a predictor in the simulator: gather history, fit, try the policy, and again.
+
+A policy changes the traffic that it was trained on, and a better fit is not always a better
+policy. So later rounds gather history under the policy, and a trial picks the round to keep.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from offramp.errors import InputError
+from offramp.learning.fitting import Recipe, fit_predictor
+from offramp.mobility.traffic import build_traffic
+from offramp.models.features import FEATURES
+from offramp.models.history import History
+from offramp.models.predictor import Predictor
+from offramp.policies.base import BasePolicy
+from offramp.policies.exploring import run_episode
+from offramp.policies.predictive import predictive_policy
+from offramp.progress import track
+from offramp.scenario.schema import Scenario
+from offramp.streams import FIRST_TRAINING_SEED
+from offramp.workload.build import build_workload
+from offramp.workload.requests import BLOCK_S
+
+MAX_ROUNDS = 50
+MAX_EPISODES = 10_000
+#: The share of tasks that still go at random when a trained policy gathers history.
+EXPLORATION = 0.15
+#: The end of an episode is left out: with nothing arriving behind them, its tasks have it easy.
+_TAIL = 0.1
+#: A trial leaves out its start too, while the queues that exploring left behind drain.
+_TRIAL_LEAD_IN = 0.3
+#: A trial weighs halving the misses alike at every load, down to about this share.
+_NEGLIGIBLE_MISSES = 0.002
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How much is simulated. Predictors that are compared get the same."""
+
+    #: Rounds under the trained policy, after the first, which only explores.
+    rounds: int = 3
+    #: Short runs in each round, spread over the scenarios.
+    episodes: int = 30
+    #: An episode lasts as long as the busiest scenario takes to send this many.
+    tasks_per_episode: int = 4000
+    #: If set, even a small network decides in batches of this window while it learns.
+    window_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.rounds <= MAX_ROUNDS:
+            raise InputError(f"The number of rounds is {self.rounds}. Give 0 to {MAX_ROUNDS}.")
+        if not 1 <= self.episodes <= MAX_EPISODES:
+            raise InputError(f"There are {self.episodes} episodes. Give 1 to {MAX_EPISODES:,}.")
+
+
+def train_in_rounds(scenarios: Sequence[Scenario], recipe: Recipe, schedule: Schedule) -> Predictor:
+    episodes = Episodes(scenarios, schedule, recipe.seed)
+    tables, predictors, trials = [], [], []
+    policy = None
+    for number in range(1 + schedule.rounds):
+        tables.append(episodes.gather(policy, number))
+        predictors.append(fit_predictor(as_history(pl.concat(tables)), recipe))
+        policy = predictive_policy(predictors[-1], schedule.window_s)
+        trials.append(episodes.trial(policy) if schedule.rounds else [])
+    kept = int(np.argmin([np.log(np.add(missed, _NEGLIGIBLE_MISSES)).sum() for missed in trials]))
+    provenance = {
+        "trained_on": list(dict.fromkeys(scenario.name for scenario in scenarios)),
+        "loads": sorted({scenario.load for scenario in scenarios}),
+        "schedule": vars(schedule),
+        "round_kept": kept,
+        "trial_missed_pct": [[100 * share for share in missed] for missed in trials],
+        "simulated_tasks": episodes.tasks,
+        # A route that the scenario lacks is no gap, and exploring leaves no other.
+        "notes": [note for note in predictors[kept].card["notes"] if note.startswith("Route ")],
+    }
+    return replace(predictors[kept], card={**predictors[kept].card, **provenance})
+
+
+class Episodes:
+    """Short stretches from all over the scenarios' runs, each on a training seed of its own."""
+
+    def __init__(self, scenarios: Sequence[Scenario], schedule: Schedule, seed: int) -> None:
+        self._scenarios, self._seed = scenarios, seed
+        self._count = max(schedule.episodes, len(scenarios))
+        self._length_s = schedule.tasks_per_episode / max(map(_tasks_per_s, scenarios))
+        #: How many tasks have been recorded so far, trials included.
+        self.tasks = 0
+
+    def gather(self, policy: BasePolicy | None, round_number: int = 0) -> pl.DataFrame:
+        """History under a predictive policy that explores a little, or else at random."""
+        first = (1 + round_number) * self._count
+        runs = track(range(first, first + self._count), "Collecting history")
+        return pl.concat(self._run(run, self._length_s, policy, EXPLORATION) for run in runs)
+
+    def trial(self, policy: BasePolicy) -> list[float]:
+        """The share of tasks missed in each scenario, on tasks that are the same for any policy."""
+        count = len(self._scenarios)
+        length_s = self._length_s * max(self._count / count / 2, 1)
+        missed = []
+        for run in track(range(count), "Trying the policy"):
+            success = self._run(run, length_s, policy, 0)["success"].to_numpy()
+            settled = success[int(_TRIAL_LEAD_IN * len(success)) :]
+            missed.append(float((~settled).sum() / max(len(settled), 1)))
+        return missed
+
+    def _run(
+        self, run: int, length_s: float, policy: BasePolicy | None, exploration: float
+    ) -> pl.DataFrame:
+        scenario = self._scenarios[run % len(self._scenarios)]
+        seed = FIRST_TRAINING_SEED * (1 + self._seed) + run
+        latest_s = max(scenario.duration_s - length_s, scenario.warmup_s)
+        start_s = np.random.default_rng(seed).uniform(scenario.warmup_s, latest_s)
+        end_s = min(start_s + length_s, scenario.duration_s)
+        cut = scenario.model_copy(update={"duration_s": end_s})
+        rows = run_episode(cut, seed, build_traffic(scenario, seed), start_s, policy, exploration)
+        self.tasks += len(rows)
+        kept = rows.filter(pl.col("time_s") < end_s - _TAIL * (end_s - start_s))
+        return kept.select(pl.lit(seed).alias("run"), pl.all())
+
+
+def as_history(table: pl.DataFrame) -> History:
+    return History(
+        FEATURES,
+        table.select(FEATURES).to_numpy(order="c"),
+        table["route"].to_numpy().astype(str),
+        *(table[name].to_numpy() for name in ("success", "delay_s", "run")),
+    )
+
+
+def _tasks_per_s(scenario: Scenario) -> float:
+    """A rough rate, from a few blocks of the workload."""
+    traffic = build_traffic(scenario, FIRST_TRAINING_SEED)
+    workload = build_workload(scenario, traffic, FIRST_TRAINING_SEED)
+    times_s = np.linspace(scenario.warmup_s, scenario.duration_s, 6)[1:-1]
+    counts = [len(workload.block(math.floor(time_s / BLOCK_S))) for time_s in times_s]
+    return max(sum(counts), 1) / len(counts) / BLOCK_S
