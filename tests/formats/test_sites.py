@@ -61,13 +61,12 @@ def test_melbourne_imports_and_reads_back(public_data, tmp_path, name):
 
 
 def test_units_go_where_the_traffic_is():
-    x_m = np.repeat([0.0, 1000, 2000], [60, 37, 3])
-    y_m = np.zeros(100)
-    assert place_units(x_m, y_m, 100, 1).tolist() == [[0, 0]]
-    assert place_units(x_m, y_m, 100).tolist() == [[0, 0], [1000, 0]]
-    assert place_units(x_m, y_m, 100, 3)[:, 0].tolist() == [0, 1000, 2000]
+    traffic = np.array([(0, 1000, 2000), (0, 0, 0), (60, 37, 3)], float)  # x, y and time spent
+    assert place_units(*traffic, 100, 1).tolist() == [[0, 0]]
+    assert place_units(*traffic, 100).tolist() == [[0, 0], [1000, 0]]
+    assert place_units(*traffic, 100, 3)[:, 0].tolist() == [0, 1000, 2000]
 
 
 def test_spare_units_spread_out():
-    places = place_units(np.arange(101.0), np.zeros(101), 500, 5)
+    places = place_units(np.arange(101.0), np.zeros(101), np.ones(101), 500, 5)
     assert np.diff(np.sort(places[:, 0])).min() > 10

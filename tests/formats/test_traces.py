@@ -263,6 +263,8 @@ BILLION_LAUGHS = (
         ("id,t,x,y\na,01/02/2024 10:00:00,200,0\n", "read one way only"),
         ("id,t,x,y\na,20240131130000,200,0\n", "no Unix time"),
         ("id,frame,x,y\na,0,200,0\n", "Pass --frame-rate-hz"),
+        ("bikeID,t,x,y\na,0,200,0\na,1,210,0\nb,2,900,0\n", "pass --id-column bikeID"),
+        (f"t,x,y\n0,200,0\n{EPOCH_S},210,0\n", "Look for a stray time"),
         ("id,x,y\na,200,0\n", "--time-column"),
         ("id,t,a,b\na,0,200,0\n", "Its columns are: id, t, a, b.*--x-column"),
         ("1 0 200 0\n1 1 210 0\n", "has no header"),

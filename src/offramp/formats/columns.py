@@ -60,6 +60,7 @@ def find_positions(
     *,
     prefix: str = "",
     prefer_degrees: bool = False,
+    command: str = "",
 ) -> Positions:
     """The two columns of a position. Of lengths and degrees, a table may hold both."""
     if bool(x_choice) != bool(y_choice):
@@ -73,9 +74,10 @@ def find_positions(
         stated = _named_positions(table.select(x, y), path, prefix)
         return Positions(x, y, stated[0].unit if stated else None)
     if not (found := _named_positions(table, path, prefix)):
+        where = f" to `{command}`." if command else "."
         raise InputError(
             f"{path} has neither x and y nor longitude and latitude. {listed(table)} "
-            "Rename two of them, or name them with --x-column and --y-column."
+            "Put those names in its header, or pass --x-column and --y-column" + where
         )
     return found[-1] if prefer_degrees else found[0]
 

@@ -11,13 +11,13 @@ from offramp.formats.xml import walk_xml
 
 
 def fit_degrees(longitude: Floats, latitude: Floats) -> bool:
-    return bool(np.abs(longitude).max() <= 360 and np.abs(latitude).max() <= 90)
+    return bool(np.abs(longitude).max() <= 180 and np.abs(latitude).max() <= 90)
 
 
 def check_degrees(path: Path, longitude: Floats, latitude: Floats) -> None:
     if fit_degrees(longitude, latitude):
         return
-    worst = np.maximum(np.abs(longitude) / 4, np.abs(latitude)).argmax()
+    worst = np.maximum(np.abs(longitude) / 2, np.abs(latitude)).argmax()
     swapped = fit_degrees(latitude, longitude)
     fix = "Are the two swapped?" if swapped else "If these are metres, pass --unit m."
     raise InputError(

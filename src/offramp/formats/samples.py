@@ -21,6 +21,7 @@ from offramp.progress import notify
 
 MAX_SAMPLES = 500_000_000
 MAX_COORDINATE_M = 1e8
+MAX_SPAN_S = 1e7
 #: A receiver may log two fixes under one time stamp. Further apart, they are two movers.
 _SAME_FIX_M = 50.0
 #: Typical speeds in a file whose units were understood lie between these.
@@ -43,6 +44,7 @@ class Samples:
         self.stated_unit: Unit | None = None
         self.states_time_unit = bool(options.time_unit or options.frame_rate_hz)
         self.has_lanes = False
+        self.notes: list[str] = []
         self._start_s, self._end_s = np.inf, -np.inf
         self._batches: list[pl.DataFrame] = []
         self._count = 0
@@ -70,6 +72,11 @@ class Samples:
             raise InputError(f"{self.path} is an empty trace: it has no vehicle or pedestrian.")
         if self._start_s == self._end_s:
             raise InputError(f"{self.path} holds one instant only. A trace needs two or more.")
+        if self._end_s - self._start_s > MAX_SPAN_S:
+            raise InputError(
+                f"{self.path} runs from {self._start_s:.15g} s to {self._end_s:.15g} s, and the "
+                f"limit is {MAX_SPAN_S:,.0f} s. Look for a stray time, or pass --time-unit."
+            )
         table, self._batches = pl.concat(self._batches), []
         unit = self.options.unit or self.stated_unit
         projection = network_projection(self.options.net) if self.options.net else None
@@ -95,20 +102,20 @@ class Samples:
         if vehicles.height and persons.height:
             persons = persons.join(vehicles, on=["time_s", "x", "y"], how="anti")  # passengers
         groups = {
-            "vehicles": sorted_tracks(self.path, vehicles),
-            "pedestrians": sorted_tracks(self.path, persons),
+            "vehicles": _sorted_tracks(self.path, vehicles),
+            "pedestrians": _sorted_tracks(self.path, persons),
         }
         name, leading = next((name, tracks) for name, tracks in groups.items() if tracks.ids)
         if not (self.states_time_unit and (self.options.unit or unit not in (None, "degrees"))):
             _check_scale(self.path, name, leading, unit)
         start_s, end_s = float(self._start_s), float(self._end_s)
         period_s = self.options.period_s or _period_s(leading) or end_s - start_s
-        return Trace(
-            groups["vehicles"], groups["pedestrians"], start_s, end_s, period_s, projection
-        )
+        vehicle_tracks, pedestrian_tracks = groups.values()
+        notes = tuple(self.notes)
+        return Trace(vehicle_tracks, pedestrian_tracks, start_s, end_s, period_s, projection, notes)
 
 
-def sorted_tracks(path: Path, table: pl.DataFrame) -> Tracks:
+def _sorted_tracks(path: Path, table: pl.DataFrame) -> Tracks:
     """Tracks from columns id, time_s, x and y. No order of the rows changes the result."""
     movers = table.group_by("id").agg(pl.col("time_s").min())
     ids = movers.sort("time_s", pl.col("id").cast(pl.String))["id"]
@@ -201,6 +208,6 @@ def _check_scale(path: Path, movers: str, tracks: Tracks, unit: Unit | None) -> 
 def resemble_degrees(x: Floats, y: Floats) -> bool:
     """Whether points that stand still might be degrees: in bounds, and huddled or very precise."""
     points = np.column_stack([x, y])
-    if not (fit_degrees(x, y) or fit_degrees(y, x)) or (points == points.round()).all():
+    if not (fit_degrees(x, y) or fit_degrees(y, x)) or (points == points.round(1)).all():
         return False
     return bool(np.ptp(points, axis=0).max() < 5 or (points != points.round(3)).any())

@@ -59,7 +59,14 @@ def read_sites(
     if table.height > MAX_SITES:
         raise InputError(f"{path} has {table.height:,} sites. The limit is {MAX_SITES:,}.")
     degrees = options.unit == "degrees" or (options.unit is None and prefer_degrees)
-    named = find_positions(table, path, options.x_column, options.y_column, prefer_degrees=degrees)
+    named = find_positions(
+        table,
+        path,
+        options.x_column,
+        options.y_column,
+        prefer_degrees=degrees,
+        command="import sites",
+    )
     unit = options.unit or named.unit
     x, y = numbers(table, named.x, path), numbers(table, named.y, path)
     columns: dict[str, Any] = {}

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from offramp.errors import InputError
+from offramp.formats.tables import UNREADABLE
 from offramp.formats.trace import Projection, Trace, Tracks
 
 FORMAT_VERSION = 1
@@ -48,7 +49,7 @@ def read_stored_trace(path: Path) -> Trace | None:
             start_s, end_s, period_s = (float(header[k]) for k in ("start_s", "end_s", "period_s"))
             projection = Projection(*header["projection"]) if header["projection"] else None
             return Trace(vehicles, pedestrians, start_s, end_s, period_s, projection)
-    except (pl.exceptions.PolarsError, KeyError, TypeError, ValueError) as error:
+    except (*UNREADABLE, KeyError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(
             f"{path} is cut short or damaged: {cause}. Copy or import it again."

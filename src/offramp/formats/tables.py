@@ -15,6 +15,8 @@ from offramp.formats.opening import line_blocks, open_bytes
 
 #: The most cells that `read_table` holds. `table_batches` has no such limit.
 MAX_CELLS = 500_000_000
+#: What Polars raises for a file that it cannot parse.
+UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _PARQUET_BATCH_ROWS = 2**18
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
 _NOT_TABLES = {
@@ -62,7 +64,7 @@ def table_batches(path: Path, *, text: Collection[str] = ()) -> Iterator[pl.Data
             if batch.height:
                 _refuse_total(path, batch, rows)
                 yield batch
-    except pl.exceptions.PolarsError as error:
+    except UNREADABLE as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(f"{path} is cut short, damaged or not a table: {cause}.") from None
     if not rows:

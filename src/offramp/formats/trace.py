@@ -36,3 +36,4 @@ class Trace:
     end_s: float
     period_s: float
     projection: Projection | None = None
+    notes: tuple[str, ...] = ()  # what its reader assumed or did not use

@@ -32,6 +32,7 @@ _TIMES += ["global_time", "gps_time", "unix_time", "epoch", "ts", "seconds", "ti
 _FRAMES = ("frame", "frame_id", "frame_number", "frame_no", "step")
 _LABELS = ("type", "label", "class", "agent_type", "vclass", "kind")
 _ON_FOOT = r"(?i)(^|[^a-z])(ped(s|estrians?|type)?|persons?|walk(er|ing)?)([^a-z]|$)"
+_ID_LIKE = re.compile(r"(?i:(^|[ _-])(id|no|nr|number|plate)$)|[a-z]I[dD]$")
 _STATED_RATE = re.compile(r"^#.*?frame ?rate\W*(\d+(?:\.\d+)?)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -72,6 +73,7 @@ def read_trajectories(path: Path, options: TraceOptions, head: str) -> Samples:
     groups, clock = _groups(path, first, options), _clock(path, first, options, head)
     samples = Samples(path, options)
     samples.stated_unit = groups[0].positions.unit
+    samples.notes.append(_understood(path, first, groups[0], clock, options))
     first_row = 1
     for batch in chain([first], batches):
         time_s = clock.read(batch, path, first_row)
@@ -80,6 +82,19 @@ def read_trajectories(path: Path, options: TraceOptions, head: str) -> Samples:
             _add(samples, batch, group, time_s, first_row)
         first_row += batch.height
     return samples
+
+
+def _understood(
+    path: Path, table: pl.DataFrame, group: _Group, clock: _Clock, options: TraceOptions
+) -> str:
+    x, y, unit = group.positions
+    who = f"ids from {group.id_column}" if group.id_column else "no ids, so one mover"
+    used = (group.id_column, clock.column, clock.date_column, x, y)
+    others = [name for name in table.columns if name not in used]
+    return (
+        f"{path.name}: {who}, times from {clock.column}, positions from {x} and {y} in "
+        f"{options.unit or unit or 'm'}." + (f" Not kept: {', '.join(others)}." if others else "")
+    )
 
 
 def _by_position(path: Path, table: pl.DataFrame, options: TraceOptions) -> TraceOptions:
@@ -118,6 +133,12 @@ def _group(
         id_column: str | None = chosen_column(table, path, options.id_column)
     else:
         id_column = find_column(table, *([prefix + "id"] if prefix else []), *_IDS)
+    maybe = [c.name for c in table if _ID_LIKE.search(c.name) and 1 < c.n_unique() < len(c)]
+    if not id_column and maybe:
+        raise InputError(
+            f"{path} has no column called id. If '{maybe[0]}' tells the movers apart, pass "
+            f"--id-column {maybe[0]}. If there is only one mover, remove that column."
+        )
     # SUMO names the columns after whoever comes first, which shows one type to be a person's.
     types = _text(table, "person_type").drop_nulls()
     return _Group(

@@ -1,4 +1,4 @@
-"""Where to stand roadside units so that they cover the traffic."""
+"""Where vehicles spend their time, and where to stand roadside units to cover it."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -6,15 +6,32 @@ from scipy.spatial import KDTree
 
 from offramp.arrays import Floats
 from offramp.errors import InputError
+from offramp.mobility.motion import Motion
 
 MAX_UNITS = 1000
 #: With no count given, units are added until they cover this share of the traffic.
 ENOUGH = 0.95
+#: Enough places along the roads to give a share of time to a tenth of a point.
+POINTS = 500_000
 _SAMPLES = 20_000
 _CANDIDATES_PER_RANGE = 6
 
 
-def place_units(x_m: Floats, y_m: Floats, range_m: float, count: int | None = None) -> Floats:
+def along_legs(motion: Motion, until_s: float) -> tuple[Floats, Floats, Floats]:
+    """Evenly spaced points on every leg, and the time that each stands for."""
+    legs = motion.legs
+    driven = np.flatnonzero(legs.present & (legs.time_s < until_s))
+    lasts_s = np.minimum(legs.time_s[driven + 1], until_s) - legs.time_s[driven]
+    parts = int(np.clip(POINTS // max(len(driven), 1), 1, 200))
+    elapsed_s = lasts_s[:, None] * (np.arange(parts) + 0.5) / parts
+    x_m = legs.x_m[driven, None] + legs.vx_mps[driven, None] * elapsed_s
+    y_m = legs.y_m[driven, None] + legs.vy_mps[driven, None] * elapsed_s
+    return x_m.ravel(), y_m.ravel(), np.repeat(lasts_s / parts, parts)
+
+
+def place_units(
+    x_m: Floats, y_m: Floats, lasts_s: Floats, range_m: float, count: int | None = None
+) -> Floats:
     """Rows of x and y, each a point on the traffic's own roads. The same input gives the same.
 
     Each unit in turn goes where it covers the most that is still uncovered. Once everything is
@@ -22,7 +39,7 @@ def place_units(x_m: Floats, y_m: Floats, range_m: float, count: int | None = No
     """
     if count is not None and not 1 <= count <= MAX_UNITS:
         raise InputError(f"--rsu-count is {count}. Give one from 1 to {MAX_UNITS:,}.")
-    chosen = np.random.default_rng(0).choice(len(x_m), min(len(x_m), _SAMPLES), replace=False)
+    chosen = np.random.default_rng(0).choice(len(x_m), _SAMPLES, p=lasts_s / lasts_s.sum())
     traffic = np.column_stack([x_m[chosen], y_m[chosen]])
     cell_m = min(range_m, max(np.ptp(traffic, axis=0).max(), 1.0)) / _CANDIDATES_PER_RANGE
     candidates = traffic[np.unique(traffic // cell_m, axis=0, return_index=True)[1]]

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from offramp.arrays import Floats, Records, record_type, records
+from offramp.arrays import Records, record_type, records
 from offramp.formats.samples import speeds_mps, steps
 from offramp.formats.trace import Trace
 from offramp.mobility.coverage import Coverage, serving_units
-from offramp.mobility.motion import GAP_PERIODS, IMPOSSIBLE_SPEED_MPS, Motion, positions_at
+from offramp.mobility.motion import GAP_PERIODS, IMPOSSIBLE_SPEED_MPS, positions_at
+from offramp.mobility.placement import POINTS, along_legs
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.loading import ScenarioLike, load_scenario
@@ -23,7 +24,7 @@ from offramp.workload.replayed import ReplayedWorkload
 #: A stretch of one vehicle's time, its place, and the unit that serves it there.
 VISIT = record_type(x_m=float, y_m=float, lasts_s=float, unit=int)
 _RING_INSTANTS = 50
-_POINTS = 500_000  # enough for a share to a tenth of a point
+_FASTEST_USUAL_KMH = 150
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,9 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
 def _visits(scenario: Scenario, traffic: Traffic) -> Records:
     motion = traffic.vehicles
     if traffic.trace:
-        x_m, y_m, lasts_s = _along_legs(motion, scenario.duration_s)
+        x_m, y_m, lasts_s = along_legs(motion, scenario.duration_s)
     else:
-        instants = int(np.clip(_POINTS // len(motion.movers), 1, _RING_INSTANTS))
+        instants = int(np.clip(POINTS // len(motion.movers), 1, _RING_INSTANTS))
         step_s = scenario.duration_s / instants
         seen = np.concatenate([positions_at(motion, (n + 0.5) * step_s) for n in range(instants)])
         x_m, y_m, lasts_s = seen["x_m"], seen["y_m"], np.full(len(seen), step_s)
@@ -92,18 +93,6 @@ def _visits(scenario: Scenario, traffic: Traffic) -> Records:
         x_m = x_m % lap_m
     unit = serving_units(traffic.coverage, x_m, y_m)
     return records(len(unit), VISIT, x_m=x_m, y_m=y_m, lasts_s=lasts_s, unit=unit)
-
-
-def _along_legs(motion: Motion, until_s: float) -> tuple[Floats, Floats, Floats]:
-    """Evenly spaced points on every leg, and the time that each stands for."""
-    legs = motion.legs
-    driven = np.flatnonzero(legs.present & (legs.time_s < until_s))
-    lasts_s = np.minimum(legs.time_s[driven + 1], until_s) - legs.time_s[driven]
-    parts = int(np.clip(_POINTS // len(driven), 1, 200))
-    elapsed_s = lasts_s[:, None] * (np.arange(parts) + 0.5) / parts
-    x_m = legs.x_m[driven, None] + legs.vx_mps[driven, None] * elapsed_s
-    y_m = legs.y_m[driven, None] + legs.vy_mps[driven, None] * elapsed_s
-    return x_m.ravel(), y_m.ravel(), np.repeat(lasts_s / parts, parts)
 
 
 def _coverage_warnings(
@@ -143,7 +132,13 @@ def _trace_warnings(scenario: Scenario, trace: Trace) -> list[str]:
             "between a vehicle's samples. It is absent meanwhile."
             + (" If it was driving, import with a longer --period-s." if gaps.mean() > 0.01 else "")
         )
-    if jumps := np.count_nonzero((speeds_mps(tracks) > IMPOSSIBLE_SPEED_MPS) & ~gaps):
+    speeds = speeds_mps(tracks)[~gaps]
+    if (usual_kmh := 3.6 * np.median(speeds)) > _FASTEST_USUAL_KMH:
+        warnings.append(
+            f"Vehicles typically drive at {usual_kmh:,.0f} km/h. If the positions are not in "
+            "metres, import with --unit."
+        )
+    if jumps := np.count_nonzero(speeds > IMPOSSIBLE_SPEED_MPS):
         warnings.append(
             f"The trace has {count(jumps, 'jump')} at over {IMPOSSIBLE_SPEED_MPS:g} m/s, "
             "replayed as teleports."

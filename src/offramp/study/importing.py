@@ -12,12 +12,14 @@ from offramp.files import atomic_write, refuse_overwrite
 from offramp.formats.edgecloudsim import read_edgecloudsim
 from offramp.formats.geography import network_projection
 from offramp.formats.options import TraceOptions
+from offramp.formats.samples import steps
 from offramp.formats.sites import SiteOptions, SiteTable, read_sites
 from offramp.formats.stored import write_trace
 from offramp.formats.trace import Trace
 from offramp.formats.traces import read_trace
 from offramp.mobility.coverage import map_coverage, serving_units
-from offramp.mobility.placement import place_units
+from offramp.mobility.motion import GAP_PERIODS, replay
+from offramp.mobility.placement import along_legs, place_units
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.infrastructure import EdgeServers
 from offramp.scenario.loading import load_scenario, validate_scenario
@@ -103,6 +105,11 @@ def import_trace(
     trace = read_trace(file, options)
     if not trace.vehicles.ids:
         raise InputError(f"{file} has pedestrians and no vehicle, so nobody would send a task.")
+    if not (steps(trace.vehicles, trace.vehicles.time_s) <= GAP_PERIODS * trace.period_s).any():
+        raise InputError(
+            f"{file}: no vehicle is seen twice within {GAP_PERIODS * trace.period_s:g} s, so none "
+            "drives. Check --id-column and --period-s."
+        )
     if rsus:
         sites, notes = _join_sites(Path(rsus), rsu_options or SiteOptions(), trace, options)
     else:
@@ -117,7 +124,7 @@ def import_trace(
         write_trace(trace, samples)
         checked = check(scenario, {"mobility.file": samples})
         text.write_text(scenario_toml(scenario, out.parent), encoding="utf-8")
-    return Imported(scenario, [out, stored], notes, checked)
+    return Imported(scenario, [out, stored], [*trace.notes, *notes], checked)
 
 
 def _join_sites(
@@ -142,7 +149,8 @@ def _join_sites(
 
 
 def _place_sites(trace: Trace, range_m: float, units: int | None) -> tuple[pl.DataFrame, list[str]]:
-    x_m, y_m = place_units(trace.vehicles.x_m, trace.vehicles.y_m, range_m, units).round(2).T
+    motion = replay(trace.vehicles, trace.start_s, trace.period_s)
+    x_m, y_m = place_units(*along_legs(motion, np.inf), range_m, units).round(2).T
     ids = [f"rsu-{number}" for number in range(1, len(x_m) + 1)]
     note = f"Placed {count(len(ids), 'unit')} along the roads, to cover the most traffic."
     return pl.DataFrame({"id": ids, "x_m": x_m, "y_m": y_m}), [note]

@@ -1,0 +1,135 @@
+import gc
+import sys
+from itertools import pairwise
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import offramp
+from offramp import Fate, InputError
+from offramp.gym import ENV_ID, AgentPolicy, OffloadingEnv
+from offramp.streams import FIRST_TRAINING_SEED
+
+# A third of the road is out of range, and the edge is too slow for many deadlines.
+SMALL = {"vehicles": 60, "duration_s": 45, "warmup_s": 0, "rsus.range_m": 130}
+
+
+def make(**keywords):
+    return gymnasium.make(ENV_ID, **{"scenario": "ring-congested", "settings": SMALL} | keywords)
+
+
+def rollout(env, act, **reset):
+    observation, info = env.reset(**reset)
+    steps, truncated = [], False
+    while not truncated:
+        action = act(observation, info["action_mask"])
+        observation, reward, terminated, truncated, info = env.step(action)
+        assert not terminated
+        assert observation in env.observation_space
+        steps.append((observation, reward, info))
+    return steps
+
+
+def by_work(observation, mask):
+    return int(observation[2] * 1000) % 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_checker_passes():
+    check_env(make().unwrapped)
+
+
+def test_rollouts_repeat_under_a_seed():
+    def story(env, **reset):
+        return [
+            (*seen, reward, info["credits"])
+            for seen, reward, info in rollout(env, by_work, **reset)
+        ]
+
+    one, other = make(vary={"load": [1, 2]}), make(vary={"load": [1, 2]})
+    first = story(one, seed=1)
+    assert first == story(other, seed=1)
+    assert first != story(one) == story(other)  # with no seed, the generator goes on
+    assert first != story(one, seed=2)
+
+
+def test_training_never_uses_an_evaluation_seed():
+    assert make().reset(seed=0)[1]["scenario_seed"] >= FIRST_TRAINING_SEED
+
+
+def test_each_decision_is_credited_once_with_its_own_outcome():
+    steps = rollout(make(), by_work, seed=0)
+    credited = {}
+    for now, (_, reward, info) in enumerate(steps):
+        assert reward == sum(share for _, share in info["credits"])
+        for (steps_ago, share), outcome in zip(info["credits"], info["outcomes"], strict=True):
+            assert share == -(outcome.fate != Fate.ON_TIME)
+            assert outcome.option == steps[now - steps_ago][2]["action_taken"]
+            assert credited.setdefault(now - steps_ago, outcome.id) == outcome.id
+    assert [credited[step] for step in range(len(steps))] == list(range(len(steps)))
+    assert max(ago for *_, info in steps for ago, _ in info["credits"]) > 5
+
+
+def test_a_task_with_no_option_is_not_a_step():
+    steps = rollout(make(settings=SMALL | {"options": ["edge"]}), lambda *_: 0, seed=0)
+    outcomes = [outcome for *_, info in steps for outcome in info["outcomes"]]
+    assert len(outcomes) == len(steps) < max(outcome.id for outcome in outcomes)
+
+
+def test_a_masked_action_takes_the_cellular_link():
+    steps = rollout(make(), lambda *_: 0, seed=0)
+    pairs = pairwise(steps)
+    seen = {(*before["action_mask"], after["action_taken"]) for (*_, before), (*_, after) in pairs}
+    assert seen == {(1, 1, 1, 0), (0, 0, 1, 2)}
+
+
+def test_an_agent_does_as_a_policy_what_it_did_in_the_environment():
+    class Agent(AgentPolicy):
+        def act(self, observation, mask):
+            return by_work(observation, mask)
+
+    steps = rollout(make(), by_work, options={"scenario_seed": 3})
+    summary = offramp.run("ring-congested", Agent(), settings=SMALL, seed=3)
+    assert summary["tasks"] == len(steps)
+    assert 0 < summary["missed_pct"] == pytest.approx(-100 * np.mean([step[1] for step in steps]))
+
+
+def test_the_reward_is_the_users_to_choose():
+    steps = rollout(make(reward=lambda outcome: -outcome.energy_j), by_work, seed=0)
+    spent_j = sum(outcome.energy_j for *_, info in steps for outcome in info["outcomes"])
+    assert 0 < spent_j == pytest.approx(-sum(step[1] for step in steps))
+
+
+def test_two_thousand_resets_in_mid_run_keep_memory_flat():
+    env = make(settings=SMALL | {"vehicles": 20, "mobility.speeds_kmh": [50]})
+    env.reset(seed=0)
+
+    def blocks_after(resets):
+        for _ in range(resets):
+            env.reset()
+            env.step(2)
+        return sys.getallocatedblocks()
+
+    gc.disable()  # a run's arrays must go at once, not when the collector next passes
+    try:
+        settled = blocks_after(200)
+        assert blocks_after(1800) - settled < 1800
+    finally:
+        gc.enable()
+
+
+def test_mistakes_are_named():
+    env = OffloadingEnv(settings=SMALL)
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(0)
+    env.reset(seed=0)
+    with pytest.raises(InputError, match="has 0 to 2"):
+        env.step(-1)
+    with pytest.raises(InputError, match="Did you mean 'scenario_seed'"):
+        env.reset(options={"scenario_sed": 1})
+    with pytest.raises(InputError, match="keep the same options"):
+        make(vary={"options": [["edge"]]})
+    with pytest.raises(InputError, match="no task to decide"):
+        make(settings=SMALL | {"duration_s": 5}).reset()
