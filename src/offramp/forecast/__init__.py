@@ -1,0 +1,1 @@
+"""Where everyone will be: crowd flow, car following, baselines, and their calibration."""

@@ -1,0 +1,62 @@
+"""Sampled tracks, read two ways: what an observer knew at a time, and what was true then."""
+
+import numpy as np
+
+from offramp.arrays import Floats, Ints, Records, records
+from offramp.compiled import kernel
+from offramp.formats.trace import Tracks
+from offramp.mobility.motion import GAP_PERIODS, IMPOSSIBLE_SPEED_MPS, POSITION
+
+
+class Recording:
+    """Tracks cut at their gaps and teleports. Each unbroken piece is one mover."""
+
+    def __init__(self, tracks: Tracks, period_s: float) -> None:
+        self.period_s, self._slack_s = period_s, period_s * 1e-3
+        self.time_s, self.x_m, self.y_m = tracks.time_s, tracks.x_m, tracks.y_m
+        span_s = np.diff(self.time_s, prepend=-np.inf)
+        stride_m = np.hypot(np.diff(self.x_m, prepend=0), np.diff(self.y_m, prepend=0))
+        begins = (span_s > GAP_PERIODS * period_s) | (stride_m > IMPOSSIBLE_SPEED_MPS * span_s)
+        begins[tracks.offsets[:-1]] = True
+        self.mover = np.cumsum(begins) - 1  # of each sample
+        self._first = np.flatnonzero(begins)
+        self._last = np.append(self._first[1:], len(begins))[: len(self._first)] - 1
+
+    def seen_at(self, time_s: float, window_s: float) -> Records:
+        """From samples up to `time_s` alone, with velocities measured over the last `window_s`."""
+        fresh = self.time_s[self._last] > time_s - self.period_s + self._slack_s
+        movers = np.flatnonzero(fresh & (self.time_s[self._first] < time_s - self._slack_s))
+        latest = self._sample_at(movers, time_s)
+        measured = latest > self._first[movers]
+        movers, latest = movers[measured], latest[measured]
+        earlier = np.minimum(self._sample_at(movers, time_s - window_s), latest - 1)
+        return self._on_line(movers, earlier, latest, time_s)
+
+    def true_at(self, time_s: float) -> Records:
+        """Positions between the samples on either side of `time_s`."""
+        begun = self.time_s[self._first] <= time_s + self._slack_s
+        unfinished = self.time_s[self._last] >= time_s - self._slack_s
+        movers = np.flatnonzero(begun & unfinished & (self._last > self._first))
+        before = np.minimum(self._sample_at(movers, time_s), self._last[movers] - 1)
+        return self._on_line(movers, before, before + 1, time_s)
+
+    def _sample_at(self, movers: Ints, time_s: float) -> Ints:
+        first, last = self._first[movers], self._last[movers]
+        return _latest_samples(self.time_s, first, last, time_s + self._slack_s)
+
+    def _on_line(self, movers: Ints, one: Ints, other: Ints, time_s: float) -> Records:
+        span_s, since_s = self.time_s[other] - self.time_s[one], time_s - self.time_s[other]
+        vx_mps, vy_mps = ((axis[other] - axis[one]) / span_s for axis in (self.x_m, self.y_m))
+        x_m, y_m = self.x_m[other] + vx_mps * since_s, self.y_m[other] + vy_mps * since_s
+        return records(
+            len(movers), POSITION, mover=movers, x_m=x_m, y_m=y_m, vx_mps=vx_mps, vy_mps=vy_mps
+        )
+
+
+@kernel
+def _latest_samples(times_s: Floats, first: Ints, last: Ints, time_s: float) -> Ints:
+    """Each mover's last sample up to a time, or else its first."""
+    found = first.copy()
+    for row in range(len(first)):
+        found[row] += np.searchsorted(times_s[first[row] + 1 : last[row] + 1], time_s, "right")
+    return found
