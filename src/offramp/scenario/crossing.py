@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from offramp.scenario.section import Count, PositiveMetres, PositiveSeconds, Seconds, Section
+from offramp.scenario.section import Count, PositiveMetres, Seconds, Section
 
 
 class CrossingRoad(Section):
@@ -36,7 +36,7 @@ class CrowdTasks(Section):
     """Every vehicle sends tasks each cycle: more and larger ones among pedestrians."""
 
     kind: Literal["crowd"]
-    cycle_s: PositiveSeconds = 0.025
+    cycle_s: Annotated[float, Field(ge=1e-3, le=1e4)] = 0.025
     """The time from one batch of tasks to the next."""
     sensing_range_m: PositiveMetres = 60.0
     """Pedestrians this near a vehicle count."""
@@ -48,3 +48,7 @@ class CrowdTasks(Section):
     """A vehicle sends one task a cycle, and this many more in a full crowd."""
     extra_size_pct: Annotated[float, Field(ge=0, le=10_000)] = 100.0
     """How much larger than the application's upload a task is in a full crowd."""
+    modelled_link_mbps: Annotated[float, Field(ge=1e-3, le=1e8)] = 100.0
+    """The rate at which the modelled delay takes a unit's radio to work off its queue."""
+    arrival_range_m: PositiveMetres = 150.0
+    """A unit's arrival rate, which the networks see, counts the tasks this near it."""

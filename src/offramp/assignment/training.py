@@ -1,0 +1,114 @@
+"""Teaching a network to assign tasks: from scratch, by imitation, or a little at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from offramp.arrays import Floats
+from offramp.assignment.delay import Cycle, DelayModel, delay_parts
+from offramp.assignment.foreseeing import Foreseer
+from offramp.assignment.optimum import optimal_units
+from offramp.assignment.qlearning import Sampling, best_units, explore
+from offramp.assignment.states import States
+from offramp.errors import InputError
+from offramp.learning.initial import layered_weights
+from offramp.learning.tuning import cross_entropy, tune
+from offramp.mobility.motion import positions_at
+from offramp.mobility.traffic import build_traffic
+from offramp.models.networks import Weights, dense
+from offramp.progress import track
+from offramp.scenario.crossing import CrossingRoad
+from offramp.scenario.schema import Scenario
+from offramp.streams import FIRST_TRAINING_SEED
+
+HIDDEN = (64, 64)
+_RUNS, _CYCLES_PER_RUN = 12, 50
+_MOST_TASKS = 500_000
+_ROUNDS, _CYCLES_PER_ROUND, _STEPS_PER_ROUND = 40, 20, 300
+_IMITATION_ROUNDS, _IMITATION_STEPS = 10, 2000
+
+
+class Lesson(NamedTuple):
+    cycle: Cycle
+    states: Floats
+
+
+def gather_lessons(
+    scenarios: Sequence[Scenario], rng: np.random.Generator, *, crowds: bool
+) -> list[Lesson]:
+    """Cycles at random times of training runs, spread over the scenarios."""
+    lessons, runs = [], max(_RUNS, len(scenarios))
+    for run in range(runs):
+        scenario = scenarios[run % len(scenarios)]
+        if not crowds and isinstance(scenario.mobility, CrossingRoad):
+            road = scenario.mobility.model_copy(update={"pedestrians": 0})
+            scenario = scenario.model_copy(update={"mobility": road})
+        traffic, model = build_traffic(scenario, FIRST_TRAINING_SEED + run), DelayModel(scenario)
+        foreseer, states, tasks = Foreseer(scenario, model, rng), States(scenario, model), 0
+        for time_s in rng.uniform(0, scenario.duration_s, _CYCLES_PER_RUN):
+            walkers = positions_at(traffic.pedestrians, time_s)
+            scene = foreseer.scene(positions_at(traffic.vehicles, time_s), walkers)
+            cycle = foreseer.cycle(scene if crowds else replace(scene, pedestrians=walkers[:0]))
+            if len(cycle.work_gi):
+                lessons.append(Lesson(cycle, states.of_cycle(cycle)))
+            if (tasks := tasks + len(cycle.work_gi)) > _MOST_TASKS / runs:
+                break
+    if not lessons:
+        raise InputError(f"{scenarios[0].name}: no task is in reach of a unit. Raise the load.")
+    return lessons
+
+
+def fine_tune(
+    weights: Weights,
+    lessons: Sequence[Lesson],
+    sampling: Sampling,
+    steps: int,
+    rng: np.random.Generator,
+) -> dict[str, Floats]:
+    """Fill each cycle's Q table from the network, improve it by trials, and fit to it."""
+    inputs, targets = [], []
+    for cycle, states in lessons:
+        q, _, tried = explore(cycle, dense(weights, states), sampling, rng)
+        inputs.append(states[tried])
+        targets.append(q[tried])
+    return tune(weights, np.concatenate(inputs), np.concatenate(targets), steps, rng)
+
+
+def best_stride(old: Weights, new: Weights, lesson: Lesson, strides: Sequence[float]) -> Weights:
+    """Go each of these multiples of the way from `old` to `new`, and keep the least delay.
+
+    Fitting Q is blind to how many tasks change units, so it may move a herd, or none at all.
+    """
+
+    def delay_s(weights: Weights) -> float:
+        units = best_units(dense(weights, lesson.states), lesson.cycle.distance_m)
+        return delay_parts(lesson.cycle, units).sum()
+
+    blends = ({key: old[key] + stride * (new[key] - old[key]) for key in old} for stride in strides)
+    return min(blends, key=delay_s)
+
+
+def learn_by_q(lessons: Sequence[Lesson], rng: np.random.Generator) -> dict[str, Floats]:
+    weights = _untrained(lessons, rng)
+    for _ in track(range(_ROUNDS), "Deep Q-learning"):
+        some = [lessons[number] for number in rng.integers(len(lessons), size=_CYCLES_PER_ROUND)]
+        weights = fine_tune(weights, some, Sampling(), _STEPS_PER_ROUND, rng)
+    return weights
+
+
+def learn_by_imitation(lessons: Sequence[Lesson], rng: np.random.Generator) -> dict[str, Floats]:
+    """A classifier of the unit that the optimum gives a task."""
+    states = np.concatenate([lesson.states for lesson in lessons])
+    units = np.concatenate([optimal_units(lesson.cycle) for lesson in lessons])
+    chosen = np.eye(len(lessons[0].cycle.server_s))[units]
+    weights = _untrained(lessons, rng)
+    for _ in track(range(_IMITATION_ROUNDS), "Imitating the optimum"):
+        weights = tune(weights, states, chosen, _IMITATION_STEPS, rng, cross_entropy)
+    return weights
+
+
+def _untrained(lessons: Sequence[Lesson], rng: np.random.Generator) -> dict[str, Floats]:
+    cycle, states = lessons[0]
+    return layered_weights([states.shape[1], *HIDDEN], len(cycle.server_s), rng)

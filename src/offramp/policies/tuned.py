@@ -1,0 +1,147 @@
+"""Networks that assign tasks to units: frozen, or fine-tuned ahead of the traffic.
+
+This module is the catalogue's `Family` for them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from offramp.arrays import Floats, Ints, Records
+from offramp.assignment.delay import unsuitable
+from offramp.assignment.foreseeing import Foreseer
+from offramp.assignment.qlearning import Sampling, best_units
+from offramp.assignment.states import States
+from offramp.engine.snapshot import Snapshot
+from offramp.errors import InputError
+from offramp.fingerprints import versions
+from offramp.forecast.following import CarFollowing
+from offramp.forecast.scene import Forecaster, Persistence
+from offramp.models.file import ModelFile
+from offramp.models.networks import Weights, dense, parts
+from offramp.policies.base import Swap, UnfitError
+from offramp.policies.planners import Planner
+from offramp.scenario.schema import Scenario
+from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
+
+
+class Frozen(Planner):
+    """Each task takes the unit with the highest Q."""
+
+    sees_more: str | None = "how many of a cycle's tasks are near each unit"
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+
+    def check(self, scenario: Scenario) -> None:
+        super().check(scenario)
+        *_, heads = parts(self.weights, "layer")
+        if (units := len(self.weights[f"{heads}.bias"])) != len(scenario.sites):
+            raise UnfitError(
+                f"{self.name} was trained for {units} units, and {scenario.name} has"
+                f" {len(scenario.sites)}. Train it for this scenario."
+            )
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        super().start(scenario, rng)
+        self.states = States(scenario, self.model)
+
+    def scores(self, tasks: Records, distance_m: Floats) -> Floats:
+        return dense(self.weights, self.states.of(distance_m, tasks["upload_kb"], tasks["work_gi"]))
+
+    def assign(self, tasks: Records, distance_m: Floats) -> Ints:
+        return best_units(self.scores(tasks, distance_m), distance_m)
+
+
+class Imitation(Frozen):
+    """Draws each task's unit from a classifier's chances, so that like tasks do not herd."""
+
+    def assign(self, tasks: Records, distance_m: Floats) -> Ints:
+        scores = self.scores(tasks, distance_m)
+        return best_units(scores + self.rng.gumbel(size=scores.shape), distance_m)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    sampling: Sampling = field(default_factory=Sampling)
+    steps: int = 300  # the paper's F
+    period_s: float = 0.5  # the simulated time that one fine-tuning takes
+    forecaster: Forecaster = field(default_factory=CarFollowing)
+    #: Multiples of the change in weights to try on the forecast cycle. The paper has only 1.
+    strides: tuple[float, ...] = (1.0, 0.5, 1.5, 0.25, 2.0)
+
+
+AS_WRITTEN = Tuning(Sampling(learn_from_losses=False), strides=(1.0,))
+
+
+class FineTuned(Frozen):
+    """Tunes a copy of the network on a forecast while the live one decides, then swaps them.
+
+    The copy is live from one period ahead to two, so the forecast is for the middle of that.
+    """
+
+    sees_more: str | None = "everyone's position, and how many tasks are near each unit"
+
+    def __init__(self, weights: Weights, tuning: Tuning | None = None) -> None:
+        super().__init__(weights)
+        self.tuning = tuning or Tuning()
+        self.tick_period_s = self.tuning.period_s
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        super().start(scenario, rng)
+        self._foreseer, self._newest = Foreseer(scenario, self.model, rng), self.weights
+
+    def tick(self, snapshot: Snapshot) -> Swap | None:
+        from offramp.assignment.training import Lesson, best_stride, fine_tune  # loads JAX
+
+        tuning, live_s = self.tuning, snapshot.time_s + self.tuning.period_s
+        scene = self._foreseer.scene(snapshot.vehicles, snapshot.pedestrians)
+        horizon_s = live_s + tuning.period_s / 2 - snapshot.taken_s
+        cycle = self._foreseer.cycle(tuning.forecaster.predict(scene, horizon_s))
+        if not len(cycle.work_gi):
+            return None
+        lesson = Lesson(cycle, self.states.of_cycle(cycle))
+        tuned = fine_tune(self._newest, [lesson], tuning.sampling, tuning.steps, self.rng)
+        self._newest = best_stride(self._newest, tuned, lesson, tuning.strides)
+        return Swap(live_s, self._newest)
+
+
+KINDS: dict[str, Callable[[Weights], Frozen]] = {
+    "dqn": Frozen,
+    "imitation": Imitation,
+    "fine-tuned": FineTuned,
+    "fine-tuned-no-forecast": partial(FineTuned, tuning=Tuning(forecaster=Persistence())),
+    "fine-tuned-as-written": partial(FineTuned, tuning=AS_WRITTEN),
+}
+
+
+def check(name: str, scenario: Scenario) -> None:
+    if reason := unsuitable(scenario):
+        raise UnfitError(reason)
+
+
+def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
+    """`imitation` sees crowds. The rest share one network that never has, as in the paper."""
+    from offramp.assignment.training import gather_lessons, learn_by_imitation, learn_by_q
+
+    if len({len(scenario.sites) for scenario in scenarios}) > 1:
+        raise UnfitError(f"One {name} network cannot serve different numbers of units.")
+    rng, imitating = generator(FIRST_TRAINING_SEED, Stream.TUNING), name == "imitation"
+    lessons = gather_lessons(scenarios, rng, crowds=imitating)
+    weights = (learn_by_imitation if imitating else learn_by_q)(lessons, rng)
+    metadata = {
+        "scenario": scenarios[0].name,
+        "units": [site.id for site in scenarios[0].sites],
+        "saw_crowds": imitating,
+        "simulated_tasks": sum(len(lesson.states) for lesson in lessons),
+        "versions": versions(),
+    }
+    return ModelFile(name, weights, metadata)
+
+
+def load(model: ModelFile) -> Frozen:
+    if "layer0.weight" not in model.tensors:
+        raise InputError(f"This {model.kind} model holds no network. Train it again.")
+    return KINDS[model.kind](model.tensors)
