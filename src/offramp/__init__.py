@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `offramp --help` pays for neither Numba nor JAX.
 _NAMES = {
     "errors": ["InputError"],
+    "forecast.scene": ["Corridor"],
     "formats.options": ["TraceOptions"],
     "formats.sites": ["SiteOptions"],
     "formats.traces": ["read_trace"],
@@ -19,6 +20,7 @@ _NAMES = {
     "study.check": ["check"],
     "study.comparing": ["compare"],
     "study.comparison": ["Comparison"],
+    "study.forecasting": ["score_forecasters"],
     "study.importing": ["import_edgecloudsim", "import_sites", "import_trace"],
     "study.reproducing": ["reproduce"],
     "study.running": ["run"],

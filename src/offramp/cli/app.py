@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from offramp.cli import checking, importing, simulating
+from offramp.cli import checking, forecasting, importing, learning, simulating
 from offramp.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,10 @@ app.command()(simulating.run)
 app.command()(simulating.compare)
 app.command()(checking.check)
 app.add_typer(importing.app, name="import")
+app.command()(learning.collect)
+app.command()(learning.train)
+app.command()(learning.predict)
+app.command()(forecasting.forecast)
 app.command()(simulating.reproduce)
 app.command()(simulating.report)
 

@@ -37,7 +37,7 @@ def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
     servers, pools = _servers(scenario)
     routes, kinds = option_routes(scenario), scenario.applications.values()
     return World(
-        rules=_rules(scenario),
+        rules=build_rules(scenario),
         clock=records(
             1,
             state.CLOCK,
@@ -84,7 +84,7 @@ def _count_frames(scenario: Scenario) -> int:
     return frames
 
 
-def _rules(scenario: Scenario) -> Records:
+def build_rules(scenario: Scenario) -> Records:
     links, onboard, shannon = scenario.links, scenario.onboard, scenario.links.wlan.shannon
     longest_deadline_s = max(kind.deadline_s for kind in scenario.applications.values())
     rules = records(

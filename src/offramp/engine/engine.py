@@ -77,6 +77,10 @@ class Engine:
             self._make_room()
         return status != Status.ENDED
 
+    def close(self) -> None:
+        """Let go of the calls to come, which would keep the arrays alive in a cycle."""
+        self._calls.clear()
+
     def _load_block(self, number: int) -> None:
         requests = self._workload.block(number)
         requests = requests[: np.searchsorted(requests.time_s, self.scenario.duration_s)]

@@ -47,6 +47,10 @@ class BasePolicy:
     def check(self, scenario: Scenario) -> None:
         """Raise `UnfitError` if the policy cannot run in this scenario."""
 
+    def cautions(self, scenario: Scenario) -> list[str]:
+        """What the user should know before trusting the policy in this scenario."""
+        return []
+
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         """Get ready for a run, forgetting any earlier one. `rng` is the policy's own."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from offramp.arrays import Ints, Records
+from offramp.arrays import Ints, Records, records
 from offramp.engine.engine import Engine
 from offramp.engine.loop import batch_size, observe_batch, step
 from offramp.engine.state import NONE, Status
@@ -29,8 +29,8 @@ def drive_batched(engine: Engine, policy: BatchedPolicy) -> None:
 
 def _decide_batch(engine: Engine, policy: BatchedPolicy, news: News) -> None:
     world, size = engine.world, batch_size(engine.world)
-    tasks = np.recarray(size, TASK)
-    options = np.zeros((size, len(world.options)), OPTION).view(np.recarray)
+    tasks = records(size, TASK)
+    options = records((size, len(world.options)), OPTION)
     has_option = np.empty(size, bool)
     news.tell(observe_batch(world, tasks, options, has_option))
 

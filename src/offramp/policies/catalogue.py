@@ -32,9 +32,17 @@ RULES = {
     "moving-average": "offramp.policies.edgecloudsim:MovingAverage",
     "bandit": "offramp.policies.edgecloudsim:Bandit",
     "game": "offramp.policies.edgecloudsim:Game",
+    "optimal": "offramp.policies.planners:Optimal",
+    "q-learning": "offramp.policies.planners:QLearning",
 }
 #: Learned policies, which are also the kinds of model file, and the `Family` module of each.
-LEARNED = dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn"), "offramp.policies.predictive")
+LEARNED = {
+    **dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn", "best"), "offramp.policies.predictive"),
+    **dict.fromkeys(
+        ("dqn", "imitation", "fine-tuned", "fine-tuned-no-forecast", "fine-tuned-as-written"),
+        "offramp.policies.tuned",
+    ),
+}
 
 
 class Family(Protocol):
@@ -69,6 +77,8 @@ def recipe_for(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     built = recipe.build()
     for scenario in scenarios:
         built.check(scenario)
+    for caution in dict.fromkeys(text for one in scenarios for text in built.cautions(one)):
+        notify(f"{recipe.name}: {caution}")
     return recipe
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from offramp.errors import InputError, suggest
-from offramp.models.observation import ROUTE_NAMES, Option, Outcome, Task
+from offramp.models.observation import ROUTE_NAMES, Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy
 
 
@@ -15,8 +15,8 @@ def bad_choice(policy: BasePolicy, task: Any, options: Sequence[Any], choice: An
     available = [index for index, option in enumerate(options) if option.available]
     if choice is None:
         cause = "returned nothing. Does every path through choose end in a return?"
-    elif not isinstance(choice, Integral):
-        cause = f"returned {choice!r:.40}. Return the option's index, a whole number."
+    elif isinstance(choice, bool | Route) or not isinstance(choice, Integral):
+        cause = f"returned {choice!r:.40}. Return the option's index in options."
     elif not 0 <= int(choice) < len(options):
         cause = f"chose option {choice}, and there are {len(options)}, counted from 0."
     else:

@@ -1,6 +1,7 @@
 """Users' policies, from `file.py:Name`."""
 
 import sys
+from contextlib import redirect_stdout
 from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -16,7 +17,11 @@ def build_own(path: Path, name: str) -> BasePolicy:
     """`name` is a policy class, or a function that returns a policy, and takes no arguments."""
     if not path.is_file():
         raise InputError(f"There is no policy file {path}.")
-    module = _import(path, file_digest(path))
+    with redirect_stdout(sys.stderr):
+        return _build(_import(path, file_digest(path)), path, name)
+
+
+def _build(module: ModuleType, path: Path, name: str) -> BasePolicy:
     if not hasattr(module, name):
         own = [
             k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__

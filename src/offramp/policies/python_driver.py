@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator
 from functools import partial
 from operator import index
+from typing import Any
 
 import numpy as np
 from numba import typeof
@@ -14,7 +15,7 @@ from offramp.engine.engine import Engine
 from offramp.engine.loop import step
 from offramp.engine.state import NONE, Status
 from offramp.errors import InputError
-from offramp.models.observation import Option, Outcome, Task
+from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy, Policy
 from offramp.policies.mistakes import bad_choice, raised
 from offramp.scenario.schema import Scenario
@@ -109,6 +110,12 @@ def _by_vehicle(policy: Policy, scenario: Scenario) -> Callable[[int], Policy]:
     return own
 
 
+def _as_index(choice: Any) -> int:
+    if isinstance(choice, bool | Route):  # whole numbers, but not meant as an index
+        raise TypeError
+    return index(choice)
+
+
 def guarded(policy: BasePolicy, listener: Listener) -> Listener:
     def listen(outcome: Outcome) -> None:
         try:
@@ -135,7 +142,7 @@ def drive_python(engine: Engine, policy: Policy) -> None:
         except Exception as error:
             raise raised(policy, error, task) from error
         try:
-            decision = run.send(index(choice))
+            decision = run.send(choice if type(choice) is int else _as_index(choice))
         except StopIteration:
             return
         except (TypeError, IndexError, OverflowError):

@@ -1,5 +1,7 @@
 """Playing a policy, of any form, through an engine."""
 
+import sys
+from contextlib import closing, redirect_stdout
 from functools import partial
 
 from offramp.engine.engine import Engine
@@ -15,6 +17,12 @@ from offramp.streams import Stream, generator
 
 def play(engine: Engine, policy: BasePolicy) -> None:
     """Run `engine` to its end under `policy`. Outcomes go to the engine's sink."""
+    # What a policy prints is no result, and would break the JSON on standard output.
+    with redirect_stdout(sys.stderr), closing(engine):
+        _play(engine, policy)
+
+
+def _play(engine: Engine, policy: BasePolicy) -> None:
     try:
         policy.check(engine.scenario)
         policy.start(engine.scenario, generator(engine.seed, Stream.TUNING))

@@ -131,6 +131,10 @@ def _scale(axes: Axes, key: str, direction: str) -> None:
         getattr(axes, f"set_{direction}scale")("symlog", linthresh=LINEAR_MISSES_PCT, linscale=0.4)
         axes.set(**{f"{direction}lim": (-0.01, 125)})
         plain_numbers(getattr(axes, f"{direction}axis"))
+    elif key == "optimum_ratio":
+        getattr(axes, f"set_{direction}scale")("log")
+        getattr(axes, f"{direction}axis").set_major_locator(LogLocator(subs=(1, 1.2, 1.5, 2, 3, 5)))
+        plain_numbers(getattr(axes, f"{direction}axis"))
     else:
         getattr(axes, f"set_{direction}lim")(0, None)
 

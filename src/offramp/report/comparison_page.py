@@ -5,6 +5,7 @@ import math
 import polars as pl
 
 from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate
+from offramp.report.calibration import calibration_part
 from offramp.report.comparison_figures import (
     against_load,
     composition,
@@ -32,6 +33,8 @@ def comparison_page(comparison: Comparison) -> Page:
     if len(differences := paired_differences(comparison)):
         text = "Each seed gives every policy the same tasks, so policies are compared seed by seed."
         parts.append(Part("Paired differences", text, tables={"differences": differences}))
+    if calibration := calibration_part(comparison.models):
+        parts.append(calibration)
     parts.append(_provenance(comparison))
     return Page(f"Offloading on {comparison.scenario.name}", finding(comparison), parts)
 
@@ -43,7 +46,7 @@ def results_table(comparison: Comparison) -> pl.DataFrame:
         rows.append(
             point_cells(comparison, result["point"])
             | {"Policy": comparison.label(result["policy"]), "Missed (%)": result["missed_pct"]}
-            | {"95% low": low, "95% high": high}
+            | {"95% low": max(low, 0.0), "95% high": min(high, 100.0)}
             | {heading: result[key] for key, heading in DETAILS.items() if key in result}
         )
     return pl.DataFrame(rows)
@@ -70,13 +73,16 @@ def _headlines(comparison: Comparison) -> Part:
         f" {len(comparison.seeds)} seeds."
     )
     figures = {"missed-and-delay": against_load(comparison, HEADLINES)}
+    if "optimum_ratio" in comparison.runs:
+        ratio = {"optimum_ratio": "Modelled delay over the optimum"}
+        figures["optimum-ratio"] = against_load(comparison, ratio)
     return Part("Missed tasks and delay", text, figures, notes=caveats(comparison))
 
 
 def _close_up(comparison: Comparison) -> list[Part]:
     point = busiest_point(comparison)
     where = f" At {comparison.describe_point(point)}." if comparison.points[point] else ""
-    routes = {route_key(route): route for route in comparison.scenario.options}
+    routes = {route_key(route): str(route) for route in comparison.scenario.options}
     causes = {"late_pct": "late"} | {
         f"dropped_{cause}_pct": cause.replace("_", " ") for cause in FATE_NAMES[Fate.NETWORK :]
     }

@@ -104,6 +104,8 @@ class Onboard(Section):
     """Power while sending over the cellular network."""
     cell_receive_w: Watts = 1.2
     """Power while receiving over the cellular network."""
+    misses_per_j: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    """What learned policies count a joule as, in missed tasks."""
 
 
 class Link(Section):

@@ -95,5 +95,5 @@ def _dotted(location: tuple[int | str, ...], table: Any) -> str:
         if isinstance(table, dict) and table.get("kind") == part:
             continue
         parts.append(str(part))
-        table = table[part] if isinstance(table, list) else dict(table or {}).get(part)
+        table = table[int(part)] if isinstance(table, list) else dict(table or {}).get(part)
     return ".".join(parts)

@@ -38,6 +38,8 @@ class Scenario(Section):
     """How old a broadcast is when sent. 0 is a central orchestrator with live counters."""
     telemetry_period_s: Annotated[float, Field(ge=1e-3, le=1e4)] = 0.1
     """Time between broadcasts, when their age is above 0."""
+    observations: Literal["broadcast", "client", "both"] = "broadcast"
+    """What policies see: the broadcast telemetry, what a client measures for itself, or both."""
     options: list[RouteName] = Field(default=["edge", "cloud-rsu", "cloud-cell"], min_length=1)
     """Where a task may go: edge, cloud-rsu, cloud-cell, local."""
 

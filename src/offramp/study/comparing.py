@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from offramp.assignment.delay import unsuitable
 from offramp.errors import InputError
 from offramp.files import refuse_filled_folder
 from offramp.fingerprints import versions
@@ -24,7 +25,9 @@ from offramp.study.saving import save_comparison
 from offramp.study.sweep import Failure, Job, run_jobs
 
 MAX_RUNS = 100_000
-DEFAULT_POLICIES = ("random", "edge", "cloud-rsu", "cloud-cell", "local", "least-delay", "dmnet")
+#: The usual rivals for a choice among routes, and for a cycle's tasks to be assigned to units.
+ROUTE_POLICIES = ("random", "edge", "cloud-rsu", "cloud-cell", "local", "least-delay", "dmnet")
+CYCLE_POLICIES = ("random", "nearest", "optimal", "q-learning", "dqn", "imitation", "fine-tuned")
 
 
 def compare(
@@ -48,7 +51,7 @@ def compare(
         refuse_filled_folder(Path(out), force=force)
     if not vary and not policies and not {"vehicles", "load"} & set(settings):
         vary = _usual_sweep(load_scenario(scenario, settings))
-    points = _points(vary or {}, settings, seeds, len(policies or DEFAULT_POLICIES))
+    points = _points(vary or {}, settings, seeds, len(policies or ROUTE_POLICIES))
     scenarios = [load_scenario(scenario, settings | point) for point in points]
     for one in scenarios:
         rehearse(one)
@@ -113,14 +116,15 @@ def _recipes(
     policies: Sequence[PolicyLike], scenarios: Sequence[Scenario]
 ) -> tuple[list[Recipe], dict[str, str]]:
     """The policies that fit, each under its own name, and why the others were left out."""
-    wanted = list(dict.fromkeys(policies or DEFAULT_POLICIES))
+    usual = ROUTE_POLICIES if unsuitable(scenarios[0]) else CYCLE_POLICIES
+    wanted = list(dict.fromkeys(policies or usual))
     found, left_out = {}, {}
     for policy in sorted(wanted, key=needs_training):  # a typing mistake shows before any training
         try:
             found[policy] = recipe_for(policy, scenarios)
         except UnfitError as reason:
             if policies:
-                name = getattr(policy, "name", policy)
+                name = str(getattr(policy, "name", policy))
                 left_out[name] = str(reason)
                 notify(f"Leaving out {name}: {reason}")
     if not found:

@@ -19,6 +19,7 @@ from offramp.policies.base import BasePolicy
 from offramp.policies.simulation import play
 from offramp.progress import meter
 from offramp.scenario.schema import Scenario
+from offramp.study.optimum import optimum_gauge
 from offramp.workload.build import build_workload
 
 #: A flat record of one run. docs/results.md lists the keys. NaN stands for undefined.
@@ -44,9 +45,11 @@ def measure(
     started_s = time.perf_counter()
     traffic = build_traffic(scenario, seed)
     tally = Tally(scenario, len(traffic.vehicles.movers))
+    gauge = optimum_gauge(scenario, traffic)
+    sinks = [tally, *sinks] if gauge is None else [tally, gauge, *sinks]
 
     def record(outcomes: Records) -> None:
-        for sink in (tally, *sinks):
+        for sink in sinks:
             sink(outcomes)
 
     engine = Engine(scenario, seed, record, traffic=traffic)
@@ -61,7 +64,7 @@ def measure(
         )
     summary = {"policy": policy.name, "seed": seed, **_summarise(tally)}
     summary["tasks_per_s"] = float(tally.spells.tasks.sum() / (time.perf_counter() - started_s))
-    return summary
+    return summary if gauge is None else summary | gauge.summary()
 
 
 def _summarise(tally: Tally) -> Summary:

@@ -4,6 +4,7 @@ from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
+from offramp.workload.crowd import CrowdWorkload
 from offramp.workload.poisson import PoissonWorkload
 from offramp.workload.requests import Workload
 
@@ -16,6 +17,4 @@ def build_workload(scenario: Scenario, traffic: Traffic, seed: int) -> Workload:
         from offramp.workload.replayed import ReplayedWorkload  # tables are slow to import
 
         return ReplayedWorkload(scenario, rule, traffic, seed)
-    from offramp.workload.crowd import CrowdWorkload
-
     return CrowdWorkload(scenario, rule, traffic, seed)
