@@ -9,11 +9,17 @@ __version__ = "0.1.0"
 _NAMES = {
     "errors": ["InputError"],
     "forecast.scene": ["Corridor"],
+    "formats.logs": ["LogOptions"],
     "formats.options": ["TraceOptions"],
     "formats.sites": ["SiteOptions"],
     "formats.traces": ["read_trace"],
+    "learning.estimators": ["Estimators"],
+    "learning.scoring": ["predict"],
     "models.observation": ["Fate", "Option", "Outcome", "Route", "Task"],
+    "models.predictor": ["Predictor"],
     "policies.base": ["BatchedPolicy", "CompiledPolicy", "Policy", "Swap", "UnfitError"],
+    "policies.predictive": ["predictive_policy"],
+    "policies.rounds": ["Schedule"],
     "report.map": ["draw_map"],
     "scenario.loading": ["load_scenario"],
     "scenario.schema": ["Scenario"],
@@ -25,6 +31,7 @@ _NAMES = {
     "study.reproducing": ["reproduce"],
     "study.running": ["run"],
     "study.saving": ["load_comparison", "write_report"],
+    "study.training": ["collect", "train"],
 }
 _HOMES = {name: f"offramp.{module}" for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -12,6 +12,9 @@ Bools: TypeAlias = NDArray[np.bool_]
 Record: TypeAlias = Any
 Records: TypeAlias = Any
 
+#: For fields that index an array. Compiled code then need not ask if they count from its end.
+Index = np.uint32
+
 
 def record_type(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)), align=True)

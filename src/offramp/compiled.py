@@ -33,6 +33,12 @@ def inline(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_OPTIONS, **_UNCOUNTED)(function))
 
 
+def inline_all(*functions: Callable[..., Any]) -> None:
+    """Let kernels call plain functions from modules that must not import Numba."""
+    for function in functions:
+        inline(function)
+
+
 def inline_vectorised(function: F) -> F:
     """As `inline`, for arithmetic whose last bits may depend on the order of its sums."""
     options = _OPTIONS | _UNCOUNTED | _REORDERED

@@ -26,8 +26,8 @@ Sweeps = Annotated[
 ]
 
 
-def parse_settings(texts: Sequence[str] | None) -> dict[str, Any]:
-    return {key: _value(text) for key, text in _pairs("--set", texts).items()}
+def parse_settings(texts: Sequence[str] | None, option: str = "--set") -> dict[str, Any]:
+    return {key: _value(text) for key, text in _pairs(option, texts).items()}
 
 
 def parse_sweeps(texts: Sequence[str] | None) -> dict[str, list[Any]]:

@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from offramp.arrays import Records, records
+from offramp.arrays import Index, Records, records
 from offramp.engine import state
-from offramp.engine.links import LONGEST_FORMULA_S
+from offramp.engine.links import KB_PER_MBIT, LONGEST_FORMULA_S, apply_formula
 from offramp.engine.state import NONE, Placement, World
 from offramp.errors import InputError
 from offramp.mobility.traffic import Traffic
+from offramp.models.client import DEALINGS
 from offramp.models.observation import OPTION, OUTCOME, ROUTE_NAMES, TASK, Route
 from offramp.scenario.infrastructure import Link, Servers
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
 
-KB_PER_MBIT = 125
 MAX_TELEMETRY_CELLS = 10_000_000
 #: The share of all tasks that each formula link expects before it has seen any.
 EXPECTED_SHARE = {"wlan": 0.40, "backhaul": 0.35, "wan": 0.15, "cell": 0.10}
@@ -32,7 +32,7 @@ def option_routes(scenario: Scenario) -> list[Route]:
 
 def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
     """`room` is how many tasks, events and outcomes the arrays hold before they need to grow."""
-    frames = _count_frames(scenario)
+    frames, fleet = _count_frames(scenario), len(traffic.vehicles.movers)
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
     servers, pools = _servers(scenario)
     routes, kinds = option_routes(scenario), scenario.applications.values()
@@ -42,7 +42,7 @@ def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
             1,
             state.CLOCK,
             window_ends_s=first_window_s + state.WINDOW_S,
-            next_broadcast_s=0 if frames > 1 else math.inf,
+            next_broadcast_s=0 if frames > 2 else math.inf,
             spare_slots=room,
         ),
         motion=traffic.vehicles,
@@ -54,7 +54,8 @@ def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
             edge_hold_pct=[kind.edge_hold_pct for kind in kinds],
             cloud_hold_pct=[kind.cloud_hold_pct for kind in kinds],
         ),
-        onboard_free_at_s=np.zeros(len(traffic.vehicles.movers)),
+        onboard_free_at_s=np.zeros(fleet),
+        dealings=records((fleet * (scenario.observations != "broadcast"), len(routes)), DEALINGS),
         servers=servers,
         frames=records(frames, state.FRAME, window_began_s=first_window_s),
         links=np.tile(_links(scenario, traffic.census.vehicles.max()), (frames, 1)),
@@ -65,13 +66,16 @@ def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
         task=records(1, TASK),
         options=records(len(routes), OPTION, route=routes),
         flights=records(room, state.FLIGHT),
-        spare_slots=np.arange(room)[::-1].copy(),
+        spare_slots=np.arange(room, dtype=Index)[::-1].copy(),
         events=records(room, state.EVENT),
+        wheel=records(1, state.BUCKET),
         outcomes=records(room, OUTCOME),
     )
 
 
 def _count_frames(scenario: Scenario) -> int:
+    if scenario.observations == "client":
+        return 2  # the live counters, and the idle network that a client knows from its set-up
     if scenario.telemetry_age_s == 0:
         return 1
     # The live counters, the broadcasts on their way, the one in force and one for rounding.
@@ -97,6 +101,7 @@ def build_rules(scenario: Scenario) -> Records:
         max_backlog_s=links.max_backlog_s,
         delay_cap_s=max(LONGEST_FORMULA_S, 2 * longest_deadline_s),
         telemetry_age_s=scenario.telemetry_age_s,
+        broadcasting=scenario.observations != "client",
         telemetry_period_s=scenario.telemetry_period_s,
         height_m=scenario.rsus.height_m,
         onboard_gips=onboard.core_gips,
@@ -121,13 +126,13 @@ def _links(scenario: Scenario, fleet: int) -> Records:
     def pair(name: str, sharing: int = 1, vehicle_w: tuple[float, float] = (0, 0)) -> Records:
         link: Link | None = getattr(scenario.links, name)
         gap_s = sharing / (tasks_per_s * EXPECTED_SHARE[name])
-        return records(
+        both_ways = records(
             2,
             state.LINK,
             up=link is not None,
             failed_s=-math.inf,
-            kb_per_s=link.bandwidth_mbps * KB_PER_MBIT if link else math.inf,
-            scale=1,
+            s_per_kb=1 / (link.bandwidth_mbps * KB_PER_MBIT) if link else 0,
+            slowdown=1,
             propagation_s=link.propagation_s if link else 0,
             vehicle_w=vehicle_w,
             gap_s=gap_s,
@@ -135,6 +140,9 @@ def _links(scenario: Scenario, fleet: int) -> Records:
             mean_kb=mean_kb,
             usable_mean_kb=mean_kb,
         )
+        for way in both_ways:
+            apply_formula(way)
+        return both_ways
 
     links = records(state.FIRST_WLAN + 2 * units, state.LINK)
     pairs = links.reshape(-1, 2)

@@ -8,11 +8,12 @@ from itertools import count
 
 import numpy as np
 
-from offramp.arrays import Records, records
+from offramp.arrays import Index, Records, records
+from offramp.engine.agenda import empty_wheel
 from offramp.engine.building import build_world
 from offramp.engine.changes import apply_changes
 from offramp.engine.loop import EVENTS_PER_STEP
-from offramp.engine.state import VERDICT, Status
+from offramp.engine.state import BUCKET, VERDICT, Status
 from offramp.errors import InputError
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.scenario.schema import Scenario
@@ -24,6 +25,8 @@ from offramp.workload.requests import BLOCK_S, Workload
 Sink = Callable[[Records], None]
 
 ROOM = 4096
+#: How far ahead the wheel of events reaches, and how finely it is cut.
+WHEEL_S, SLICES_PER_TASK = 2.0, 2
 MAX_TASKS_UNDER_WAY = 2**24
 
 
@@ -87,12 +90,21 @@ class Engine:
         draws = generator(self.seed, Stream.POLICY, number).random(len(requests))
         verdicts = records(len(requests), VERDICT, draw=draws)
         self.world = self.world._replace(requests=requests, verdicts=verdicts)
+        self._size_wheel(len(requests) / BLOCK_S)
 
         clock, end_s = self.world.clock[0], (number + 1) * BLOCK_S
         clock.next_request = clock.decided_requests = 0
         clock.closing = end_s >= self.scenario.duration_s
         if not clock.closing:
             self.call_at(end_s, partial(self._load_block, number + 1))
+
+    def _size_wheel(self, tasks_per_s: float) -> None:
+        """Grow the wheel with the load, so that a bucket holds an event or two."""
+        buckets = 2 ** math.ceil(math.log2(1 + tasks_per_s * SLICES_PER_TASK * WHEEL_S))
+        if buckets > len(self.world.wheel):
+            empty_wheel(self.world)
+            self.world = self.world._replace(wheel=records(buckets, BUCKET))
+            self.world.clock.slices_per_s = buckets / WHEEL_S
 
     def _change(self, time_s: float) -> None:
         apply_changes(self.scenario, self.world, time_s)
@@ -106,7 +118,7 @@ class Engine:
 
     def _make_room(self) -> None:
         world, clock = self.world, self.world.clock[0]
-        if clock.events + EVENTS_PER_STEP > len(world.events):
+        if clock.events + clock.parked + EVENTS_PER_STEP > len(world.events):
             world = world._replace(events=_doubled(world.events))
         if 2 * clock.outcomes > len(world.outcomes):
             world = world._replace(outcomes=_doubled(world.outcomes))
@@ -117,7 +129,7 @@ class Engine:
                     f"{self.scenario.name}: over {slots:,} tasks are under way at once."
                     " Lower the load, or let servers refuse tasks with edge_hold_pct."
                 )
-            spare_slots = np.arange(2 * slots)[::-1].copy()
+            spare_slots = np.arange(2 * slots, dtype=Index)[::-1].copy()
             world = world._replace(flights=_doubled(world.flights), spare_slots=spare_slots)
         self.world = world
 

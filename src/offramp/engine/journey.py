@@ -3,7 +3,7 @@
 import math
 
 from offramp.arrays import Record
-from offramp.compiled import inline
+from offramp.compiled import inline, inline_all
 from offramp.engine.agenda import schedule
 from offramp.engine.links import occupy, quote, radio_limit_kb_per_s, sending_time_s, wlan
 from offramp.engine.servers import admit, next_in_turn, release
@@ -25,7 +25,10 @@ from offramp.engine.state import (
 from offramp.engine.telemetry import book
 from offramp.mobility.coverage import covers, nearest_unit, squared_distance
 from offramp.mobility.motion import locate
+from offramp.models.client import fade, note_outcome, note_send
 from offramp.models.observation import NO_UNIT, Fate, Route
+
+inline_all(fade, note_outcome, note_send)
 
 
 @inline
@@ -40,13 +43,19 @@ def depart(world: World, choice: int) -> None:
         return
     option = world.options[choice]
     outcome.option, outcome.route = choice, option.route
-    book(world, request, option)
+    if not world.rules[0].blind:
+        book(world, request, option)
+    if len(world.dealings):
+        note_send(world.dealings[request.vehicle, choice], request.time_s)
     if option.route == Route.LOCAL:
         _work_onboard(world, slot)
         return
     flight.link, flight.stage = CELL, Stage.AT_CLOUD
     if option.route != Route.CLOUD_CELL:
         outcome.unit = option.unit
+        slack_m = world.coverage.units[option.unit].own_m - option.distance_m
+        slowness = world.motion.movers[request.vehicle].slowness_s_per_m
+        flight.same_unit_until_s = request.time_s + slack_m * slowness
         flight.link, flight.stage = wlan(option.unit), Stage.AT_UNIT
     _transfer(world, slot)
 
@@ -187,10 +196,10 @@ def _hand_back(world: World, slot: int) -> None:
             flight.link, flight.stage = BACKHAUL + DOWN, Stage.RESULT_FORWARDED
             flight.result_unit = present
             return
-    radio_unit = flight.result_unit
-    if world.rules[0].windowed:
-        # EdgeCloudSim charges the radio that the task went up by, wherever the vehicle is now.
-        radio_unit, flight.result_unit = flight.outcome.unit, _present_unit(world, flight)
+    elif world.rules[0].windowed:
+        flight.result_unit = _present_unit(world, flight)
+    # EdgeCloudSim charges the radio that the task went up by, wherever the vehicle is now.
+    radio_unit = flight.outcome.unit if world.rules[0].windowed else flight.result_unit
     flight.link, flight.stage = wlan(radio_unit) + DOWN, Stage.DELIVERED
 
 
@@ -198,6 +207,8 @@ def _hand_back(world: World, slot: int) -> None:
 def _present_unit(world: World, flight: Record) -> int:
     """The nearest covering unit, except that a vehicle stays with one it chose while it can."""
     outcome = flight.outcome
+    if world.clock[0].now_s < flight.same_unit_until_s:
+        return outcome.unit
     place = locate(world.motion, outcome.vehicle, world.clock[0].now_s)
     chosen = world.rules[0].placement == Placement.CHOICE and outcome.route == Route.EDGE
     if chosen and covers(world.coverage, outcome.unit, place.x_m, place.y_m):
@@ -244,6 +255,12 @@ def _land(world: World, slot: int) -> None:
         late = clock.now_s > outcome.time_s + outcome.deadline_s
         outcome.fate = Fate.LATE if late else Fate.ON_TIME
     outcome.heard_s = clock.now_s
+    if len(world.dealings) and outcome.option != NONE:
+        dealings, missed = (
+            world.dealings[outcome.vehicle, outcome.option],
+            outcome.fate != Fate.ON_TIME,
+        )
+        note_outcome(dealings, clock.now_s, clock.now_s - outcome.time_s, missed)
     world.outcomes[clock.outcomes] = outcome
     clock.outcomes += 1
     world.spare_slots[clock.spare_slots] = slot

@@ -6,6 +6,7 @@ from offramp.arrays import Record
 from offramp.compiled import inline
 from offramp.engine.state import FIRST_WLAN, WINDOW_S
 
+KB_PER_MBIT = 125
 #: The formula drops a transfer that would take longer.
 LONGEST_FORMULA_S = 7.5
 #: In each window the formula's backhaul also carries this much control traffic for each vehicle.
@@ -30,7 +31,7 @@ def radio_limit_kb_per_s(rules: Record, distance_m: float) -> float:
 
 @inline
 def sending_time_s(link: Record, size_kb: float, limit_kb_per_s: float) -> float:
-    return size_kb / (min(link.kb_per_s, limit_kb_per_s) * link.scale)
+    return size_kb * max(link.s_per_kb, 1 / limit_kb_per_s) * link.slowdown
 
 
 @inline
@@ -41,11 +42,16 @@ def quote(rules: Record, link: Record, now_s: float, sending_s: float) -> tuple[
     if not rules.windowed:
         wait_s = max(link.free_at_s - now_s, 0.0)
         return (wait_s if wait_s <= rules.max_backlog_s else math.inf), sending_s
+    return link.formula_wait_s, link.formula_service_s
+
+
+@inline
+def apply_formula(link: Record) -> None:
+    """Split 1/(μ − λ) into 1/μ and the wait."""
     service_s = sending_time_s(link, link.mean_kb, math.inf)
-    if service_s >= link.gap_s:
-        return math.inf, 0.0
-    wait_s = service_s * service_s / (link.gap_s - service_s)  # 1/(μ − λ), less 1/μ
-    return (wait_s if wait_s + service_s <= LONGEST_FORMULA_S else math.inf), service_s
+    wait_s = service_s**2 / (link.gap_s - service_s) if service_s < link.gap_s else math.inf
+    link.formula_wait_s = wait_s if wait_s + service_s <= LONGEST_FORMULA_S else math.inf
+    link.formula_service_s = service_s
 
 
 @inline

@@ -7,7 +7,7 @@ import math
 
 from offramp.arrays import Bools, Records
 from offramp.compiled import inline, lean_kernel
-from offramp.engine.agenda import remove_first
+from offramp.engine.agenda import first_event_s, remove_first
 from offramp.engine.journey import depart, proceed
 from offramp.engine.observing import observe
 from offramp.engine.state import NONE, Status, World
@@ -21,6 +21,12 @@ INSTANT_S = 1e-9
 
 @lean_kernel
 def step(world: World, answering: bool, choice: int) -> int:
+    """`advance`, for callers in Python."""
+    return advance(world, answering, choice)
+
+
+@inline
+def advance(world: World, answering: bool, choice: int) -> int:
     """Send the task last shown by `choice`, if `answering`, and run on. Returns a Status."""
     clock, batched = world.clock[0], world.rules[0].batched
     if answering and not (0 <= choice < len(world.options) and world.options[choice].available):
@@ -85,8 +91,7 @@ def _run_until(world: World, until_s: float) -> Status:
         if finished and clock.spare_slots == len(world.flights):
             return Status.ENDED
         timer_s = min(clock.window_ends_s, clock.next_broadcast_s)
-        event = world.events[0]
-        event_s = event.time_s if clock.events else math.inf
+        event_s, event = first_event_s(world), world.events[0]
         if min(timer_s, event_s) > until_s:
             clock.now_s = max(clock.now_s, until_s)
             return Status.DECIDE
@@ -110,6 +115,6 @@ def _has_room(world: World) -> bool:
     clock = world.clock[0]
     return (
         clock.spare_slots > 0
-        and clock.events + EVENTS_PER_STEP <= len(world.events)
+        and clock.events + clock.parked + EVENTS_PER_STEP <= len(world.events)
         and clock.outcomes < len(world.outcomes)
     )

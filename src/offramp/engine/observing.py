@@ -3,7 +3,7 @@
 import math
 
 from offramp.arrays import Record, Records
-from offramp.compiled import inline
+from offramp.compiled import inline, inline_all
 from offramp.engine.links import quote, radio_limit_kb_per_s, sending_time_s, wlan
 from offramp.engine.servers import FULL_PCT
 from offramp.engine.state import (
@@ -20,36 +20,22 @@ from offramp.engine.state import (
 from offramp.engine.telemetry import pool_behind, recency, sent_in_last_second
 from offramp.mobility.coverage import covers, nearest_unit, squared_distance, time_in_range_s
 from offramp.mobility.motion import Place, locate
-from offramp.models.observation import NO_UNIT, Route
+from offramp.models.client import show_dealings
+from offramp.models.observation import NO_UNIT, OUT_OF_REACH, Route
+
+inline_all(show_dealings)
 
 
 @inline
 def observe(world: World, frame: int, row: int, task: Record, options: Records) -> bool:
     """Fill `task` and `options` for a row of the requests. False if it has no option."""
-    request, coverage = world.requests[row], world.coverage
+    request = world.requests[row]
     place = locate(world.motion, request.vehicle, request.time_s)
-    _describe_task(world, frame, row, place, task)
-    broadcast = world.frames[frame]
-    to_share = 1 / (RECENT_S * recency(broadcast, max(broadcast.time_s, broadcast.window_began_s)))
-
-    serving = nearest_unit(coverage, place.x_m, place.y_m, NO_UNIT)
-    edge_options, has_option = 0, False
-    for index in range(len(options)):
-        option = options[index]
-        unit = serving
-        if option.route == Route.EDGE and world.rules[0].placement == Placement.CHOICE:
-            unit = _choice_of_unit(world, place, options, index, edge_options)
-            edge_options += 1
-        _describe_radio(world, frame, place, unit, task, option)
-        option.recent_tasks = sent_in_last_second(broadcast, world.routes[frame, option.route])
-        if option.route == Route.LOCAL:
-            _describe_onboard(world, task, option)
-        else:
-            _describe_path(world, frame, to_share, task, option)
-            _describe_servers(world, frame, to_share, task, option)
-        total_s = option.upload_s + option.compute_s + option.download_s
-        option.delay_s = min(total_s, world.rules[0].delay_cap_s)
-        has_option |= option.available
+    _describe_task(world, row, place, task)
+    has_option = _find_units(world, place, options)
+    if not world.rules[0].blind:
+        _describe_network(world, frame, task)
+        _describe_options(world, frame, place, task, options)
     return has_option
 
 
@@ -67,7 +53,7 @@ def utilisation_pct(pool: Record) -> float:
 
 
 @inline
-def _describe_task(world: World, frame: int, row: int, place: Place, task: Record) -> None:
+def _describe_task(world: World, row: int, place: Place, task: Record) -> None:
     request, clock = world.requests[row], world.clock[0]
     task.id = clock.tasks_begun + row - clock.next_request
     task.vehicle, task.application = request.vehicle, request.application
@@ -76,13 +62,66 @@ def _describe_task(world: World, frame: int, row: int, place: Place, task: Recor
     task.work_gi, task.draw = request.work_gi, world.verdicts[row].draw
     task.x_m, task.y_m = place.x_m, place.y_m
     task.speed_mps = math.sqrt(place.vx_mps**2 + place.vy_mps**2)
-    task.telemetry_age_s = request.time_s - world.frames[frame].time_s
+
+
+@inline
+def _describe_network(world: World, frame: int, task: Record) -> None:
+    task.telemetry_age_s = task.time_s - world.frames[frame].time_s
     task.vehicles = world.frames[frame].vehicles
     task.edge_utilisation_pct = utilisation_pct(world.pools[frame, ALL_EDGE])
     task.wan_up_s = link_delay_s(world, frame, WAN, task.upload_kb, math.inf)
     task.wan_down_s = link_delay_s(world, frame, WAN + DOWN, task.download_kb, math.inf)
     task.cell_up_s = link_delay_s(world, frame, CELL, task.upload_kb, math.inf)
     task.cell_down_s = link_delay_s(world, frame, CELL + DOWN, task.download_kb, math.inf)
+
+
+@inline
+def _find_units(world: World, place: Place, options: Records) -> bool:
+    coverage, choosing = world.coverage, world.rules[0].placement == Placement.CHOICE
+    serving = nearest_unit(coverage, place.x_m, place.y_m, NO_UNIT)
+    serving_m = _reach_m(world, serving, place)
+    edge_options, has_option = 0, False
+    for index in range(len(options)):
+        option = options[index]
+        option.unit, option.distance_m = serving, serving_m
+        if choosing and option.route == Route.EDGE:
+            option.unit = _choice_of_unit(world, place, options, index, edge_options)
+            option.distance_m = _reach_m(world, option.unit, place)
+            edge_options += 1
+        option.available = option.distance_m != OUT_OF_REACH or option.route >= Route.CLOUD_CELL
+        has_option |= option.available
+    return has_option
+
+
+@inline
+def _reach_m(world: World, unit: int, place: Place) -> float:
+    if unit == NO_UNIT or not covers(world.coverage, unit, place.x_m, place.y_m):
+        return OUT_OF_REACH
+    return math.sqrt(squared_distance(world.coverage, unit, place.x_m, place.y_m))
+
+
+@inline
+def _describe_options(
+    world: World, frame: int, place: Place, task: Record, options: Records
+) -> None:
+    broadcast = world.frames[frame]
+    to_share = 1 / (RECENT_S * recency(broadcast, max(broadcast.time_s, broadcast.window_began_s)))
+    for index in range(len(options)):
+        option = options[index]
+        if index > 0 and option.unit == options[index - 1].unit:
+            _copy_radio(options[index - 1], option)
+        else:
+            _describe_radio(world, frame, place, task, option)
+        if option.route == Route.LOCAL:
+            _describe_onboard(world, task, option)
+        else:
+            _describe_path(world, frame, to_share, task, option)
+            _describe_servers(world, frame, to_share, task, option)
+        total_s = option.upload_s + option.compute_s + option.download_s
+        option.delay_s = min(total_s, world.rules[0].delay_cap_s)
+        option.recent_tasks = sent_in_last_second(broadcast, world.routes[frame, option.route])
+        if len(world.dealings):
+            show_dealings(world.dealings[task.vehicle, index], task.time_s, option)
 
 
 @inline
@@ -97,18 +136,19 @@ def _choice_of_unit(world: World, place: Place, options: Records, index: int, nt
 
 
 @inline
-def _describe_radio(
-    world: World, frame: int, place: Place, unit: int, task: Record, option: Record
-) -> None:
-    coverage, rules = world.coverage, world.rules[0]
-    covered = unit != NO_UNIT and covers(coverage, unit, place.x_m, place.y_m)
-    option.unit = unit
-    option.available = covered or option.route >= Route.CLOUD_CELL
-    if not covered:
-        option.distance_m = option.coverage_left_s = option.unit_utilisation_pct = 0.0
+def _copy_radio(known: Record, option: Record) -> None:
+    option.coverage_left_s = known.coverage_left_s
+    option.wlan_up_s, option.wlan_down_s = known.wlan_up_s, known.wlan_down_s
+    option.unit_utilisation_pct = known.unit_utilisation_pct
+
+
+@inline
+def _describe_radio(world: World, frame: int, place: Place, task: Record, option: Record) -> None:
+    coverage, rules, unit = world.coverage, world.rules[0], option.unit
+    if option.distance_m == OUT_OF_REACH:
+        option.coverage_left_s = option.unit_utilisation_pct = 0.0
         option.wlan_up_s = option.wlan_down_s = rules.delay_cap_s
         return
-    option.distance_m = math.sqrt(squared_distance(coverage, unit, place.x_m, place.y_m))
     option.coverage_left_s = time_in_range_s(coverage, unit, place)
     option.unit_utilisation_pct = utilisation_pct(world.pools[frame, FIRST_UNIT_POOL + unit])
     limit = radio_limit_kb_per_s(rules, option.distance_m)
@@ -118,24 +158,41 @@ def _describe_radio(
 
 @inline
 def _describe_path(world: World, frame: int, to_share: float, task: Record, option: Record) -> None:
-    rules, links = world.rules[0], world.links
-    first = CELL if option.route == Route.CLOUD_CELL else wlan(max(option.unit, 0))
-    up_s, down_s = option.wlan_up_s, option.wlan_down_s
-    booked_up_s, booked_down_s = links[frame, first].booked_s, links[frame, first + DOWN].booked_s
-    if option.route == Route.CLOUD_CELL:
-        up_s, down_s = task.cell_up_s, task.cell_down_s
-    elif option.route == Route.CLOUD_RSU:
-        up_s, down_s = up_s + task.wan_up_s, down_s + task.wan_down_s
-        booked_up_s = max(booked_up_s, links[frame, WAN].booked_s)
-        booked_down_s = max(booked_down_s, links[frame, WAN + DOWN].booked_s)
-    elif rules.placement == Placement.POOL and len(world.coverage.units) > 1:
-        up_s += link_delay_s(world, frame, BACKHAUL, task.upload_kb, math.inf)
+    rules = world.rules[0]
+    first, limit = CELL, math.inf
+    option.upload_s, option.download_s = task.cell_up_s, task.cell_down_s
+    if option.route != Route.CLOUD_CELL:
+        first, limit = wlan(max(option.unit, 0)), radio_limit_kb_per_s(rules, option.distance_m)
+        option.upload_s, option.download_s = option.wlan_up_s, option.wlan_down_s
+    option.idle_delay_s = option.energy_j = option.upload_share = option.download_share = 0.0
+    if not option.available:
+        return
+    _add_pair(world, frame, first, limit, to_share, task, option)
+    if option.route == Route.CLOUD_RSU:
+        option.upload_s += task.wan_up_s
+        option.download_s += task.wan_down_s
+        _add_pair(world, frame, WAN, math.inf, to_share, task, option)
+    elif option.route == Route.EDGE and rules.placement == Placement.POOL:
+        option.upload_s += link_delay_s(world, frame, BACKHAUL, task.upload_kb, math.inf)
+        option.idle_delay_s += world.links[frame, BACKHAUL].propagation_s
         if not rules.windowed:
-            down_s += link_delay_s(world, frame, BACKHAUL + DOWN, task.download_kb, math.inf)
-    option.upload_s = min(up_s, rules.delay_cap_s)
-    option.download_s = min(down_s, rules.delay_cap_s)
-    option.upload_share = booked_up_s * to_share if option.available else 0.0
-    option.download_share = booked_down_s * to_share if option.available else 0.0
+            back_s = link_delay_s(world, frame, BACKHAUL + DOWN, task.download_kb, math.inf)
+            option.download_s += back_s
+    option.upload_s = min(option.upload_s, rules.delay_cap_s)
+    option.download_s = min(option.download_s, rules.delay_cap_s)
+
+
+@inline
+def _add_pair(
+    world: World, frame: int, pair: int, limit: float, to_share: float, task: Record, option: Record
+) -> None:
+    up, down = world.links[frame, pair], world.links[frame, pair + DOWN]
+    up_s = sending_time_s(up, task.upload_kb, limit)
+    down_s = sending_time_s(down, task.download_kb, limit)
+    option.idle_delay_s += up_s + down_s + up.propagation_s + down.propagation_s
+    option.energy_j += up_s * up.vehicle_w + down_s * down.vehicle_w
+    option.upload_share = max(option.upload_share, up.booked_s * to_share)
+    option.download_share = max(option.download_share, down.booked_s * to_share)
 
 
 @inline
@@ -151,6 +208,7 @@ def _describe_servers(
     tasks_per_core = (pool.tasks / pool.servers + 1) / pool.cores
     rival_gi = pool.work_gi / pool.tasks if pool.fifo and pool.tasks else task.work_gi
     compute_s = (task.work_gi + max(tasks_per_core - 1, 0.0) * rival_gi) / pool.core_gips
+    option.idle_delay_s += task.work_gi / pool.core_gips
     edge = option.route == Route.EDGE
     hold_pct = application.edge_hold_pct if edge else application.cloud_hold_pct
     admitted = pool.up and option.utilisation_pct + hold_pct <= FULL_PCT
@@ -162,7 +220,9 @@ def _describe_onboard(world: World, task: Record, option: Record) -> None:
     """A vehicle knows its own processor as it is now."""
     rules = world.rules[0]
     wait_s = max(world.onboard_free_at_s[task.vehicle] - task.time_s, 0.0)
-    compute_s = wait_s + task.work_gi / rules.onboard_gips
+    option.idle_delay_s = task.work_gi / rules.onboard_gips
+    option.energy_j = rules.processor_w * option.idle_delay_s
+    compute_s = wait_s + option.idle_delay_s
     admitted = wait_s <= rules.onboard_backlog_s
     option.compute_s = min(compute_s, rules.delay_cap_s) if admitted else rules.delay_cap_s
     option.utilisation_pct = 100 * min(wait_s / rules.onboard_backlog_s, 1.0)

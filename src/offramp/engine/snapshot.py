@@ -6,18 +6,18 @@ from typing import NamedTuple
 from offramp.arrays import Record, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
 from offramp.engine.engine import Engine
-from offramp.engine.links import wlan
+from offramp.engine.links import KB_PER_MBIT, sending_time_s, wlan
 from offramp.engine.observing import link_delay_s, utilisation_pct
 from offramp.engine.state import BACKHAUL, CELL, DOWN, FIRST_UNIT_POOL, WAN, World
 from offramp.engine.telemetry import visible_frame
 from offramp.mobility.motion import positions_at
 
-LINK_REPORT = record_type(up_s=float, down_s=float)
+LINK_REPORT = record_type(rate_mbps=float, up_s=float, down_s=float)
 UNIT_REPORT = record_type(wlan=LINK_REPORT, utilisation_pct=float, tasks=int)
 
 
 class Snapshot(NamedTuple):
-    """Link delays here are those of an empty message."""
+    """A link's rate reads 0 when it is down, and its delays are those of an empty message."""
 
     time_s: float  # of the tick
     taken_s: float  # when all of the following was true
@@ -57,5 +57,7 @@ def _survey(world: World, units: Records, shared: Records) -> float:
 
 @inline
 def _report_link(world: World, frame: int, pair: int, report: Record) -> None:
+    link = world.links[frame, pair]
+    report.rate_mbps = 1 / (sending_time_s(link, KB_PER_MBIT, math.inf)) if link.up else 0.0
     report.up_s = link_delay_s(world, frame, pair, 0.0, math.inf)
     report.down_s = link_delay_s(world, frame, pair + DOWN, 0.0, math.inf)

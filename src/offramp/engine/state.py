@@ -1,11 +1,12 @@
 """Everything the event loop reads and writes, as record arrays."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import typeof
 
-from offramp.arrays import Floats, Ints, Records, record_type
+from offramp.arrays import Floats, Index, Ints, Records, record_type
 from offramp.mobility.coverage import Coverage
 from offramp.mobility.motion import Motion
 from offramp.models.observation import OUTCOME
@@ -64,6 +65,8 @@ RULES = record_type(
     delay_cap_s=float,
     telemetry_age_s=float,
     telemetry_period_s=float,
+    broadcasting=bool,
+    blind=bool,  # the policy reads no telemetry, so none need be worked out
     batched=bool,
     batch_window_s=float,
     height_m=float,
@@ -80,32 +83,38 @@ CLOCK = record_type(
     window_ends_s=float,
     next_broadcast_s=float,
     broadcasts=int,
-    census_row=int,
-    next_request=int,
+    slices_per_s=float,
+    slice=int,  # the last that the wheel has given up
+    census_row=Index,
+    next_request=Index,
     decided_requests=int,  # by a batched policy, ahead of their time
     tasks_begun=int,
     closing=bool,  # no requests come after the present ones
     # How much of each array is in use.
-    events=int,
-    spare_slots=int,
-    outcomes=int,
+    events=Index,
+    parked=int,  # events on the wheel
+    spare_slots=Index,
+    outcomes=Index,
     # How many of those outcomes the policy has been told of.
-    heard=int,
-    overheard=int,
+    heard=Index,
+    overheard=Index,
 )
 FRAME = record_type(time_s=float, vehicles=float, window_began_s=float)
 LINK = record_type(
     up=bool,
     failed_s=float,  # when it last went down
-    kb_per_s=float,
-    scale=float,  # what timed changes make of its rate
+    s_per_kb=float,
+    slowdown=float,  # by timed changes
     propagation_s=float,
     vehicle_w=float,
     booked_s=float,  # transmission lately sent its way; see telemetry.recency
     free_at_s=float,
-    # The formula's estimates, the last usable ones, and the window that will replace them.
+    # The formula's estimates and what it makes of them, the last usable ones,
+    # and the window that will replace them.
     gap_s=float,
     mean_kb=float,
+    formula_wait_s=float,
+    formula_service_s=float,
     usable_gap_s=float,
     usable_mean_kb=float,
     window_transfers=float,
@@ -115,9 +124,9 @@ POOL = record_type(
     up=bool,
     failed_s=float,
     fifo=bool,
-    first_server=int,
+    first_server=Index,
     servers=int,
-    turn=int,
+    turn=Index,
     cores=float,  # these two are means over its servers
     core_gips=float,
     tasks=int,
@@ -127,7 +136,7 @@ POOL = record_type(
 )
 ROUTE = record_type(this_window=float, last_window=float, window_before=float)
 SERVER = record_type(
-    pool=int,
+    pool=Index,
     fifo=bool,
     cores=int,
     core_gips=float,
@@ -142,16 +151,18 @@ FLIGHT = record_type(
     outcome=OUTCOME,
     stage=np.int32,
     link=np.int32,  # that it is crossing
-    server=np.int32,
+    server=Index,
     result_unit=np.int32,
     since_s=float,  # when its present stage began
     due_s=float,  # when that ends; an event for any other time is void
+    same_unit_until_s=float,  # before this its vehicle cannot have changed unit
     hold_pct=float,
     rank=float,  # with left and right, its place in a server's line
     left=np.int32,
     right=np.int32,
 )
-EVENT = record_type(time_s=float, task=int, slot=int)
+EVENT = record_type(time_s=float, task=int, slot=Index)
+BUCKET = record_type(parked=Index, slot=(Index, 5), time_s=(float, 5))  # one cache line
 VERDICT = record_type(draw=float, option=int)
 
 
@@ -163,6 +174,7 @@ class World(NamedTuple):
     census: Records
     applications: Records
     onboard_free_at_s: Floats  # by vehicle
+    dealings: Records  # (vehicles, options); empty unless clients measure for themselves
     servers: Records
 
     frames: Records
@@ -178,4 +190,15 @@ class World(NamedTuple):
     flights: Records  # tasks under way, each in a slot
     spare_slots: Ints
     events: Records
+    wheel: Records  # a power of two of buckets
     outcomes: Records
+
+
+_WORLD_TYPE: list[Any] = []
+
+
+def world_type(world: World) -> Any:
+    """Numba's type of a world. It is the same for all, and takes milliseconds to work out."""
+    if not _WORLD_TYPE:
+        _WORLD_TYPE.append(typeof(world))
+    return _WORLD_TYPE[0]

@@ -7,6 +7,7 @@ from offramp.compiled import inline
 from offramp.engine.links import (
     CONTROL_KB,
     CONTROL_MESSAGES,
+    apply_formula,
     close_window,
     radio_limit_kb_per_s,
     sending_time_s,
@@ -33,6 +34,8 @@ from offramp.models.observation import NO_UNIT, Route
 def visible_frame(world: World) -> int:
     """The row of links, pools and routes that a vehicle can know of now."""
     rules, now_s = world.rules[0], world.clock[0].now_s
+    if not rules.broadcasting:
+        return 1  # which stays as it was before the first task
     if rules.telemetry_age_s == 0:
         _refresh(world)
         return LIVE
@@ -69,6 +72,7 @@ def end_window(world: World) -> None:
             link.window_transfers += CONTROL_MESSAGES * live.vehicles
             link.window_kb += CONTROL_KB * live.vehicles
         close_window(link, clock.now_s > rules.warmup_s)
+        apply_formula(link)
     for index in range(world.pools.shape[1]):
         pool = world.pools[LIVE, index]
         pool.booked_gi = _faded(pool.booked_gi, fading)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats, Ints, Record, Records, record_type, records
+from offramp.arrays import Floats, Index, Ints, Record, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
 from offramp.mobility.motion import Place
 from offramp.models.observation import NO_UNIT
@@ -15,7 +15,12 @@ from offramp.scenario.schema import Scenario
 LONGEST_STAY_S = 60.0
 MAX_CELLS = 1_000_000
 
-UNIT = record_type(x_m=float, y_m=float, range_m=float)
+UNIT = record_type(
+    x_m=float,
+    y_m=float,
+    range_m=float,
+    own_m=float,  # it serves everyone nearer than this
+)
 GRID = record_type(x_m=float, y_m=float, cell_m=float, columns=int, rows=int, wrap_m=float)
 
 
@@ -66,7 +71,7 @@ def nearest_unit(coverage: Coverage, x_m: float, y_m: float, after: int) -> int:
     floor = -1.0 if after == NO_UNIT else squared_distance(coverage, after, x_m, y_m)
     nearest, least = NO_UNIT, math.inf
     for entry in range(coverage.offsets[cell], coverage.offsets[cell + 1]):
-        unit = coverage.candidates[entry]
+        unit = np.int64(coverage.candidates[entry])
         squared = squared_distance(coverage, unit, x_m, y_m)
         further = squared > floor or (squared == floor and unit > after)
         if further and squared < least and squared <= coverage.units[unit].range_m ** 2:
@@ -110,12 +115,22 @@ def map_coverage(scenario: Scenario) -> Coverage:
         range_m=[site.range_m or scenario.rsus.range_m for site in sites],
     )
     grid = _lay_grid(units, getattr(scenario.mobility, "length_m", 0.0))
-    reached = [_cells_reached(grid[0], *unit) for unit in units.tolist()]
+    units.own_m = np.minimum(units.range_m, _neighbour_m(units, grid[0].wrap_m) / 2)
+    reached = [_cells_reached(grid[0], *unit) for unit in units[["x_m", "y_m", "range_m"]].tolist()]
     cells = np.concatenate(reached)
-    owners = np.repeat(np.arange(len(units)), [len(some) for some in reached])
+    owners = np.repeat(np.arange(len(units), dtype=Index), [len(some) for some in reached])
     listed = np.bincount(cells, minlength=grid[0].columns * grid[0].rows)
-    offsets = np.append(0, np.cumsum(listed))
+    offsets = np.append(0, np.cumsum(listed)).astype(Index)
     return Coverage(units, grid, offsets, owners[np.argsort(cells, kind="stable")])
+
+
+def _neighbour_m(units: Records, wrap_m: float) -> Floats:
+    """No other unit is nearer to each than this: the gap to the next along the wider axis."""
+    axis_m = units.x_m % wrap_m if wrap_m else max(units.x_m, units.y_m, key=np.ptp)
+    order = np.argsort(axis_m)
+    seam_m = wrap_m - np.ptp(axis_m) if wrap_m else np.inf
+    gaps_m = np.concatenate([[seam_m], np.diff(axis_m[order]), [seam_m]])
+    return np.minimum(gaps_m[:-1], gaps_m[1:])[np.argsort(order)]
 
 
 def _lay_grid(units: Records, wrap_m: float) -> Records:

@@ -1,11 +1,10 @@
 """Movement as straight legs, in the form that kernels read."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Bools, Floats, Ints, Records, record_type, records
+from offramp.arrays import Bools, Floats, Index, Ints, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
 from offramp.formats.trace import Tracks
 
@@ -25,7 +24,13 @@ LEG = record_type(
     known_vy_mps=float,
     present=bool,
 )
-MOVER = record_type(first_leg=int, last_leg=int, leg=int, head_start_s=float)
+MOVER = record_type(
+    first_leg=Index,
+    last_leg=Index,
+    leg=Index,
+    head_start_s=float,
+    slowness_s_per_m=float,  # it never covers a metre in less time; 0 if that is unknown
+)
 POSITION = record_type(mover=int, x_m=float, y_m=float, vx_mps=float, vy_mps=float)
 
 
@@ -49,7 +54,7 @@ def locate(motion: Motion, index: int, time_s: float) -> Place:
     legs, mover = motion.legs, motion.movers[index]
     time_s += mover.head_start_s
     if motion.lap_s > 0:
-        time_s -= motion.lap_s * math.floor(time_s / motion.lap_s)
+        time_s -= motion.lap_s * np.floor(time_s / motion.lap_s)
     # The search starts from the last answer, which is nearly always right.
     while mover.leg < mover.last_leg and legs[mover.leg + 1].time_s <= time_s:
         mover.leg += 1
@@ -99,7 +104,10 @@ def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
     span_s[last] = np.inf
     present = span_s <= GAP_PERIODS * period_s
     velocity = np.array([np.diff(axis, append=0.0) for axis in (tracks.x_m, tracks.y_m)]) / span_s
-    velocity[:, ~present | (np.hypot(*velocity) > IMPOSSIBLE_SPEED_MPS)] = 0
+    speed_mps = np.hypot(*velocity)
+    jumps = (speed_mps > 0) & (~present | (speed_mps > IMPOSSIBLE_SPEED_MPS))
+    velocity[:, jumps] = 0
+    top_speed_mps = np.maximum.reduceat(np.where(jumps, np.inf, speed_mps), first)
     known = np.roll(velocity, 1, axis=1)  # a last leg stands still, so a first one knows nothing
     legs = records(
         len(time_s),
@@ -113,7 +121,9 @@ def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
         known_vy_mps=known[1],
         present=present,
     )
-    return Motion(legs, records(len(first), MOVER, first_leg=first, last_leg=last, leg=first), 0.0)
+    movers = records(len(first), MOVER, first_leg=first, last_leg=last, leg=first)
+    movers.slowness_s_per_m = 1 / np.maximum(top_speed_mps, 1.0)
+    return Motion(legs, movers, 0.0)
 
 
 def nobody() -> Motion:

@@ -27,6 +27,7 @@ def drive_ring(road: RingRoad, vehicles: int, rng: np.random.Generator) -> Motio
         MOVER,
         last_leg=len(legs) - 1,
         leg=start_m // road.segment_m,
+        slowness_s_per_m=1 / speed_mps.max(),
         head_start_s=np.interp(start_m, boundary_m, boundary_s),
     )
     return Motion(legs, movers, float(boundary_s[-1]))

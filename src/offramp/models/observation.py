@@ -8,6 +8,7 @@ import numpy as np
 from offramp.arrays import record_type
 
 NO_UNIT = -1
+OUT_OF_REACH = -1.0
 
 
 class Route(IntEnum):
@@ -66,7 +67,7 @@ class Option(NamedTuple):
     route: int  # a Route
     available: bool  # false only without coverage
     unit: int  # the unit that the task would be sent to, or else the serving one, or NO_UNIT
-    distance_m: float  # to that unit
+    distance_m: float  # to that unit, or OUT_OF_REACH
     coverage_left_s: float  # until the vehicle leaves its range, at the present velocity
     wlan_up_s: float
     wlan_down_s: float
@@ -75,11 +76,19 @@ class Option(NamedTuple):
     compute_s: float
     download_s: float
     delay_s: float  # their sum
+    idle_delay_s: float  # what that would be with no other traffic
+    energy_j: float  # what the vehicle would spend
     utilisation_pct: float  # mean over the servers that the route leads to
     recent_tasks: float  # sent by this route in the last second
     upload_share: float  # lately sent, as a share of the busiest link's or the servers' capacity
     download_share: float
     work_share: float
+    # The vehicle's own recent experience of the option, as `models.client` defines it. These are
+    # 0 unless the scenario's observations are "client" or "both".
+    own_delay_s: float
+    own_missed_share: float
+    own_in_flight: float
+    own_recent_sends: float
 
 
 class Outcome(NamedTuple):

@@ -93,6 +93,8 @@ class CompiledPolicy(Policy):
     which `start` may fill, the vehicle's own `memory`, and `scratch` (float32) for one call.
     """
 
+    #: False runs quicker, with only `route`, `available`, `unit` and `distance_m` in each option.
+    needs_telemetry: bool = True
     memory_size: int = 0
     scratch_size: int = 0
     memory: Floats

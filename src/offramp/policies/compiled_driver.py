@@ -12,8 +12,8 @@ from numba.core.errors import NumbaError
 from offramp.arrays import Floats
 from offramp.compiled import kernel, lean_kernel, specialise
 from offramp.engine.engine import Engine
-from offramp.engine.loop import step
-from offramp.engine.state import NONE, Status, World
+from offramp.engine.loop import advance
+from offramp.engine.state import NONE, Status, World, world_type
 from offramp.errors import InputError
 from offramp.policies.base import CompiledPolicy
 from offramp.policies.mistakes import bad_choice, raised
@@ -30,6 +30,7 @@ class Mind(NamedTuple):
 
 def drive_compiled(engine: Engine, policy: CompiledPolicy) -> None:
     world = engine.world
+    world.rules.blind = not policy.needs_telemetry
     fleet = np.zeros(0) if policy.fleet is None else np.ascontiguousarray(policy.fleet, float)
     policy.fleet = fleet
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
@@ -53,7 +54,8 @@ def drive_compiled(engine: Engine, policy: CompiledPolicy) -> None:
     listens = policy.defines("hear"), policy.defines("overhear")
     run = specialise(
         _run,
-        *map(typeof, (world, *minds(), memories, *listens)),
+        world_type(world),
+        *map(typeof, (*minds(), memories, *listens)),
         *map(types.FunctionType, signatures.values()),
     )
 
@@ -85,7 +87,7 @@ def _run(
     clock, task, outcomes = world.clock[0], world.task[0], world.outcomes
     answering, choice = False, NONE
     while True:
-        status = step(world, answering, choice)
+        status = advance(world, answering, choice)
         while hears and clock.heard < clock.outcomes:
             outcome = outcomes[clock.heard]
             hear(Mind(own.weights, own.fleet, memories[outcome.vehicle], own.scratch), outcome)
@@ -116,6 +118,9 @@ def _compile_method(policy: CompiledPolicy, name: str, signature: Any) -> Callab
             f"In {name}, use numbers, loops and NumPy, and on self only weights, fleet, memory and"
             " scratch. Subclass Policy instead to use any Python."
         ) from error
+    # Numba looks this up on every entry to the loop, which takes a millisecond each time.
+    compiled = method.overloads[signature.args]
+    method.get_compile_result = lambda signature: compiled
     return method
 
 

@@ -24,6 +24,8 @@ class Rule(CompiledPolicy):
 class Random(Rule):
     """Any available option, with equal chances."""
 
+    needs_telemetry = False
+
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         self.scratch[:] = 1
         return sample(options, self.scratch, task.draw)
@@ -31,6 +33,8 @@ class Random(Rule):
 
 class Constant(Rule):
     """Always one route, by the nearest unit. Without coverage, the cellular link."""
+
+    needs_telemetry = False
 
     def __init__(self, route: str) -> None:
         self._route = route

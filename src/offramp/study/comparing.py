@@ -1,6 +1,5 @@
 """`compare`: policies side by side, on the same tasks, over a sweep and several seeds."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,14 +16,13 @@ from offramp.fingerprints import versions
 from offramp.policies.base import BatchedPolicy, UnfitError
 from offramp.policies.catalogue import PolicyLike, Recipe, needs_training, recipe_for
 from offramp.progress import notify
-from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.scenario.loading import ScenarioLike
 from offramp.scenario.schema import Scenario
 from offramp.study.comparison import Comparison
-from offramp.study.measuring import rehearse
+from offramp.study.points import scenarios_at, sweep_points, usual_sweep
 from offramp.study.saving import save_comparison
 from offramp.study.sweep import Failure, Job, run_jobs
 
-MAX_RUNS = 100_000
 #: The usual rivals for a choice among routes, and for a cycle's tasks to be assigned to units.
 ROUTE_POLICIES = ("random", "edge", "cloud-rsu", "cloud-cell", "local", "least-delay", "dmnet")
 CYCLE_POLICIES = ("random", "nearest", "optimal", "q-learning", "dqn", "imitation", "fine-tuned")
@@ -49,12 +47,12 @@ def compare(
     settings = dict(settings or {})
     if out is not None:
         refuse_filled_folder(Path(out), force=force)
-    if not vary and not policies and not {"vehicles", "load"} & set(settings):
-        vary = _usual_sweep(load_scenario(scenario, settings))
-    points = _points(vary or {}, settings, seeds, len(policies or ROUTE_POLICIES))
-    scenarios = [load_scenario(scenario, settings | point) for point in points]
-    for one in scenarios:
-        rehearse(one)
+    if seeds < 1:
+        raise InputError(f"The number of seeds is {seeds}. Give 1 or more.")
+    if not vary and not policies:
+        vary = usual_sweep(scenario, settings)
+    points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
+    scenarios = scenarios_at(scenario, settings, points)
     recipes, left_out = _recipes(policies, scenarios)
 
     built = [recipe.build() for recipe in recipes]
@@ -85,31 +83,6 @@ def compare(
     if out is not None:
         save_comparison(comparison, Path(out), force=force)
     return comparison
-
-
-def _usual_sweep(scenario: Scenario) -> dict[str, list[Any]]:
-    if scenario.vehicles is None:
-        return {"load": [scenario.load * factor for factor in (1, 2, 3)]}
-    fleets = {math.ceil(scenario.vehicles * ninths / 9) for ninths in (3, 5, 7, 9, 11)}
-    return {"vehicles": sorted(fleets)}
-
-
-def _points(
-    vary: Mapping[str, Sequence[Any]], settings: Mapping[str, Any], seeds: int, policies: int
-) -> list[dict[str, Any]]:
-    if seeds < 1:
-        raise InputError(f"The number of seeds is {seeds}. Give 1 or more.")
-    for key, values in vary.items():
-        if key in settings:
-            raise InputError(f"{key} is both set and varied. Do one or the other.")
-        if not len(values) or len(set(map(str, values))) < len(values):
-            raise InputError(f"{key} is varied over {list(values)}. List each value once.")
-    runs = math.prod(map(len, vary.values())) * seeds * policies
-    if runs > MAX_RUNS:
-        raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
-    # NumPy's numbers, as from np.arange, become plain ones.
-    plain = [[getattr(v, "item", lambda v=v: v)() for v in values] for values in vary.values()]
-    return [dict(zip(vary, values, strict=True)) for values in product(*plain)]
 
 
 def _recipes(

@@ -7,8 +7,15 @@ from offramp.errors import InputError, suggest
 from offramp.files import atomic_folder, refuse_filled_folder
 from offramp.report.page import Page, write_page
 
-#: Each takes `full` and returns a Page.
-EXPERIMENTS: dict[str, str] = {}
+#: The function of each, under `study.experiments`. It takes `full` and returns a Page.
+EXPERIMENTS = {
+    "kernel-height": "fgcnn_sizes:kernel_height",
+    "convolution-layers": "fgcnn_sizes:convolution_layers",
+    "recombination-layers": "fgcnn_sizes:recombination_layers",
+    "hidden-layers": "fgcnn_sizes:hidden_layers",
+    "removals": "fgcnn_sizes:removals",
+    "predictors": "predictors:against_rivals",
+}
 
 
 def reproduce(
@@ -21,7 +28,7 @@ def reproduce(
         )
     if out is not None:
         refuse_filled_folder(Path(out), force=force)
-    page: Page = resolve_name(EXPERIMENTS[experiment])(full=full)
+    page: Page = resolve_name(f"offramp.study.experiments.{EXPERIMENTS[experiment]}")(full=full)
     if out is not None:
         with atomic_folder(Path(out), force=force) as draft:
             write_page(page, draft)

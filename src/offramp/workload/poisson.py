@@ -1,17 +1,33 @@
 """Vehicles that each keep one application and send with exponential gaps."""
 
+import math
+
 import numpy as np
 
-from offramp.arrays import Bools, Floats, Ints, Records, records
+from offramp.arrays import Floats, Index, Record, Records, record_type, records
+from offramp.compiled import inline, lean_kernel
 from offramp.errors import InputError
-from offramp.mobility.motion import Motion, locate_many
+from offramp.mobility.motion import Motion, locate
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.streams import Stream, generator
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST
 
 #: What counts as one, where sizes are whole numbers.
-GRAINS = {"upload_kb": 1.0, "download_kb": 1.0, "work_gi": 0.001}
+WHOLE_KB, WHOLE_GI = 1.0, 0.001
+DRAWS_PER_TASK = 6
+
+_NOMINAL = ("interval_s", "upload_kb", "download_kb", "work_gi", "deadline_s", "active_s", "idle_s")
+KIND = record_type(
+    **dict.fromkeys(_NOMINAL, float),
+    # In the present block: its senders, and the share of tasks from it and the kinds before it.
+    first_sender=Index,
+    senders=Index,
+    share_so_far=float,
+)
+SENDER = record_type(vehicle=Index, application=Index, start_s=float)
+LOAD_STEP = record_type(time_s=float, share_of_peak=float)
+SIZES = record_type(exponential=bool, whole=bool, spread=float)
 
 
 class PoissonWorkload:
@@ -21,82 +37,61 @@ class PoissonWorkload:
     """
 
     def __init__(self, scenario: Scenario, rule: PoissonTasks, motion: Motion, seed: int) -> None:
-        self._scenario, self._rule, self._motion, self._seed = scenario, rule, motion, seed
-        kinds = [kind.model_dump() for kind in scenario.applications.values()]
-        self._nominal = {key: np.array([kind[key] for kind in kinds], float) for key in kinds[0]}
+        self._scenario, self._motion, self._seed = scenario, motion, seed
+        kinds = scenario.applications.values()
+        nominal = {key: [getattr(kind, key) for kind in kinds] for key in _NOMINAL}
+        self._kinds = records(len(kinds), KIND, **nominal)
+        self._sizes = records(
+            1,
+            SIZES,
+            exponential=rule.sizes == "exponential",
+            whole=rule.sizes == "whole",
+            spread=rule.spread_pct / 100,
+        )
 
         rng, fleet = generator(seed, Stream.FLEET), len(motion.movers)
-        share = self._nominal["share_pct"] / self._nominal["share_pct"].sum()
-        self._application = rng.choice(len(share), fleet, p=share)
-        self._start_s = rng.uniform(rule.earliest_start_s, rule.latest_start_s, fleet)
-        self._by_application = np.argsort(self._application, kind="stable")
+        shares = np.array([kind.share_pct for kind in kinds])
+        senders = records(
+            fleet,
+            SENDER,
+            vehicle=np.arange(fleet),
+            application=rng.choice(len(shares), fleet, p=shares / shares.sum()),
+            start_s=rng.uniform(rule.earliest_start_s, rule.latest_start_s, fleet),
+        )
+        self._senders = senders[np.argsort(senders.application, kind="stable")]
 
     def block(self, number: int) -> Records:
         rng, begin_s = generator(self._seed, Stream.WORKLOAD, number), number * BLOCK_S
-        senders = self._on_road_during(begin_s)
-        users = np.bincount(self._application[senders], minlength=len(self._nominal["share_pct"]))
-        steps_s, loads = self._load_steps(begin_s)
-        rates = loads.max() * users / self._nominal["interval_s"]
-        self._check_rate(rates.sum())
+        kinds, senders = self._kinds, self._on_road_during(begin_s)
+        users = np.bincount(senders["application"], minlength=len(kinds))
+        peak_load, steps = self._load_steps(begin_s)
+        rates = np.cumsum(peak_load * users / kinds["interval_s"])
+        self._check_rate(rates[-1])
+        kinds["senders"], kinds["first_sender"] = users, np.cumsum(users) - users
+        kinds["share_so_far"] = rates / (rates[-1] or 1)
 
-        application = np.repeat(np.arange(len(rates)), rng.poisson(rates * BLOCK_S))
-        rng.shuffle(application)
-        count = len(application)
-        time_s = begin_s + BLOCK_S * np.sort(rng.random(count))
-        among_users = (rng.random(count) * users[application]).astype(int)
-        vehicle = senders[(np.cumsum(users) - users)[application] + among_users]
+        count = rng.poisson(rates[-1] * BLOCK_S)
+        times_s = begin_s + BLOCK_S * np.sort(rng.random(count))
+        draws, requests = rng.random((count, DRAWS_PER_TASK)), records(count, REQUEST)
+        sent = _thin(times_s, draws, kinds, senders, steps, self._sizes, self._motion, requests)
+        return requests[:sent]
 
-        sent = self._sending(vehicle, application, time_s)
-        if len(loads) > 1:
-            load = loads[np.searchsorted(steps_s, time_s, "right") - 1]
-            sent &= rng.random(count) * loads.max() < load
-        application = application[sent]
-        return records(
-            len(application),
-            REQUEST,
-            time_s=time_s[sent],
-            vehicle=vehicle[sent],
-            application=application,
-            deadline_s=self._nominal["deadline_s"][application],
-            **{key: self._draw_sizes(key, application, rng) for key in GRAINS},
-        )
-
-    def _on_road_during(self, begin_s: float) -> Ints:
-        """The vehicles that may send in a block, grouped by application."""
+    def _on_road_during(self, begin_s: float) -> Records:
+        """Those who may send in a block, grouped by application."""
         legs, movers, lap_s = self._motion
         if lap_s:
-            return self._by_application
+            return self._senders
         arrived = legs.time_s[movers.first_leg] < begin_s + BLOCK_S
         on_road = arrived & (legs.time_s[movers.last_leg] > begin_s)
-        return self._by_application[on_road[self._by_application]]
+        return self._senders[on_road[self._senders.vehicle]]
 
-    def _load_steps(self, begin_s: float) -> tuple[Floats, Floats]:
-        """The times in a block at which the load may change, and its value from each."""
+    def _load_steps(self, begin_s: float) -> tuple[float, Records]:
+        """A block's peak load, and its load from each time at which that may change."""
         edges_s = {s for change in self._scenario.changes for s in (change.at_s, change.end_s)}
         steps_s = [begin_s, *sorted(s for s in edges_s if begin_s < s < begin_s + BLOCK_S)]
         loads = np.array([self._scenario.load_at(step_s) for step_s in steps_s])
-        changed = np.diff(loads, prepend=np.nan) != 0
-        return np.array(steps_s)[changed], loads[changed]
-
-    def _sending(self, vehicle: Ints, application: Ints, time_s: Floats) -> Bools:
-        since_start_s = time_s - self._start_s[vehicle]
-        sending = since_start_s >= 0
-        active_s, idle_s = self._nominal["active_s"], self._nominal["idle_s"]
-        if since_start_s.max(initial=0) > active_s.min():
-            sending &= since_start_s % (active_s + idle_s)[application] <= active_s[application]
-        if not self._motion.lap_s:
-            sending &= locate_many(self._motion, vehicle, time_s)[1]
-        return sending
-
-    def _draw_sizes(self, key: str, application: Ints, rng: np.random.Generator) -> Floats:
-        nominal, spread = self._nominal[key], self._rule.spread_pct / 100
-        if self._rule.sizes == "exponential":
-            return rng.exponential(nominal[application])
-        uniform = rng.random(len(application))
-        if self._rule.sizes == "uniform":
-            return nominal[application] * (1 + spread * (2 * uniform - 1))
-        grains = np.floor(nominal * spread / GRAINS[key] + 1e-9)[application]
-        return nominal[application] + GRAINS[key] * (np.floor(uniform * (2 * grains + 1)) - grains)
+        peak = loads.max()
+        return peak, records(len(loads), LOAD_STEP, time_s=steps_s, share_of_peak=loads / peak)
 
     def _check_rate(self, tasks_per_s: float) -> None:
         if tasks_per_s > MAX_TASKS_PER_S:
@@ -104,3 +99,55 @@ class PoissonWorkload:
                 f"{self._scenario.name}: the fleet would send {tasks_per_s:,.0f} tasks a second,"
                 f" and the limit is {MAX_TASKS_PER_S:,}. Lower load or vehicles."
             )
+
+
+@lean_kernel
+def _thin(
+    times_s: Floats,
+    draws: Floats,
+    kinds: Records,
+    senders: Records,
+    steps: Records,
+    sizes: Records,
+    motion: Motion,
+    requests: Records,
+) -> int:
+    """Write the candidates that are really sent into `requests`, and count them."""
+    sent = step = 0
+    for row, time_s in enumerate(times_s):
+        while step + 1 < len(steps) and steps[step + 1].time_s <= time_s:
+            step += 1
+        application = 0
+        for earlier in range(len(kinds) - 1):
+            application += draws[row, 0] >= kinds[earlier].share_so_far
+        kind = kinds[application]
+        sender = senders[kind.first_sender + int(draws[row, 1] * kind.senders)]
+        if draws[row, 2] >= steps[step].share_of_peak or not _sending(motion, kind, sender, time_s):
+            continue
+        request = requests[sent]
+        request.time_s, request.deadline_s = time_s, kind.deadline_s
+        request.vehicle, request.application = sender.vehicle, application
+        request.upload_kb = _size(sizes[0], kind.upload_kb, WHOLE_KB, draws[row, 3])
+        request.download_kb = _size(sizes[0], kind.download_kb, WHOLE_KB, draws[row, 4])
+        request.work_gi = _size(sizes[0], kind.work_gi, WHOLE_GI, draws[row, 5])
+        sent += 1
+    return sent
+
+
+@inline
+def _sending(motion: Motion, kind: Record, sender: Record, time_s: float) -> bool:
+    since_s = time_s - sender.start_s
+    pausing = since_s > kind.active_s and since_s % (kind.active_s + kind.idle_s) > kind.active_s
+    if since_s < 0 or pausing:
+        return False
+    return motion.lap_s > 0 or locate(motion, sender.vehicle, time_s).present
+
+
+@inline
+def _size(sizes: Record, nominal: float, whole: float, draw: float) -> float:
+    if sizes.exponential:
+        return -nominal * math.log1p(-draw)
+    if not sizes.whole:
+        return nominal * (1 + sizes.spread * (2 * draw - 1))
+    either_way = np.floor(nominal * sizes.spread / whole + 1e-9)
+    return nominal + whole * (np.floor(draw * (2 * either_way + 1)) - either_way)

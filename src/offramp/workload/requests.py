@@ -2,9 +2,7 @@
 
 from typing import Protocol
 
-import numpy as np
-
-from offramp.arrays import Records, record_type
+from offramp.arrays import Index, Records, record_type
 
 #: Draws are keyed by block, so this length is part of what a seed means.
 BLOCK_S = 20.0
@@ -13,8 +11,8 @@ MAX_TASKS_PER_S = 250_000
 
 REQUEST = record_type(
     time_s=float,
-    vehicle=np.int32,
-    application=np.int32,
+    vehicle=Index,
+    application=Index,
     upload_kb=float,
     download_kb=float,
     work_gi=float,

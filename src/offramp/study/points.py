@@ -1,0 +1,52 @@
+"""The points of a sweep, and the scenario at each."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.scenario.schema import Scenario
+from offramp.study.measuring import rehearse
+
+MAX_RUNS = 100_000
+
+
+def usual_sweep(scenario: ScenarioLike, settings: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """From light traffic to heavy, unless the settings already say how heavy."""
+    if {"vehicles", "load"} & set(settings):
+        return {}
+    world = load_scenario(scenario, settings)
+    if world.vehicles is None:
+        return {"load": [world.load * factor for factor in (1, 2, 3)]}
+    fleets = {math.ceil(world.vehicles * ninths / 9) for ninths in (3, 5, 7, 9, 11)}
+    return {"vehicles": sorted(fleets)}
+
+
+def sweep_points(
+    vary: Mapping[str, Sequence[Any]], settings: Mapping[str, Any], runs_each: int = 1
+) -> list[dict[str, Any]]:
+    """Every combination of the varied values."""
+    for key, values in vary.items():
+        if key in settings:
+            raise InputError(f"{key} is both set and varied. Do one or the other.")
+        if not len(values) or len(set(map(str, values))) < len(values):
+            raise InputError(f"{key} is varied over {list(values)}. List each value once.")
+    runs = math.prod(map(len, vary.values())) * runs_each
+    if runs > MAX_RUNS:
+        raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
+    plain = [[v.item() if isinstance(v, np.generic) else v for v in each] for each in vary.values()]
+    return [dict(zip(vary, values, strict=True)) for values in product(*plain)]
+
+
+def scenarios_at(
+    scenario: ScenarioLike, settings: Mapping[str, Any], points: Sequence[Mapping[str, Any]]
+) -> list[Scenario]:
+    """All are checked here, so that a bad one is refused before any work."""
+    scenarios = [load_scenario(scenario, {**settings, **point}) for point in points]
+    for one in scenarios:
+        rehearse(one)
+    return scenarios
