@@ -150,8 +150,6 @@ def _fit_route(
         )
         for kind, settings in recipe.candidates().items()
     }
-    if len(models) == 1:
-        return models[recipe.kind], {}
     figures = {kind: assess(model, validation) for kind, model in models.items()}
     contest = {
         kind: {name: card[name] for name in ("auc", "log_loss", "delay_mae_s")}

@@ -10,6 +10,7 @@ from offramp.arrays import Bools, Floats
 from offramp.errors import InputError
 from offramp.formats.log_features import feature_values
 from offramp.formats.logs import in_our_terms, routes_of
+from offramp.formats.saving import check_table_name, write_table
 from offramp.formats.tables import read_table
 from offramp.models.history import ANY_ROUTE
 from offramp.models.predictor import Predictor, quickest_likely
@@ -21,6 +22,8 @@ def predict(
     table: pl.DataFrame | str | PathLike[str],
     *,
     route_column: str | None = None,
+    out: Path | str | None = None,
+    force: bool = False,
 ) -> pl.DataFrame:
     """The table's own columns, with predictions added.
 
@@ -28,6 +31,8 @@ def predict(
     route is named and the model has several, each gets such a pair of columns, and
     `predicted_route` is the choice among them. `outside_training` marks the rows not to trust.
     """
+    if out is not None:
+        check_table_name(Path(out), force=force)
     predictor = model if isinstance(model, Predictor) else Predictor.load(model)
     if isinstance(table, pl.DataFrame):
         path, rows, written = Path("the table"), table, table
@@ -54,7 +59,10 @@ def predict(
             f"{', '.join(names)}. Their predictions are guesses; `outside_training` marks them."
         )
     columns = [pl.Series(name, column, nan_to_null=True) for name, column in added.items()]
-    return written.with_columns(*columns, outside_training=outside)
+    scored = written.with_columns(*columns, outside_training=outside)
+    if out is not None:
+        write_table(scored, Path(out), force=force)
+    return scored
 
 
 def _as_written(path: Path, rows: pl.DataFrame) -> pl.DataFrame:

@@ -22,8 +22,12 @@ FEATURES = (
     "recent_tasks",
     "vehicles",
 )
-#: Those, and what else a model trained on a user's log may ask for.
-OBSERVABLE = (*FEATURES, "speed_mps", "distance_m", "coverage_left_s", "telemetry_age_s")
+#: What a client knows of an option without any telemetry.
+CLIENT = ("idle_delay_s", "own_delay_s", "own_missed_share", "own_in_flight", "own_recent_sends")
+#: What a predictor is trained on, by the scenario's `observations`.
+FEATURES_UNDER = {"broadcast": FEATURES, "client": FEATURES[:4] + CLIENT, "both": FEATURES + CLIENT}
+#: All of those, and what else a model trained on a user's log may ask for.
+OBSERVABLE = (*FEATURES, *CLIENT, "speed_mps", "distance_m", "coverage_left_s", "telemetry_age_s")
 
 
 def observed(task: Record, option: Record) -> tuple[float, ...]:
@@ -43,6 +47,11 @@ def observed(task: Record, option: Record) -> tuple[float, ...]:
         option.unit_utilisation_pct,
         option.recent_tasks,
         task.vehicles,
+        option.idle_delay_s,
+        option.own_delay_s,
+        option.own_missed_share,
+        option.own_in_flight,
+        option.own_recent_sends,
         task.speed_mps,
         option.distance_m,
         option.coverage_left_s,

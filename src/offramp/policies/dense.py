@@ -1,8 +1,9 @@
 """Algorithm 1 over small dense networks, for kernels: all the routes in one flat array.
 
-The array starts with the place of each route's network, or 0 if it has none. A network is a run
-of blocks, each its length and then its numbers: where each input comes from; the inputs' scaling;
-the number of hidden layers; each one's biases and weights; and the two heads' biases and weights.
+The array starts with the place of each route's network, or 0 if it has none, and the price of
+energy. A network is a run of blocks, each its length and then its numbers: where each input comes
+from; the inputs' scaling; the number of hidden layers; each one's biases and weights; and the two
+heads' biases and weights.
 """
 
 import math
@@ -11,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.compiled import inline, inline_vectorised
+from offramp.compiled import inline, inline_all, inline_vectorised
 from offramp.models.features import OBSERVABLE, observed
 from offramp.models.file import Tensors
 from offramp.models.inputs import compress
@@ -25,8 +26,9 @@ _LANES = 16
 _WIDEST = 1024
 SCRATCH_SIZE = 3 * _WIDEST
 _SCALING = {"low": 0, "high": 0, "median": 0, "spread": 1, "mean": 0, "deviation": 1}
+_PRICE = len(ROUTE_NAMES)
 
-inline(observed)
+inline_all(observed)
 inline_vectorised(compress)
 
 
@@ -35,8 +37,8 @@ def is_dense(predictor: Predictor) -> bool:
     return all("layer0.weight" in model.tensors and model.kind != "fgcnn" for model in models)
 
 
-def flatten(predictor: Predictor) -> Floats:
-    places, networks = np.zeros(len(ROUTE_NAMES)), list[Floats]()
+def flatten(predictor: Predictor, misses_per_j: float) -> Floats:
+    places, networks = np.r_[np.zeros(len(ROUTE_NAMES)), misses_per_j], list[Floats]()
     for index, route in enumerate(ROUTE_NAMES):
         if model := predictor.routes.get(route):
             places[index] = len(places) + sum(map(len, networks))
@@ -76,18 +78,21 @@ def _blocks(predictor: Predictor, tensors: Tensors) -> list[Floats]:
 
 @inline
 def choose_dense(weights: Floats, scratch: Floats, task: Task, options: Sequence[Option]) -> int:
-    """As `models.predictor.quickest_likely`, among the available options."""
-    quickest, least_delay, likeliest, best_odds = -1, math.inf, -1, -math.inf
+    """As `BatchedPredictive.choose_many`, for one task."""
+    quickest, least_delay, soundest, best_worth = -1, math.inf, -1, -math.inf
     for index in range(len(options)):
         option = options[index]
         if not option.available:
             continue
         log_odds, log_delay = _predict(weights, scratch, task, option)
-        if log_odds >= 0 and log_delay < least_delay:
+        worth = log_odds
+        if weights[_PRICE] > 0 and log_odds > -math.inf:
+            worth = 1 / (1 + math.exp(-log_odds)) - weights[_PRICE] * option.energy_j
+        elif log_odds >= 0 and log_delay < least_delay:
             quickest, least_delay = index, log_delay
-        if likeliest < 0 or log_odds > best_odds:
-            likeliest, best_odds = index, log_odds
-    return quickest if quickest >= 0 else likeliest
+        if soundest < 0 or worth > best_worth:
+            soundest, best_worth = index, worth
+    return quickest if quickest >= 0 else soundest
 
 
 @inline

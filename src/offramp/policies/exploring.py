@@ -10,10 +10,10 @@ from offramp.arrays import Floats, Ints, Records
 from offramp.compiled import inline, lean_kernel
 from offramp.engine.building import option_routes
 from offramp.engine.engine import Engine
-from offramp.engine.loop import step
+from offramp.engine.loop import advance
 from offramp.engine.state import NONE, Status, World
 from offramp.mobility.traffic import Traffic
-from offramp.models.features import FEATURES, observed, observed_many
+from offramp.models.features import OBSERVABLE, observed, observed_many
 from offramp.models.observation import ROUTE_NAMES, Fate, Option, Task
 from offramp.policies.base import BasePolicy, BatchedPolicy
 from offramp.policies.batched_driver import drive_batched
@@ -24,7 +24,6 @@ from offramp.streams import Stream, generator
 
 #: How alike the explorer's odds are. Lower values lean harder on single routes.
 _EVENNESS = 2.0
-_FEATURE_COUNT = len(FEATURES)
 
 
 class _Explorer(NamedTuple):
@@ -34,7 +33,7 @@ class _Explorer(NamedTuple):
     exploration: float
     weights: Floats
     scratch: Floats
-    #: (tasks, features): what each task saw of the option it took, from `first_id` on.
+    #: (tasks, observable): what each task saw of the option it took, from `first_id` on.
     seen: Floats
     first_id: int
 
@@ -63,7 +62,7 @@ def run_episode(
         1.0,
         np.zeros(0, np.float32),
         np.zeros(SCRATCH_SIZE, np.float32),
-        np.zeros((0, _FEATURE_COUNT), np.float32),
+        np.zeros((0, len(OBSERVABLE)), np.float32),
         0,
     )
     started: list[bool] = []
@@ -103,16 +102,17 @@ def _grown(explorer: _Explorer, rows: int) -> _Explorer:
 def _explore(world: World, explorer: _Explorer) -> int:
     """Decide tasks until the engine needs Python, and return its status."""
     task, options = world.task[0], world.options
-    status = step(world, False, NONE)
-    while status == Status.DECIDE:
-        choice = _choose(explorer, task, options)
+    answering, choice = False, NONE
+    while True:
+        status = advance(world, answering, choice)
+        if status != Status.DECIDE:
+            return status
+        answering, choice = True, _choose(explorer, task, options)
         row = task.id - explorer.first_id
         if row < len(explorer.seen):
             values = observed(task, options[choice])
-            for column in range(_FEATURE_COUNT):
+            for column in range(len(values)):
                 explorer.seen[row, column] = values[column]
-        status = step(world, True, choice)
-    return status
 
 
 @inline
@@ -137,7 +137,7 @@ class _Recorder(BatchedPolicy):
         rows = tasks["id"] - self.explorer.first_id
         self.explorer = _grown(self.explorer, rows[-1] + 1)
         taken = np.take_along_axis(np.asarray(options), choices[:, None], axis=1)
-        self.explorer.seen[rows] = observed_many(tasks, taken, FEATURES)[:, 0]
+        self.explorer.seen[rows] = observed_many(tasks, taken, OBSERVABLE)[:, 0]
         return choices
 
 
@@ -150,6 +150,7 @@ def _history(outcomes: Records, explorer: _Explorer) -> pl.DataFrame:
         "route": pl.Series(ROUTE_NAMES).gather(outcomes["route"]),
         "success": outcomes["fate"] == Fate.ON_TIME,
         "delay_s": pl.Series(outcomes["delay_s"], nan_to_null=True),
+        "energy_j": outcomes["energy_j"],
     }
     seen = explorer.seen[outcomes["id"] - explorer.first_id]
-    return pl.DataFrame(ended | dict(zip(FEATURES, seen.T, strict=True)))
+    return pl.DataFrame(ended | dict(zip(OBSERVABLE, seen.T, strict=True)))

@@ -1,4 +1,8 @@
-"""Predict each option's success and delay, then choose: the first paper's Algorithm 1."""
+"""Predict each option's success and delay, then choose: the first paper's Algorithm 1.
+
+Where the scenario puts a price on energy, speed is worth nothing by itself, and the choice is the
+best chance of success less the price of the energy spent.
+"""
 
 from collections.abc import Sequence
 
@@ -6,13 +10,18 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
 from offramp.compiled import lean_kernel
-from offramp.models.features import OBSERVABLE, observed_many
+from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.file import ModelFile
 from offramp.models.observation import ROUTE_NAMES, Option, Task
-from offramp.models.predictor import Predictor, quickest_likely
+from offramp.models.predictor import Predictor, RouteModel, quickest_likely
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError
 from offramp.policies.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
 from offramp.scenario.schema import Scenario
+
+_UNSEEN_UNDER = {
+    observations: set(FEATURES_UNDER["both"]) - {*features, "idle_delay_s"}
+    for observations, features in FEATURES_UNDER.items()
+}
 
 
 def predictive_policy(predictor: Predictor, window_s: float | None = None) -> BasePolicy:
@@ -66,6 +75,11 @@ class Predictive(BasePolicy):
             for route in scenario.options
             if route not in predictor.routes
         ]
+        if unseen := set(predictor.features) & _UNSEEN_UNDER[scenario.observations]:
+            cautions.append(
+                f"{self.name} relies on {', '.join(sorted(unseen))}, which say nothing while "
+                f'observations is "{scenario.observations}". Train it on this scenario.'
+            )
         nominal = [
             {"vehicles": scenario.vehicles, **application.model_dump()}
             for application in scenario.applications.values()
@@ -90,7 +104,7 @@ class CompiledPredictive(Predictive, CompiledPolicy):
     scratch_size = SCRATCH_SIZE
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.weights = flatten(self.predictor)
+        self.weights = flatten(self.predictor, scenario.onboard.misses_per_j)
 
     def in_window(self, window_s: float) -> BasePolicy:
         return BatchedPredictive(self.predictor, window_s)
@@ -108,7 +122,10 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         return BatchedPredictive(self.predictor, window_s)
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.weights = flatten(self.predictor) if is_dense(self.predictor) else None
+        self._misses_per_j = scenario.onboard.misses_per_j
+        if is_dense(self.predictor):
+            self.weights = flatten(self.predictor, self._misses_per_j)
+        self._models = {route: _quickened(model) for route, model in self.predictor.routes.items()}
 
     def choose_many(self, tasks: Records, options: Records) -> Ints:
         if self.weights is not None:
@@ -119,12 +136,22 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         values = observed_many(tasks, options, self.predictor.features)
         available, routes = options["available"], options["route"]
         # An option that has no model ranks below every prediction, and above the masked ones.
-        success, delay_s = np.where(available, -1.0, -2.0), np.full(options.shape, np.nan)
+        success, delay_s = np.where(available, -1e300, -np.inf), np.full(options.shape, np.nan)
         for index, route in enumerate(ROUTE_NAMES):
             asked = available & (routes == index)
-            if route in self.predictor.routes and asked.any():
-                success[asked], delay_s[asked] = self.predictor.routes[route].predict(values[asked])
+            if route in self._models and asked.any():
+                success[asked], delay_s[asked] = self._models[route].predict(values[asked])
+        if self._misses_per_j:
+            return np.argmax(success - self._misses_per_j * options["energy_j"], axis=1)
         return quickest_likely(success, delay_s)
+
+
+def _quickened(model: RouteModel) -> RouteModel:
+    if model.kind != "fgcnn":
+        return model
+    from offramp.learning.accelerated import accelerated  # JAX takes a second to load
+
+    return accelerated(model)
 
 
 @lean_kernel

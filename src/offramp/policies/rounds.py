@@ -14,7 +14,7 @@ import polars as pl
 from offramp.errors import InputError
 from offramp.learning.fitting import Recipe, fit_predictor
 from offramp.mobility.traffic import build_traffic
-from offramp.models.features import FEATURES
+from offramp.models.features import FEATURES_UNDER, OBSERVABLE
 from offramp.models.history import History
 from offramp.models.predictor import Predictor
 from offramp.policies.base import BasePolicy
@@ -26,6 +26,7 @@ from offramp.streams import FIRST_TRAINING_SEED
 from offramp.workload.build import build_workload
 from offramp.workload.requests import BLOCK_S
 
+MAX_SEED = 2**31 - 2  # so that a run, named by its seed, fits a 64-bit column
 MAX_ROUNDS = 50
 MAX_EPISODES = 10_000
 #: The share of tasks that still go at random when a trained policy gathers history.
@@ -67,13 +68,13 @@ def train_in_rounds(scenarios: Sequence[Scenario], recipe: Recipe, schedule: Sch
         predictors.append(fit_predictor(as_history(pl.concat(tables)), recipe))
         policy = predictive_policy(predictors[-1], schedule.window_s)
         trials.append(episodes.trial(policy) if schedule.rounds else [])
-    kept = int(np.argmin([np.log(np.add(missed, _NEGLIGIBLE_MISSES)).sum() for missed in trials]))
+    kept = int(np.argmin([np.log(np.add(costs, _NEGLIGIBLE_MISSES)).sum() for costs in trials]))
     provenance = {
         "trained_on": list(dict.fromkeys(scenario.name for scenario in scenarios)),
         "loads": sorted({scenario.load for scenario in scenarios}),
         "schedule": vars(schedule),
         "round_kept": kept,
-        "trial_missed_pct": [[100 * share for share in missed] for missed in trials],
+        "trial_costs": trials,
         "simulated_tasks": episodes.tasks,
         # A route that the scenario lacks is no gap, and exploring leaves no other.
         "notes": [note for note in predictors[kept].card["notes"] if note.startswith("Route ")],
@@ -85,6 +86,8 @@ class Episodes:
     """Short stretches from all over the scenarios' runs, each on a training seed of its own."""
 
     def __init__(self, scenarios: Sequence[Scenario], schedule: Schedule, seed: int) -> None:
+        if not 0 <= seed <= MAX_SEED:
+            raise InputError(f"The seed is {seed}. Give one from 0 to {MAX_SEED}.")
         self._scenarios, self._seed = scenarios, seed
         self._count = max(schedule.episodes, len(scenarios))
         self._length_s = schedule.tasks_per_episode / max(map(_tasks_per_s, scenarios))
@@ -95,18 +98,22 @@ class Episodes:
         """History under a predictive policy that explores a little, or else at random."""
         first = (1 + round_number) * self._count
         runs = track(range(first, first + self._count), "Collecting history")
-        return pl.concat(self._run(run, self._length_s, policy, EXPLORATION) for run in runs)
+        history = pl.concat(self._run(run, self._length_s, policy, EXPLORATION) for run in runs)
+        seen = {name for one in self._scenarios for name in FEATURES_UNDER[one.observations]}
+        return history.drop("energy_j", *set(OBSERVABLE) - seen)
 
     def trial(self, policy: BasePolicy) -> list[float]:
-        """The share of tasks missed in each scenario, on tasks that are the same for any policy."""
+        """Each scenario's share of misses and price of energy, on the same tasks for any policy."""
         count = len(self._scenarios)
         length_s = self._length_s * max(self._count / count / 2, 1)
-        missed = []
+        costs = []
         for run in track(range(count), "Trying the policy"):
-            success = self._run(run, length_s, policy, 0)["success"].to_numpy()
-            settled = success[int(_TRIAL_LEAD_IN * len(success)) :]
-            missed.append(float((~settled).sum() / max(len(settled), 1)))
-        return missed
+            rows = self._run(run, length_s, policy, 0)
+            settled = rows[int(_TRIAL_LEAD_IN * len(rows)) :]
+            price = self._scenarios[run].onboard.misses_per_j
+            cost = np.sum(~settled["success"].to_numpy() + price * settled["energy_j"].to_numpy())
+            costs.append(float(cost) / max(len(settled), 1))
+        return costs
 
     def _run(
         self, run: int, length_s: float, policy: BasePolicy | None, exploration: float
@@ -120,13 +127,14 @@ class Episodes:
         rows = run_episode(cut, seed, build_traffic(scenario, seed), start_s, policy, exploration)
         self.tasks += len(rows)
         kept = rows.filter(pl.col("time_s") < end_s - _TAIL * (end_s - start_s))
-        return kept.select(pl.lit(seed).alias("run"), pl.all())
+        return kept.select(pl.lit(seed, pl.Int64).alias("run"), pl.all())
 
 
 def as_history(table: pl.DataFrame) -> History:
+    features = tuple(name for name in table.columns if name in OBSERVABLE)
     return History(
-        FEATURES,
-        table.select(FEATURES).to_numpy(order="c"),
+        features,
+        table.select(features).to_numpy(order="c"),
         table["route"].to_numpy().astype(str),
         *(table[name].to_numpy() for name in ("success", "delay_s", "run")),
     )

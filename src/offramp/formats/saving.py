@@ -1,0 +1,29 @@
+"""Writing a table in the form that its name asks for."""
+
+from pathlib import Path
+
+import polars as pl
+
+from offramp.errors import InputError
+from offramp.files import atomic_write, refuse_overwrite
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def check_table_name(path: Path, *, force: bool) -> None:
+    """Call before long work, so that a name that will not do is refused at once."""
+    refuse_overwrite(path, force=force)
+    if path.suffix.lower() not in (".parquet", *_SEPARATORS):
+        raise InputError(f"{path}: end the table's name in .parquet, .csv or .tsv.")
+
+
+def write_table(table: pl.DataFrame, path: Path, *, force: bool) -> None:
+    check_table_name(path, force=force)
+    separator = _SEPARATORS.get(path.suffix.lower())
+    if separator and any(kind.is_nested() for kind in table.dtypes):
+        raise InputError(f"{path}: the table has columns of lists. Write it as .parquet.")
+    with atomic_write(path, force=force) as draft, draft.open("wb") as file:
+        if separator:
+            table.write_csv(file, separator=separator)
+        else:
+            table.write_parquet(file)

@@ -1,0 +1,146 @@
+"""The first paper's Figure 11: missed tasks against the number of vehicles, for each predictor."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from offramp.arrays import Floats
+from offramp.learning.fitting import Recipe
+from offramp.models.predictor import KINDS
+from offramp.policies.base import BatchedPolicy
+from offramp.policies.catalogue import recipe_for
+from offramp.policies.predictive import predictive_policy
+from offramp.policies.rounds import Schedule, train_in_rounds
+from offramp.progress import notify, track
+from offramp.report.figures import draw_series, panels, plain_numbers
+from offramp.report.page import Page, Part
+from offramp.scenario.loading import load_scenario
+from offramp.study.experiments.verdicts import verdict
+from offramp.study.measuring import measure
+from offramp.study.statistics import estimate
+from offramp.study.store import remembered
+
+PRESETS = ("ring", "ring-congested")
+PREDICTORS = ("fgcnn", "dmnet", "mlp", "svm")
+RULES = ("least-delay", "random", "edge", "cloud-rsu", "cloud-cell")
+EDGECLOUDSIMS = ("moving-average", "bandit", "game")
+#: By how many percent the paper finds `fgcnn` to fail less. It does not say points or ratio.
+CLAIMED_PCT = {"svm": 21.2, "mlp": 6.3, "dmnet": 2.1}
+
+
+class Size(NamedTuple):
+    seeds: int
+    fleets: tuple[int, ...]
+    duration_s: float
+    warmup_s: float
+    rounds: int
+    episodes: int
+    fgcnn_checks: int
+
+
+QUICK = Size(2, (100, 1400, 2200), 45, 25, rounds=0, episodes=12, fgcnn_checks=3)
+FULL = Size(3, (100, 600, 1000, 1400, 1800, 2200), 120, 40, rounds=2, episodes=30, fgcnn_checks=8)
+
+#: For each policy, the percentage of tasks missed: (seeds, fleets).
+Misses = dict[str, Floats]
+
+
+def missed_pct(preset: str, name: str, seed: int, size: Size) -> list[float]:
+    """At each fleet size. Every seed trains anew, so that intervals cover the luck of training."""
+
+    def run() -> list[float]:
+        whole = [load_scenario(preset, {"vehicles": fleet}) for fleet in size.fleets]
+        if name in KINDS:
+            notify(f"Training {name} for {preset}, seed {seed}.")
+            params = {"max_checks": size.fgcnn_checks} if name == "fgcnn" else {}
+            schedule = Schedule(size.rounds, size.episodes, window_s=BatchedPolicy.window_s)
+            predictor = train_in_rounds(whole, Recipe(name, params, seed), schedule)
+            policy = predictive_policy(predictor, schedule.window_s)
+        else:
+            policy = recipe_for(name, whole).build()
+        times = {"duration_s": size.duration_s, "warmup_s": size.warmup_s}
+        short = track([load_scenario(scenario, times) for scenario in whole], f"Running {name}")
+        return [measure(scenario, policy, seed)["missed_pct"] for scenario in short]
+
+    return remembered(run, "predictors", preset, name, seed, size[1:])
+
+
+def against_rivals(full: bool) -> Page:
+    size, names = FULL if full else QUICK, (*PREDICTORS, *RULES, *EDGECLOUDSIMS)
+    results = {}
+    for preset in PRESETS:
+        run = partial(missed_pct, preset, size=size)
+        results[preset] = {
+            name: np.array([run(name, seed) for seed in range(size.seeds)]) for name in names
+        }
+    claims = [_claim(preset, results[preset], rival) for preset in PRESETS for rival in CLAIMED_PCT]
+    method = (
+        f"Runs of {size.duration_s:g} s, the first {size.warmup_s:g} s not counted. Each of"
+        f" {size.seeds} seeds trains its own predictors, all with the same episodes and rounds, and"
+        " all decide in windows of 25 ms. The rules see live telemetry. Whiskers are 95% intervals."
+    )
+    parts = [
+        Part(
+            "Does fgcnn miss fewer tasks than its rivals?",
+            "Its lead in the share of tasks missed, averaged over the numbers of vehicles.",
+            tables={"claims": pl.DataFrame(claims)},
+        ),
+        *(
+            Part(
+                f"Missed tasks on {preset}",
+                method,
+                {preset: _figure(misses, size)},
+                {preset: _table(misses, size)},
+            )
+            for preset, misses in results.items()
+        ),
+    ]
+    finding = " ".join(
+        f"On {claim['Preset']}, against {claim['Rival']}: {claim['Verdict']}." for claim in claims
+    )
+    return Page(
+        "Figure 11: predictors as policies",
+        f"The claim is that fgcnn misses less. {finding}",
+        parts,
+    )
+
+
+def _claim(preset: str, misses: Misses, rival: str) -> dict[str, Any]:
+    lead = estimate((misses[rival] - misses["fgcnn"]).mean(axis=1))
+    return {
+        "Preset": preset,
+        "Rival": rival,
+        "Verdict": verdict([lead]),
+        "Paper (%)": CLAIMED_PCT[rival],
+        "Lead (points)": lead.mean,
+        "95% low": lead.low,
+        "95% high": lead.high,
+        "Lead (% of rival's)": 100 * lead.mean / misses[rival].mean(),
+    }
+
+
+def _table(misses: Misses, size: Size) -> pl.DataFrame:
+    rows = []
+    for name, runs in misses.items():
+        mean = estimate(runs.mean(axis=1))
+        by_fleet = dict(zip(map(str, size.fleets), runs.mean(axis=0).tolist(), strict=True))
+        rows.append({"Policy": name, **by_fleet, "Mean": mean.mean, "± 95%": mean.high - mean.mean})
+    return pl.DataFrame(rows)
+
+
+def _figure(misses: Misses, size: Size) -> Figure:
+    groups = {"Predictors": PREDICTORS, "Rules": RULES, "EdgeCloudSim's": EDGECLOUDSIMS}
+    with panels(len(groups), height_in=4, sharey=True) as (figure, axes):
+        for panel, (title, names) in zip(axes, groups.items(), strict=True):
+            for name in names:
+                estimates = [estimate(column) for column in misses[name].T]
+                draw_series(panel, list(misses).index(name), name, size.fleets, estimates)
+            panel.set(title=title, xlabel="Vehicles")
+        axes[0].set_yscale("symlog", linthresh=0.1, linscale=0.4)
+        axes[0].set(ylabel="Missed (%)", ylim=(-0.01, 125))
+        plain_numbers(axes[0].yaxis)
+        figure.legend(loc="outside lower center", ncols=4)
+    return figure
