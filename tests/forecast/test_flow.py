@@ -13,7 +13,7 @@ from offramp.forecast.flow import (
     transport,
 )
 
-LAW = SpeedLaw()
+LAW, EVEN = SpeedLaw(), np.ones(800)
 laws = st.builds(SpeedLaw, st.floats(0.8, 2), st.floats(3.5, 8), st.floats(0, 10), st.floats(1, 4))
 
 
@@ -41,9 +41,10 @@ def test_lees_law_by_hand_and_its_slope():
 def test_people_are_conserved_and_states_stay_in_bounds(law, relaxation_s, seed):
     rng = np.random.default_rng(seed)
     start = (rng.uniform(-0.3, 1.3, 60)).clip(0, 1) * law.jam_per_m2  # some empty, some jammed
-    payne, speed_mps = solve_payne(law, relaxation_s, start, rng.uniform(0, 2, 60), 5.0)
-    for density in (payne, solve_lwr(law, start, 5.0)):
-        assert density.sum() == pytest.approx(start.sum(), rel=1e-12)
+    width_m = rng.uniform(0.5, 3, 60)
+    payne, speed_mps = solve_payne(law, relaxation_s, width_m, start, rng.uniform(0, 2, 60), 5.0)
+    for density in (payne, solve_lwr(law, width_m, start, 5.0)):
+        assert density @ width_m == pytest.approx(start @ width_m, rel=1e-12)
         assert -1e-12 <= density.min() <= density.max() <= law.jam_per_m2 + 1e-12
         assert not np.allclose(density, start)
     assert 0 <= speed_mps.min() <= speed_mps.max() <= law.free_mps
@@ -54,8 +55,10 @@ def test_shocks_move_at_the_rankine_hugoniot_speed(left, right):
     start = step_between(left, right)
     flows = np.array([left, right]) * speeds([left, right])
     exact_m = 40 * (flows[1] - flows[0]) / (right - left)
-    assert front_moved_m(solve_lwr(LAW, start, 40.0), left, right) == pytest.approx(exact_m, abs=1)
-    payne, _ = solve_payne(LAW, 0.05, start, speeds(start), 40.0)
+    assert front_moved_m(solve_lwr(LAW, EVEN, start, 40.0), left, right) == pytest.approx(
+        exact_m, abs=1
+    )
+    payne, _ = solve_payne(LAW, 0.05, EVEN, start, speeds(start), 40.0)
     assert front_moved_m(payne, left, right) == pytest.approx(exact_m, abs=1)
 
 
@@ -69,15 +72,17 @@ def test_paynes_own_shock_without_relaxation():
     inner, time_s = slice(1, -1), 0.0
     while time_s < 30:
         ends = density[[0, -1]], speed_mps[[0, -1]]
-        time_s += transport(LAW, relaxation_s, density, speed_mps, 1.0)
+        time_s += transport(LAW, relaxation_s, EVEN, density, speed_mps, 1.0)
         density[[0, -1]], speed_mps[[0, -1]] = ends  # open the ends
     assert density[inner].min() == pytest.approx(left, abs=0.02)
     assert front_moved_m(density, left, right) == pytest.approx(shock_mps * time_s, abs=0.75)
 
 
-def test_a_released_jam_discharges_at_capacity():
+@pytest.mark.parametrize("exit_m", [1.0, 0.4])
+def test_a_released_jam_discharges_at_the_capacity_of_its_exit(exit_m):
     densities = np.linspace(0, 5.4, 2000)
-    passed = solve_lwr(LAW, step_between(5.4, 0.0), 10.0)[400:].sum() * CELL_M
+    width_m = step_between(1.0, exit_m)
+    passed = solve_lwr(LAW, width_m, step_between(5.4, 0.0), 10.0)[400:].sum() * CELL_M
     assert passed == pytest.approx(10 * (densities * speeds(densities)).max(), rel=1e-4)
 
 

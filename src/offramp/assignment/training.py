@@ -111,4 +111,8 @@ def learn_by_imitation(lessons: Sequence[Lesson], rng: np.random.Generator) -> d
 
 def _untrained(lessons: Sequence[Lesson], rng: np.random.Generator) -> dict[str, Floats]:
     cycle, states = lessons[0]
-    return layered_weights([states.shape[1], *HIDDEN], len(cycle.server_s), rng)
+    weights = layered_weights([states.shape[1], *HIDDEN], len(cycle.server_s), rng)
+    # Training cannot correct the weights of an input that never varies, such as the size without
+    # a crowd. Left random, they would scramble the choices as soon as it did.
+    varies = np.ptp(np.concatenate([lesson.states for lesson in lessons]), axis=0) > 0
+    return weights | {"layer0.weight": weights["layer0.weight"] * varies[:, None]}

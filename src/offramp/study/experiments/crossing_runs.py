@@ -1,0 +1,97 @@
+"""What the experiments on `crossing` share: their methods, and runs kept cycle by cycle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offramp.arrays import Floats
+from offramp.assignment.delay import PARTS
+from offramp.mobility.traffic import Traffic, build_traffic
+from offramp.policies.base import BasePolicy
+from offramp.policies.catalogue import recipe_for, trained_model
+from offramp.policies.tuned import FineTuned, Tuning
+from offramp.scenario.loading import load_scenario
+from offramp.scenario.schema import Scenario
+from offramp.study.measuring import measure
+from offramp.study.optimum import TOTALS, OptimumGauge
+from offramp.study.store import remembered
+
+#: A policy's name, or how `fine-tuned` is to be set.
+Method = str | Tuning
+PAPERS_METHODS = ("dqn", "fine-tuned", "q-learning")
+TITLES = {
+    "total": "Total",
+    "transmission_s": "Transmission",
+    "computation_s": "Computation",
+    "transmission_wait_s": "Transmission wait",
+    "computation_wait_s": "Computation wait",
+}
+
+
+class Run(NamedTuple):
+    """The modelled delay, summed over each cycle's tasks, and what the real queues gave."""
+
+    time_s: Floats
+    totals: Floats  # (cycles, TOTALS)
+    delay_s: float
+    missed_pct: float
+
+    def of(self, key: str) -> Floats:
+        """One of TOTALS, or `total` for the whole delay, for each cycle."""
+        if key == "total":
+            return self.totals[:, -len(PARTS) :].sum(axis=1)
+        return self.totals[:, TOTALS.index(key)]
+
+    @property
+    def optimum_ratio(self) -> float:
+        return float(self.of("total").sum() / self.of("optimum_s").sum())
+
+
+def performance_evaluation(run: Run, q_learning: Run, frozen: Run) -> float:
+    """PE (eq. 8): 0 is as good as Q-learning, and 1 no better than the frozen network."""
+    return (run.optimum_ratio - q_learning.optimum_ratio) / (
+        frozen.optimum_ratio - q_learning.optimum_ratio
+    )
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Runs the start of `crossing`, with networks trained once for all of `fleets`."""
+
+    fleets: Sequence[int]
+    duration_s: float
+
+    def scenario(self, vehicles: int) -> Scenario:
+        return load_scenario("crossing", {"vehicles": vehicles, "duration_s": self.duration_s})
+
+    def policy(self, method: Method) -> BasePolicy:
+        whole = [load_scenario("crossing", {"vehicles": vehicles}) for vehicles in self.fleets]
+        if method == "fine-tuned":  # it would train the frozen network over again
+            method = Tuning()
+        if isinstance(method, Tuning):
+            return FineTuned(trained_model("dqn", whole).tensors, method)
+        return recipe_for(method, whole).build()
+
+    def run(self, method: Method, vehicles: int, seed: int) -> Run:
+        play = partial(self._play, method, self.scenario(vehicles), seed)
+        kept = remembered(play, "cycles", repr(self), repr(method), vehicles, seed)
+        cycles = np.array(kept["cycles"])
+        return Run(cycles[:, 0], cycles[:, 1:], kept["delay_s"], kept["missed_pct"])
+
+    def _play(self, method: Method, scenario: Scenario, seed: int) -> dict[str, Any]:
+        log = _CycleLog(scenario, build_traffic(scenario, seed))
+        summary = measure(scenario, self.policy(method), seed, [log])
+        log.summary()
+        return {"cycles": log.rows} | {key: summary[key] for key in ("delay_s", "missed_pct")}
+
+
+class _CycleLog(OptimumGauge):
+    def __init__(self, scenario: Scenario, traffic: Traffic) -> None:
+        super().__init__(scenario, traffic)
+        self.rows: list[list[float]] = []
+
+    def add(self, time_s: float, totals: Floats) -> None:
+        self.rows.append([float(time_s), *totals.tolist()])
