@@ -55,9 +55,13 @@ def lean_kernel(function: F) -> F:
     return _compile(function, _OPTIONS | _UNCOUNTED)
 
 
-def specialise(compiled: F, *types: Any) -> F:
-    """A kernel for these Numba types alone. Calls skip the search for a matching version."""
-    return compiled if numba.config.DISABLE_JIT else cast(Any, compiled).compile(types)
+def specialise(compiled: F, *arguments: Any) -> F:
+    """A kernel that is only ever given arguments of these types, so its calls need not check."""
+    if numba.config.DISABLE_JIT:
+        return compiled
+    dispatcher = cast(Any, compiled)
+    known = dispatcher.signatures or [tuple(map(numba.typeof, arguments))]
+    return dispatcher.compile(known[0])
 
 
 def _compile(function: F, options: dict[str, Any]) -> F:

@@ -16,6 +16,7 @@ from offramp.scenario.infrastructure import Link, Servers
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
 
+ROOM = 4096
 MAX_TELEMETRY_CELLS = 10_000_000
 #: The share of all tasks that each formula link expects before it has seen any.
 EXPECTED_SHARE = {"wlan": 0.40, "backhaul": 0.35, "wan": 0.15, "cell": 0.10}
@@ -30,7 +31,7 @@ def option_routes(scenario: Scenario) -> list[Route]:
     ]
 
 
-def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
+def build_world(scenario: Scenario, traffic: Traffic, room: int = ROOM) -> World:
     """`room` is how many tasks, events and outcomes the arrays hold before they need to grow."""
     frames, fleet = _count_frames(scenario), len(traffic.vehicles.movers)
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
@@ -71,6 +72,13 @@ def build_world(scenario: Scenario, traffic: Traffic, room: int) -> World:
         wheel=records(1, state.BUCKET),
         outcomes=records(room, OUTCOME),
     )
+
+
+def copy_world(world: World) -> World:
+    """One that runs apart from the original, and shares only what no run changes."""
+    own = {k: v.copy() for k, v in world._asdict().items() if isinstance(v, np.ndarray)}
+    motion = world.motion._replace(movers=world.motion.movers.copy())
+    return world._replace(**own, motion=motion)
 
 
 def _count_frames(scenario: Scenario) -> int:

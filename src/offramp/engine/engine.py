@@ -13,7 +13,7 @@ from offramp.engine.agenda import empty_wheel
 from offramp.engine.building import build_world
 from offramp.engine.changes import apply_changes
 from offramp.engine.loop import EVENTS_PER_STEP
-from offramp.engine.state import BUCKET, VERDICT, Status
+from offramp.engine.state import BUCKET, VERDICT, Status, World
 from offramp.errors import InputError
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.scenario.schema import Scenario
@@ -24,7 +24,6 @@ from offramp.workload.requests import BLOCK_S, Workload
 #: Is lent each batch of ended tasks as OUTCOME rows, warm-up included. It copies what it keeps.
 Sink = Callable[[Records], None]
 
-ROOM = 4096
 #: How far ahead the wheel of events reaches, and how finely it is cut.
 WHEEL_S, SLICES_PER_TASK = 2.0, 2
 MAX_TASKS_UNDER_WAY = 2**24
@@ -34,6 +33,7 @@ class Engine:
     """Call `loop.step` on `world`, and hand any status but DECIDE to `attend`.
 
     `traffic` and `workload` stand in for the scenario's own, as when a policy imagines a future.
+    `world` is an unused one for that traffic, if building it anew would take too long.
     """
 
     def __init__(
@@ -44,11 +44,11 @@ class Engine:
         *,
         traffic: Traffic | None = None,
         workload: Workload | None = None,
-        room: int = ROOM,
+        world: World | None = None,
     ) -> None:
         self.scenario, self.seed, self._sink = scenario, seed, sink
         self.traffic = traffic or build_traffic(scenario, seed)
-        self.world = build_world(scenario, self.traffic, room)
+        self.world = world or build_world(scenario, self.traffic)
         self._workload = workload or build_workload(scenario, self.traffic, seed)
         rules, longest_s = self.world.rules[0], getattr(self._workload, "longest_deadline_s", 0)
         rules.delay_cap_s = max(rules.delay_cap_s, 2 * longest_s)

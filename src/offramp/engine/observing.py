@@ -32,6 +32,7 @@ def observe(world: World, frame: int, row: int, task: Record, options: Records) 
     request = world.requests[row]
     place = locate(world.motion, request.vehicle, request.time_s)
     _describe_task(world, row, place, task)
+    task.telemetry_age_s = request.time_s - world.frames[frame].time_s
     has_option = _find_units(world, place, options)
     if not world.rules[0].blind:
         _describe_network(world, frame, task)
@@ -66,7 +67,6 @@ def _describe_task(world: World, row: int, place: Place, task: Record) -> None:
 
 @inline
 def _describe_network(world: World, frame: int, task: Record) -> None:
-    task.telemetry_age_s = task.time_s - world.frames[frame].time_s
     task.vehicles = world.frames[frame].vehicles
     task.edge_utilisation_pct = utilisation_pct(world.pools[frame, ALL_EDGE])
     task.wan_up_s = link_delay_s(world, frame, WAN, task.upload_kb, math.inf)

@@ -1,10 +1,9 @@
 """Everything the event loop reads and writes, as record arrays."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import typeof
 
 from offramp.arrays import Floats, Index, Ints, Records, record_type
 from offramp.mobility.coverage import Coverage
@@ -192,13 +191,3 @@ class World(NamedTuple):
     events: Records
     wheel: Records  # a power of two of buckets
     outcomes: Records
-
-
-_WORLD_TYPE: list[Any] = []
-
-
-def world_type(world: World) -> Any:
-    """Numba's type of a world. It is the same for all, and takes milliseconds to work out."""
-    if not _WORLD_TYPE:
-        _WORLD_TYPE.append(typeof(world))
-    return _WORLD_TYPE[0]

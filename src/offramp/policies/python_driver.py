@@ -8,12 +8,11 @@ from operator import index
 from typing import Any
 
 import numpy as np
-from numba import typeof
 
 from offramp.compiled import specialise
 from offramp.engine.engine import Engine
 from offramp.engine.loop import step
-from offramp.engine.state import NONE, Status, world_type
+from offramp.engine.state import NONE, Status
 from offramp.errors import InputError
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy, Policy
@@ -64,7 +63,7 @@ def decisions(
 
     A choice that is not an available option raises IndexError.
     """
-    advance = specialise(step, world_type(engine.world), typeof(True), typeof(NONE))
+    advance = specialise(step, engine.world, False, NONE)
     news, listening = News(engine, hear, overhear), hear or overhear
     task_row, option_rows = engine.world.task.item, engine.world.options.tolist
     status = advance(engine.world, False, NONE)

@@ -15,6 +15,12 @@ EXPERIMENTS = {
     "hidden-layers": "fgcnn_sizes:hidden_layers",
     "removals": "fgcnn_sizes:removals",
     "predictors": "predictors:against_rivals",
+    "crowd-forecast": "crossing_forecasts:accuracy",
+    "tuning-surface": "crossing_surface:surface",
+    "offloading-map": "crossing_map:who_goes_where",
+    "delay-by-vehicles": "crossing_delays:by_vehicles",
+    "delay-over-time": "crossing_delays:over_time",
+    "decision-times": "crossing_times:decision_times",
 }
 
 
