@@ -89,6 +89,13 @@ def test_routes_with_one_outcome_or_few_rows_get_sound_models():
         assert fact in notes
 
 
+def test_a_route_tried_only_at_the_end_is_still_trained_and_scored():
+    history = planted(routes=["edge"])
+    history.route[2400:] = "late"
+    card = fit_predictor(history, Recipe(LINEAR)).card["routes"]["late"]
+    assert (card["training_rows"], card["rows"]) == (360, 150)
+
+
 def test_a_log_made_by_a_rule_is_noticed_and_a_random_one_is_not():
     history = planted(routes=["near", "far"])
     assert fit_predictor(history, Recipe(LINEAR)).card["notes"] == []

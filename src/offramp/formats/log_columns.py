@@ -85,6 +85,8 @@ def why_not_a_feature(cells: pl.Series) -> str | None:
     words = _words(cells.name)
     if _AFTERWARDS.fullmatch(quantity_of(cells.name)):
         return "known only afterwards"
+    if words[:1] in (["probability"], ["propensity"]):
+        return "how the route was chosen"
     named = column_key(cells.name) in _IDENTIFIERS or _IDENTIFYING_WORDS & set(words)
     if named or cells.dtype.is_temporal() or _counts_rows(cells):
         return "an identifier"

@@ -66,24 +66,21 @@ def fit_predictor(
     """
     whole_runs = by_run or can_hold_out_runs(history)
     split = "whole runs" if whole_runs else "the end of each run"
-    rest, held_out = (
-        (history, test)
-        if test is not None
-        else (hold_out(history, TEST_SHARE, whole_runs=whole_runs))
-    )
-    training, validation = hold_out(rest, VALIDATION_SHARE, whole_runs=whole_runs)
-    if len(training) < FEWEST_ROWS:
+    parts = _split(history, test, whole_runs=whole_runs)
+    if len(parts[0]) < FEWEST_ROWS:
         raise InputError(
-            f"Of {len(history)} rows, {len(training)} are left to train on after holding out "
+            f"Of {len(history)} rows, {len(parts[0])} are left to train on after holding out "
             f"{split}, and at least {FEWEST_ROWS} are needed. Give a longer history."
         )
     models, cards = {}, {}
     for route in history.routes:
-        # A route that was tried only in the held-out rows has nothing else to go by.
-        rows = training.of(route) or history.of(route)
-        models[route], contest = _fit_route(route, rows, validation.of(route), recipe)
-        unseen = held_out.of(route) if route in training.route else training.of(route)
-        cards[route] = _route_card(models[route], rows, unseen) | contest
+        training, validation, held_out = (part.of(route) for part in parts)
+        if len(training) < TEST_SHARE * (history.route == route).sum():
+            # It was tried mostly in what is held out, so its own rows are split instead.
+            own_test = None if test is None else held_out
+            training, validation, held_out = _split(history.of(route), own_test, whole_runs=False)
+        models[route], contest = _fit_route(route, training, validation, recipe)
+        cards[route] = _route_card(models[route], training, held_out) | contest
     card = {
         "routes": cards,
         "held_out": "the test table" if test is not None else split,
@@ -100,7 +97,16 @@ def fit_predictor(
     return Predictor(recipe.kind, history.features, models, card)
 
 
-def fit_route(
+def _split(
+    history: History, test: History | None, *, whole_runs: bool
+) -> tuple[History, History, History]:
+    """Rows to train on, to validate on and to score on."""
+    if test is None:
+        history, test = hold_out(history, TEST_SHARE, whole_runs=whole_runs)
+    return *hold_out(history, VALIDATION_SHARE, whole_runs=whole_runs), test
+
+
+def _fit_model(
     kind: str,
     settings: ModelSettings | Estimators,
     training: History,
@@ -145,7 +151,7 @@ def _fit_route(
 ) -> tuple[RouteModel, dict[str, Any]]:
     """The candidate with the best validation figures, and every candidate's figures."""
     models = {
-        kind: fit_route(
+        kind: _fit_model(
             kind, settings, training, validation, recipe.seed, f"Training {kind}: {route}"
         )
         for kind, settings in recipe.candidates().items()

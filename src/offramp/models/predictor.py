@@ -84,6 +84,8 @@ class Predictor:
     features: tuple[str, ...]
     routes: Mapping[str, RouteModel]
     card: Mapping[str, Any] = field(default_factory=dict)
+    #: The scenario's options, if it was trained in one: see `models.layout`.
+    layout: Mapping[str, Any] | None = None
 
     def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
         write_model(self.to_file(), Path(path), force=force)
@@ -105,7 +107,7 @@ class Predictor:
         }
         routes = {route: model.kind for route, model in self.routes.items()}
         metadata = {"features": self.features, "routes": routes, "card": self.card}
-        return ModelFile(self.kind, tensors, metadata)
+        return ModelFile(self.kind, tensors, metadata | {"layout": self.layout})
 
     @classmethod
     def from_file(cls, stored: ModelFile) -> Self:
@@ -113,7 +115,8 @@ class Predictor:
             route: RouteModel(kind, _within(stored.tensors, f"{index}/"))
             for index, (route, kind) in enumerate(stored.metadata["routes"].items())
         }
-        return cls(stored.kind, tuple(stored.metadata["features"]), routes, stored.metadata["card"])
+        features, card, layout = (stored.metadata[key] for key in ("features", "card", "layout"))
+        return cls(stored.kind, tuple(features), routes, card, layout)
 
 
 def quickest_likely(success: Floats, delay_s: Floats) -> Ints:

@@ -16,6 +16,7 @@ from offramp.learning.fitting import Recipe, fit_predictor
 from offramp.mobility.traffic import build_traffic
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE
 from offramp.models.history import History
+from offramp.models.layout import layout_of
 from offramp.models.predictor import Predictor
 from offramp.policies.base import BasePolicy
 from offramp.policies.exploring import run_episode
@@ -79,7 +80,8 @@ def train_in_rounds(scenarios: Sequence[Scenario], recipe: Recipe, schedule: Sch
         # A route that the scenario lacks is no gap, and exploring leaves no other.
         "notes": [note for note in predictors[kept].card["notes"] if note.startswith("Route ")],
     }
-    return replace(predictors[kept], card={**predictors[kept].card, **provenance})
+    card = {**predictors[kept].card, **provenance}
+    return replace(predictors[kept], card=card, layout=layout_of(scenarios[0]))
 
 
 class Episodes:

@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import offramp
+from offramp.cli.app import app
+from offramp.errors import InputError
+from offramp.study.experiments.verdicts import verdict
+from offramp.study.statistics import Estimate
+
+
+def command(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A log where `near` is quicker for small tasks and `far` for large ones, and its model."""
+    folder, random = tmp_path_factory.mktemp("my logs"), np.random.default_rng(0)
+    size, route = random.uniform(0, 100, 2000), random.choice(["near", "far"], 2000)
+    delay = np.where(route == "near", 10 + 2 * size, 80 + size / 2) * random.lognormal(
+        0, 0.03, 2000
+    )
+    log = pl.DataFrame({"request_id": range(2000), "via": route, "size_kb": size, "took": delay})
+    log.write_csv(folder / "log.csv")
+    options = ["--route-column", "via", "--delay-column", "took", "--delay-unit", "ms"]
+    options += ["--deadline-s", 0.12, "--out", folder / "model", "--json"]
+    (folder / "card.json").write_text(command("train", folder / "log.csv", *options).stdout)
+    return folder
+
+
+def test_train_reports_each_route_and_the_columns_it_used(folder):
+    card = json.loads((folder / "card.json").read_text())
+    assert card["features"] == ["size_kb"]
+    assert card["unused_columns"] == {"request_id": "an identifier"}
+    assert card["routes"].keys() == {"near", "far"}
+    for route in card["routes"].values():
+        assert route["auc"] > 0.97
+        assert route["log_loss"] < 0.2
+        assert route["delay_mae_s"] < 0.006
+
+
+def test_predict_chooses_for_new_rows_and_marks_those_outside_training(folder):
+    (folder / "new.csv").write_text("car,Size (kB)\n007,10\n008,65\n009,900\n")
+    result = command("predict", folder / "model", folder / "new.csv", "--out", folder / "out.csv")
+    scored = pl.read_csv(folder / "out.csv", schema_overrides={"car": pl.String})
+    assert scored["car"].to_list() == ["007", "008", "009"]
+    assert scored["predicted_route"].to_list()[:2] == ["near", "far"]
+    assert scored["predicted_delay_s_near"][0] == pytest.approx(0.03, rel=0.1)
+    assert scored["outside_training"].to_list() == [False, False, True]
+    assert "1 of 3 rows lie far outside" in result.stderr
+
+
+def test_predict_scores_each_row_for_its_own_route(folder):
+    rows = pl.DataFrame({"route": ["near", "Far", "moon"], "size_kb": [70.0] * 3})
+    near, far, moon = offramp.predict(folder / "model", rows)["predicted_success"]
+    assert near < 0.1 < 0.6 < far
+    assert moon is None
+
+
+def test_collect_then_train_then_run(tmp_path):
+    short = ["--set", "duration_s=40", "--set", "warmup_s=25", "--set", "vehicles=1400"]
+    history, model = tmp_path / "history.parquet", tmp_path / "model"
+    command("collect", "ring-congested", *short, "--episodes", 3, "--out", history)
+    printed = command("train", history, "--out", model).stdout
+    assert "Features: work_gi, upload_kb, download_kb, deadline_s, wlan_up_s" in printed
+    assert len(offramp.Predictor.load(model).features) == 14
+    learned, random = (
+        json.loads(command("run", "ring-congested", *short, "--policy", policy, "--json").stdout)
+        for policy in (model, "random")
+    )
+    assert learned["missed_pct"] < random["missed_pct"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["log.csv", "--out", "model"], "already exists"),
+        (["log.csv", "--out", "log.csv", "--force"], "one of the tables"),
+        (["log.csv", "--test", "log.csv"], "given twice"),
+        (["log.csv", "--vary", "load=1,2"], "need a scenario"),
+        (["log.csv", "--model", "dqn"], "dqn needs a scenario"),
+        (["log.csv", "--model", "dnmet"], "Did you mean 'dmnet'"),
+        (["ring", "--deadline-s", "1"], "are for tables"),
+        (["ring", "log.csv"], "give it alone"),
+        (["ring", "--rounds", "-1"], "number of rounds"),
+        (["rign"], "Did you mean 'ring'"),
+    ],
+)
+def test_train_refuses_what_does_not_fit_and_writes_nothing(folder, monkeypatch, words, cause):
+    monkeypatch.chdir(folder)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(InputError, match=cause):
+        command("train", "--out", "another", *words)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_dmnet_predicts_late_replies_on_unseen_5g_drives(public_data):
+    train, test = (public_data / "5g-delay" / name for name in ("train.csv", "test.csv"))
+    predictor = offramp.train(train, test=test, options=offramp.LogOptions(deadline_s=0.03))
+    assert predictor.card["routes"]["all"]["auc"] >= 0.96
+
+
+def test_a_claim_needs_every_lead_to_hold_and_one_deficit_to_fail():
+    ahead, unsure, behind = Estimate(2, 1, 3), Estimate(1, -1, 3), Estimate(-2, -3, -1)
+    assert verdict([ahead, ahead]) == "holds"
+    assert verdict([ahead, unsure]) == "within noise"
+    assert verdict([ahead, unsure, behind]) == "does not hold"
