@@ -96,6 +96,29 @@ def test_an_agent_does_as_a_policy_what_it_did_in_the_environment():
     assert 0 < summary["missed_pct"] == pytest.approx(-100 * np.mean([step[1] for step in steps]))
 
 
+def test_energy_counts_as_the_scenario_says():
+    plain = rollout(make(), by_work, seed=0)
+    weighted = rollout(make(settings=SMALL | {"onboard.misses_per_j": 2}), by_work, seed=0)
+    spent_j = sum(outcome.energy_j for *_, info in plain for outcome in info["outcomes"])
+    assert sum(a[1] - b[1] for a, b in zip(plain, weighted, strict=True)) == pytest.approx(
+        2 * spent_j
+    )
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings"),
+    [
+        ("crossing", {"duration_s": 0.5}),
+        ("ring", SMALL | {"telemetry_age_s": 1, "observations": "both"}),
+        ("ring", SMALL | {"options": ["local", "edge"], "links.model": "queue"}),
+    ],
+)
+def test_other_kinds_of_scenario(scenario, settings):
+    env = make(scenario=scenario, settings=settings)
+    steps = rollout(env, lambda _, mask: env.action_space.sample(mask), seed=0)
+    assert len(steps) == sum(len(info["credits"]) for *_, info in steps)
+
+
 def test_the_reward_is_the_users_to_choose():
     steps = rollout(make(reward=lambda outcome: -outcome.energy_j), by_work, seed=0)
     spent_j = sum(outcome.energy_j for *_, info in steps for outcome in info["outcomes"])

@@ -5,7 +5,7 @@ Importing this module registers `offramp/Offloading-v0`.
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter, index
 from typing import Any
 
@@ -42,13 +42,18 @@ OPTION_SCALES = {
     "compute_s": 0.2,
     "download_s": 0.2,
     "delay_s": 0.5,
+    "energy_j": 0.1,
     "utilisation_pct": 30.0,
     "recent_tasks": 50.0,
     "upload_share": 0.5,
     "download_share": 0.5,
     "work_share": 0.5,
+    "own_delay_s": 0.5,
+    "own_missed_share": 0.5,
+    "own_in_flight": 1.0,
+    "own_recent_sends": 2.0,
 }
-_LARGEST = 30.0  # above the logarithm of anything that a scenario allows
+_BOUNDS = (-1.0, 40.0)  # beyond the logarithm of anything that a scenario allows
 _ON_TIME = int(Fate.ON_TIME)
 _of_task, _of_option = attrgetter(*TASK_SCALES), attrgetter(*OPTION_SCALES)
 
@@ -66,9 +71,8 @@ def _scales(options: int) -> Floats:
     return np.array([*TASK_SCALES.values(), *options * [*OPTION_SCALES.values()]], np.float32)
 
 
-def miss_penalty(outcome: Outcome) -> float:
-    """The default reward: 0 on time, and -1 late or dropped."""
-    return 0.0 if outcome.fate == _ON_TIME else -1.0
+def _usual_reward(misses_per_j: float, outcome: Outcome) -> float:
+    return -(outcome.fate != _ON_TIME) - misses_per_j * outcome.energy_j
 
 
 class OffloadingEnv(gymnasium.Env[Floats, int]):
@@ -76,6 +80,7 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
 
     An outcome arrives many steps after its decision. A step's reward is the sum over those that
     arrived during it, and `info["credits"]` splits that sum into pairs of (steps ago, reward).
+    Unless `reward` is given, an outcome earns -1 if missed, less its weighted energy.
     `vary` gives values for dotted keys, and each episode draws one of each.
     """
 
@@ -86,11 +91,11 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         scenario: ScenarioLike = "ring-congested",
         settings: Mapping[str, Any] | None = None,
         vary: Mapping[str, Sequence[Any]] | None = None,
-        reward: Callable[[Outcome], float] = miss_penalty,
+        reward: Callable[[Outcome], float] | None = None,
         render_mode: None = None,
     ) -> None:
         self.scenario = self._base = load_scenario(scenario, settings)
-        self._vary, self._reward = dict(vary or {}), reward
+        self._vary, self._own_reward = dict(vary or {}), reward
         routes = option_routes(self._base)
         for key, values in self._vary.items():
             worlds = [load_scenario(self._base, {key: value}) for value in values]
@@ -103,8 +108,9 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
             *(f"{number}.{name}" for number in range(len(routes)) for name in OPTION_SCALES),
         ]
         self.action_space = gymnasium.spaces.Discrete(len(routes))  # type: ignore[assignment]
-        self.observation_space = gymnasium.spaces.Box(0.0, _LARGEST, (len(self.observation_names),))
+        self.observation_space = gymnasium.spaces.Box(*_BOUNDS, (len(self.observation_names),))
         self._run: Generator[Decision, int, None] | None = None
+        self._engine: Engine | None = None
         self._heard: list[Outcome] = []
         self._step_of: dict[int, int] = {}  # for each task under way, the step that decided it
         self._steps = 0
@@ -125,8 +131,12 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         training_seed = int(rng.integers(FIRST_TRAINING_SEED, 2**63))
         scenario_seed = (options or {}).get("scenario_seed", training_seed)
 
-        self._run, self._heard, self._step_of, self._steps = None, [], {}, 0
-        run = decisions(Engine(self.scenario, scenario_seed, _discard), self._heard.append)
+        self.close()
+        self._heard, self._step_of, self._steps = [], {}, 0
+        usual = partial(_usual_reward, self.scenario.onboard.misses_per_j)
+        self._reward = self._own_reward or usual
+        self._engine = Engine(self.scenario, scenario_seed, _discard)
+        run = decisions(self._engine, self._heard.append)
         if not (first := next(run, None)):
             raise InputError(
                 f"{self.scenario.name} has no task to decide. Raise load or duration_s."
@@ -167,7 +177,9 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         return _mask(self.options)
 
     def close(self) -> None:
-        self._run = None
+        if self._engine:
+            self._engine.close()
+        self._run = self._engine = None
 
 
 class AgentPolicy(Policy):

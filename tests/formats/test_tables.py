@@ -36,6 +36,7 @@ SAVED = {
     "title": "Sites of the northern district\n\n" + CLEAN,
     "title with commas": "Sites, north, 2024, draft\n\n" + SEMICOLONS,
     "title from a spreadsheet": "Sites,,\n,,\nExported,2024-01-31,\n" + CLEAN,
+    "title and spaces": "Sites of the northern district\n" + CLEAN.replace(",", " "),
     "separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n7", "\n\n,,\n  \n7") + ",,\n",
     "comments": "# made by hand\n" + CLEAN.replace("\n7", "\n# moved, again\n7"),
@@ -54,6 +55,13 @@ def test_a_table_reads_the_same_however_it_was_saved(write, form):
 @pytest.mark.parametrize("name", ["log.cvs.gz", "a [1] *.CSV", "no extension"])
 def test_the_name_of_a_file_does_not_matter(write, name):
     assert read_table(write(CLEAN, name), text=["id"]).rows() == ROWS
+
+
+@pytest.mark.parametrize("separator", ";\t| ")
+@pytest.mark.parametrize("title", ["", "Sites\n"])
+def test_decimal_commas_may_outnumber_the_separators(write, title, separator):
+    text = title + "lat;lon\n44,51;11,3\n44,52;11,35\n".replace(";", separator)
+    assert read_table(write(text)).to_dicts()[0] == {"lat": 44.51, "lon": 11.3}
 
 
 def test_parquet_ids_become_text(tmp_path):
@@ -85,7 +93,7 @@ def test_blocks_may_end_anywhere(write, monkeypatch):
 @given(
     rows=st.lists(
         st.tuples(
-            st.from_regex(r"[a-z0-9][a-z0-9,;'\" #.]{0,6}[a-z0-9]", fullmatch=True),
+            st.text("a7,;'\" #.", max_size=6).map("0{}1".format),
             st.floats(-1e6, 1e6),
             st.integers(-99, 99),
         ),
@@ -117,6 +125,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
         ("id,x\na,1\nb,2\nc,1,498\nd,4\n", "has more cells than"),
         ("id,x\na,1\nb,2\nc,1,,498\nd,4\n", "more fields than"),
         ("id,x\na,1,5\nb,2,5\n", "has more cells than"),
+        ("id,x\na,1\n#12,2\n", "'#12,2' may be a comment or a row"),
         ("id,x,x\na,1,2\n", "2 columns named 'x'"),
         ("id,x\na,1\nTotal,1\n", "row of totals"),
         ('id,x\n"a,1\nb,2\n', "table.csv"),
@@ -145,6 +154,12 @@ def test_a_gzip_bomb_is_refused(write):
     bomb = 500 * gzip.compress(b"1,2\n" * 2**20)  # 2 GB unpacked
     with pytest.raises(InputError, match="unpacks to over 200 times"):
         read_table(write(gzip.compress(b"x,y\n") + bomb))
+
+
+def test_a_parquet_bomb_is_refused(tmp_path):
+    pl.select(x=pl.repeat(True, 20_000_000)).write_parquet(tmp_path / "t", row_group_size=2**25)
+    with pytest.raises(InputError, match="unpacks to 20,000,000 cells"):
+        read_table(tmp_path / "t")
 
 
 def test_limits_of_size(write, monkeypatch):

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,7 @@ from offramp.errors import InputError
 
 MAX_COLUMNS = 2000
 _SAMPLE_LINES = 200
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -28,8 +30,9 @@ class Dialect:
 def detect_dialect(path: Path, text: str) -> Dialect:
     """The layout of the table that begins with `text`."""
     lines = text.split("\n")
-    filled = [i for i, line in enumerate(lines) if line.strip() and line.lstrip()[0] != "#"]
-    sample = [lines[i].strip(" ") for i in filled[:_SAMPLE_LINES]]
+    places = (i for i, line in enumerate(lines) if line.strip() and line.lstrip()[0] != "#")
+    filled = list(islice(places, _SAMPLE_LINES))
+    sample = [lines[i].strip(" ") for i in filled]
     if not sample:
         raise InputError(f"{path} is empty.")
     separator = _separator(sample)
@@ -37,7 +40,7 @@ def detect_dialect(path: Path, text: str) -> Dialect:
     if max(map(len, rows)) > MAX_COLUMNS:
         raise InputError(f"{path} has over {MAX_COLUMNS:,} columns, which is the limit.")
 
-    if (header := _header(rows)) is not None:
+    if (header := (_spaced_header if separator == " " else _header)(rows)) is not None:
         names, start = rows[header], filled[header] + 1
     else:
         width = Counter(map(len, rows)).most_common(1)[0][0]
@@ -51,10 +54,20 @@ def detect_dialect(path: Path, text: str) -> Dialect:
 
 
 def _separator(lines: list[str]) -> str:
-    # DuckDB does not try spaces, and would split "1 43 79,5" at its decimal comma.
-    spaced = all(len(line.split(" ")) > 2 for line in lines)
-    if spaced and not re.search(r"[;|\t]|\D,|,\D", "\n".join(lines)):
-        return " "
+    # DuckDB favours the split with the most cells, which decimal commas often win.
+    for separator in "\t;| ":
+        rows = lines[next((i for i, line in enumerate(lines) if separator in line), 0) :]
+        if not all(separator in row for row in rows):
+            continue
+        headed = len(rows) > 1 and "," not in rows[0]
+        pointed = [_DECIMAL_COMMA.sub(".", row) for row in rows]
+        if separator != " " and (headed or rows == lines):
+            lines = pointed
+            break
+        # It never tries spaces. One space may only be parting a date from its time.
+        spaced = separator == " " and (headed or (rows == lines and rows[0].count(" ") > 1))
+        if spaced and not re.search(r"[,;|\t]", "".join(pointed)):
+            return " "
     with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         sample = Path(folder, "sample.csv")
         sample.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -87,6 +100,14 @@ def _header(rows: list[list[str]]) -> int | None:
     usual = Counter(sizes[best:]).most_common(1)[0][0]
     names_most_columns = sizes[best] >= min(usual, max(usual - 1, 2))  # an index has no name
     return best if names_most_columns and max(sizes[:best], default=0) < sizes[best] else None
+
+
+def _spaced_header(rows: list[list[str]]) -> int | None:
+    """Spaces split a title too, so only the row just above the numbers can be the header."""
+    worded = len(list(takewhile(lambda row: not any(map(_NUMBER.fullmatch, row)), rows)))
+    if worded == len(rows):
+        return 0
+    return worded - 1 if worded and len(rows[worded - 1]) >= len(rows[worded]) else _header(rows)
 
 
 def _distinct(path: Path, names: list[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ def line_blocks(path: Path, block_chars: int = 2**22) -> Iterator[str]:
                 raise InputError(
                     f"{path} has a line of over {MAX_LINE_CHARS:,} characters, which is the limit."
                 )
-            yield (block + rest).replace("\ufeff", "")
+            yield unicodedata.normalize("NFC", (block + rest).replace("\ufeff", ""))
 
 
 class _Inflating(io.RawIOBase):

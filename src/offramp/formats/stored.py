@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offramp.errors import InputError
-from offramp.formats.tables import UNREADABLE
+from offramp.formats.tables import UNREADABLE, scan_parquet
 from offramp.formats.trace import Projection, Trace, Tracks
 
 FORMAT_VERSION = 1
@@ -44,11 +44,13 @@ def read_stored_trace(path: Path) -> Trace | None:
             return None
         header = json.loads(stored)
         if (version := header["format_version"]) == FORMAT_VERSION:
-            table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            table = scan_parquet(path)
             vehicles, pedestrians = (_tracks(table.filter(kind=kind)) for kind in _KINDS)
             start_s, end_s, period_s = (float(header[k]) for k in ("start_s", "end_s", "period_s"))
             projection = Projection(*header["projection"]) if header["projection"] else None
             return Trace(vehicles, pedestrians, start_s, end_s, period_s, projection)
+    except InputError:
+        raise
     except (*UNREADABLE, KeyError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(

@@ -11,7 +11,7 @@ import polars as pl
 from offramp.arrays import Floats
 from offramp.errors import InputError, suggest
 from offramp.formats.dialect import Dialect, detect_dialect
-from offramp.formats.opening import line_blocks, open_bytes
+from offramp.formats.opening import MAX_INFLATION, line_blocks, open_bytes
 
 #: The most cells that `read_table` holds. `table_batches` has no such limit.
 MAX_CELLS = 500_000_000
@@ -127,7 +127,7 @@ def _fault(cell: object, value: float, low: float, high: float) -> str:
         bound = f"at least {low:g}" if value < low else f"at most {high:g}"
         return f"{value:g} is out of range. It must be {bound}."
     if re.fullmatch(r"[-+]?\d[\d.,'\s]*", str(cell)):
-        return f"'{cell}' is ambiguous. Write it like 1234.5, with no thousands separator."
+        return f"'{cell}' is ambiguous. Write all numbers like 1234.5, with no thousands separator."
     return f"{str(cell)[:60]!r} is not a finite number. Correct it, or remove the row."
 
 
@@ -148,10 +148,19 @@ def _typed(cells: pl.Series) -> pl.Series:
     return cells
 
 
-def _parquet_batches(path: Path) -> Iterator[pl.DataFrame]:
+def scan_parquet(path: Path) -> pl.LazyFrame:
+    """A Parquet file, unless its footer promises far more than a real one of its size holds."""
     table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    for start in range(0, table.select(pl.len()).collect().item(), _PARQUET_BATCH_ROWS):
-        batch = table.slice(start, _PARQUET_BATCH_ROWS).collect()
+    cells = table.select(pl.len()).collect().item() * len(table.collect_schema())
+    if cells > MAX_INFLATION * max(path.stat().st_size, 2**16):
+        raise InputError(
+            f"{path} unpacks to {cells:,} cells. The limit is {MAX_INFLATION} for each byte."
+        )
+    return table
+
+
+def _parquet_batches(path: Path) -> Iterator[pl.DataFrame]:
+    for batch in scan_parquet(path).collect_batches(chunk_size=_PARQUET_BATCH_ROWS):
         yield batch.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
 
 
@@ -177,8 +186,8 @@ def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
         lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
     elif '"' in block:
         separator = re.escape(dialect.separator)
-        lines = lines.str.replace_all(f'({separator}) +"', '$1"')
-    lines = lines.filter(~lines.str.starts_with("#")).str.strip_chars_end(dialect.separator)
+        lines = lines.str.replace_all(f'({separator}) +("[^"])', "$1$2")
+    lines = _uncommented(path, lines, dialect).str.strip_chars_end(dialect.separator)
     # One column more than the header has shows up rows that are too long.
     schema = dict.fromkeys([*dialect.columns, "\0"], pl.String)
     cells = pl.read_csv(
@@ -194,6 +203,17 @@ def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
             f"{len(dialect.columns)} columns. Quote the cells that hold {dialect.separator!r}."
         )
     return cells.drop("\0").filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _uncommented(path: Path, lines: pl.Series, dialect: Dialect) -> pl.Series:
+    marked = lines.filter(lines.str.contains(r"^#[^\s#]"))
+    cells = marked.str.count_matches(dialect.separator, literal=True) + 1
+    if len(unclear := marked.filter(cells == len(dialect.columns))):
+        raise InputError(
+            f"{path}: {unclear[0][:80]!r} may be a comment or a row. "
+            "For a comment, put a space after the #. For a row, quote or correct its first cell."
+        )
+    return lines.filter(~lines.str.starts_with("#"))
 
 
 def _with_decimal_points(batch: pl.DataFrame, names: list[str], separator: str) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from offramp.formats.edgecloudsim import read_edgecloudsim
 from offramp.formats.geography import network_projection
 from offramp.formats.options import TraceOptions
 from offramp.formats.samples import steps
+from offramp.formats.saving import check_table_name, write_table
 from offramp.formats.sites import SiteOptions, SiteTable, read_sites
 from offramp.formats.stored import write_trace
 from offramp.formats.trace import Trace
@@ -60,16 +61,12 @@ def import_sites(
     net: Path | str | None = None,
     force: bool = False,
 ) -> SiteTable:
-    """Write a site table in metres, as Parquet if `out` is so named and otherwise as CSV."""
+    """Write a site table in metres, as the CSV, TSV or Parquet that `out` is named for."""
     out = Path(out)
-    refuse_overwrite(out, force=force)
+    check_table_name(out, force=force)
     projection = network_projection(Path(net)) if net else None
     sites = read_sites(Path(table), options or SiteOptions(), projection)
-    with atomic_write(out, force=force) as draft, draft.open("wb") as file:
-        if out.suffix.lower() == ".parquet":
-            sites.rows.write_parquet(file)
-        else:
-            sites.rows.write_csv(file, separator="\t" if out.suffix.lower() == ".tsv" else ",")
+    write_table(sites.rows, out, force=force)
     return sites
 
 

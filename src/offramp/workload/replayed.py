@@ -42,11 +42,13 @@ class ReplayedWorkload:
             len(time_s),
             REQUEST,
             time_s=time_s,
-            vehicle=vehicle,
+            vehicle=vehicle.clip(0),
             application=application,
             **quantities,
         )
-        self.tasks: Records = tasks[np.argsort(time_s, kind="stable")]
+        order = np.argsort(time_s, kind="stable")
+        self.tasks: Records = tasks[order]
+        self._for_anyone = vehicle[order] == _ANYONE
         self.unused_columns = table.unused
         self.longest_deadline_s = float(tasks.deadline_s.max())
         self._time_s = self.tasks.time_s.copy()
@@ -64,7 +66,8 @@ class ReplayedWorkload:
             )
         origin = np.repeat(np.arange(len(rows)), copies)
         tasks = rows[origin]
-        self._draw_senders(tasks, number * BLOCK_S, rng)
+        waiting = np.flatnonzero(self._for_anyone[first + origin])
+        self._draw_senders(tasks, waiting, number * BLOCK_S, rng)
         # A repeat falls anywhere in its row's second, which keeps the table's bursts and lulls.
         repeat = np.diff(origin, prepend=-1) == 0
         tasks.time_s[repeat] = np.floor(tasks.time_s[repeat]) + rng.random(repeat.sum())
@@ -154,10 +157,11 @@ class ReplayedWorkload:
             raise self._refuse(unknown, f"the scenario has no {what} called '{name}'. {hint}")
         return places
 
-    def _draw_senders(self, tasks: Records, begin_s: float, rng: np.random.Generator) -> None:
-        """Give each task that has no vehicle to a random one of those on the road at its time."""
+    def _draw_senders(
+        self, tasks: Records, waiting: Ints, begin_s: float, rng: np.random.Generator
+    ) -> None:
+        """Give each of the `waiting` tasks to a random one of those on the road at its time."""
         motion = self._traffic.vehicles
-        waiting = np.flatnonzero(tasks.vehicle == _ANYONE)
         fleet = np.arange(len(motion.movers))
         if not motion.lap_s:
             arrived = motion.legs.time_s[motion.movers.first_leg] < begin_s + BLOCK_S
