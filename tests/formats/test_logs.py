@@ -114,6 +114,8 @@ def test_each_file_is_a_run_unless_a_column_names_them(tmp_path):
         ("x,delay_s\n1,2\n1,-1\n", {}, "data row 2.*negative"),
         ("x,ok\n1,1\n2,maybe\n", {}, "data row 2.*'maybe' is not a result"),
         ("x,ok\n1,1\n2,1\n3 kB,1\n", {}, "data row 3, column 'x'"),
+        ("x,y,ok\n1,(80),1\n2,(90),1\n", {}, "data row 1, column 'y'"),
+        ("time,x,ok\n01/02/2025 10:00,1,1\n", {}, "ambiguous"),
         ("x,ok\n1,1\n", {"deadline_s": 1}, "no delays"),
         ("x,delay_s\n1,1\n", {"deadline_s": -1}, "positive"),
         ("speed,delay_s\n1,1\n", {"features": ["sped"]}, "Did you mean 'speed'"),

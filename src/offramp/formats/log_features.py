@@ -16,6 +16,8 @@ MAX_CATEGORIES = 32
 #: A text column becomes one feature for each of its values, named `column=value`.
 _IS = "="
 _LARGEST = 1e30  # well within single precision
+#: Such as 1,200.5, 1.200,5, (80), 80-, 12% or 3 kB, but neither an address nor a date.
+_MEANT_AS_NUMBER = r"^\(?[-+−–]?\d([\d,'\s]*(\.\d+)?|[\d.]*,\d+)[-)%]?( \pL{1,4})?$"
 
 Chosen = tuple[tuple[str, ...], dict[str, str]]
 
@@ -86,7 +88,7 @@ def _is_text(cells: pl.Series) -> bool:
     cells = _with_flags_as_numbers(cells)
     if cells.dtype != pl.String:
         return not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null))
-    return cells.str.contains(r"^[-+]?[\d.,' ]+$").sum() * 2 < cells.count()
+    return cells.str.contains(_MEANT_AS_NUMBER).sum() * 2 < cells.count()
 
 
 def _with_flags_as_numbers(cells: pl.Series) -> pl.Series:

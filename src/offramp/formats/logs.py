@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -199,24 +200,24 @@ def _runs(table: pl.DataFrame, path: Path, column: str | None) -> NDArray[Any]:
 def _order_in_time(table: pl.DataFrame, path: Path, column: str | None) -> Ints:
     if column is None:
         return np.arange(table.height)
-    cells = table[column]
-    if cells.dtype == pl.String and re.match(
-        r"\d{4}-\d\d-\d\d|\d+:\d\d", _filled(table, path, column)[0]
-    ):
-        try:
-            dated = "-" in cells[0]
-            cells = cells.str.to_datetime(time_zone="UTC") if dated else cells.str.to_time()
-        except pl.exceptions.PolarsError:
-            raise InputError(
-                f"{path}: column '{column}' holds times that cannot all be read alike. "
-                "Write them as seconds, or like 2025-01-31T14:05:00."
-            ) from None
-    times = (
-        cells.to_physical().to_numpy()
-        if cells.dtype.is_temporal()
-        else numbers(table, column, path)
+    cells, written = table[column], _filled(table, path, column)
+    if cells.dtype == pl.String and re.search(r"\d[-/:]\d", written[0]):
+        cells = _clock_times(cells, path)
+    if cells.dtype.is_temporal():
+        return np.argsort(cells.to_physical().to_numpy(), kind="stable")
+    return np.argsort(numbers(table, column, path), kind="stable")
+
+
+def _clock_times(cells: pl.Series, path: Path) -> pl.Series:
+    """A date must start with its year, since 01/02 could be either way round."""
+    with suppress(pl.exceptions.PolarsError):
+        if re.match(r"\d{4}[-/]", cells[0]):
+            return cells.str.to_datetime(time_zone="UTC")
+        return cells.str.to_time()
+    raise InputError(
+        f"{path}: column '{cells.name}' holds times like '{cells[0]}', which are ambiguous or not "
+        "all alike. Write them as seconds, or like 2025-01-31T14:05:00."
     )
-    return np.argsort(times, kind="stable")
 
 
 def _filled(table: pl.DataFrame, path: Path, column: str) -> pl.Series:
