@@ -6,11 +6,12 @@ import numpy as np
 
 from offramp.arrays import Index, Records, records
 from offramp.engine import state
-from offramp.engine.links import KB_PER_MBIT, LONGEST_FORMULA_S, apply_formula
+from offramp.engine.links import apply_formula
 from offramp.engine.state import NONE, Placement, World
 from offramp.errors import InputError
 from offramp.mobility.traffic import Traffic
 from offramp.models.client import DEALINGS
+from offramp.models.estimates import KB_PER_MBIT, LONGEST_FORMULA_S, shannon_constants
 from offramp.models.observation import OPTION, OUTCOME, ROUTE_NAMES, TASK, Route
 from offramp.scenario.infrastructure import Link, Servers
 from offramp.scenario.schema import Scenario
@@ -97,9 +98,10 @@ def _count_frames(scenario: Scenario) -> int:
 
 
 def build_rules(scenario: Scenario) -> Records:
-    links, onboard, shannon = scenario.links, scenario.onboard, scenario.links.wlan.shannon
+    links, onboard = scenario.links, scenario.onboard
+    shannon_kb_per_s, snr_at_1m, path_loss_exponent = shannon_constants(links.wlan.shannon)
     longest_deadline_s = max(kind.deadline_s for kind in scenario.applications.values())
-    rules = records(
+    return records(
         1,
         state.RULES,
         windowed=links.model == "windowed",
@@ -112,17 +114,13 @@ def build_rules(scenario: Scenario) -> Records:
         broadcasting=scenario.observations != "client",
         telemetry_period_s=scenario.telemetry_period_s,
         height_m=scenario.rsus.height_m,
+        shannon_kb_per_s=shannon_kb_per_s,
+        snr_at_1m=snr_at_1m,
+        path_loss_exponent=path_loss_exponent,
         onboard_gips=onboard.core_gips,
         onboard_backlog_s=onboard.max_backlog_s,
         processor_w=onboard.processor_w,
     )
-    if shannon:
-        rules.shannon_kb_per_s = shannon.width_mhz * KB_PER_MBIT
-        rules.snr_at_1m = 10 ** (
-            (shannon.power_dbm - shannon.loss_at_1m_db - shannon.noise_dbm) / 10
-        )
-        rules.path_loss_exponent = shannon.loss_per_decade_db / 10
-    return rules
 
 
 def _links(scenario: Scenario, fleet: int) -> Records:

@@ -5,7 +5,7 @@ import math
 from offramp.arrays import Record
 from offramp.compiled import inline, inline_all
 from offramp.engine.agenda import schedule
-from offramp.engine.links import occupy, quote, radio_limit_kb_per_s, sending_time_s, wlan
+from offramp.engine.links import occupy, quote, sending_time_s, wlan
 from offramp.engine.servers import admit, next_in_turn, release
 from offramp.engine.state import (
     ALL_EDGE,
@@ -26,6 +26,7 @@ from offramp.engine.telemetry import book
 from offramp.mobility.coverage import covers, nearest_unit, squared_distance
 from offramp.mobility.motion import locate
 from offramp.models.client import fade, note_outcome, note_send
+from offramp.models.estimates import radio_limit_kb_per_s
 from offramp.models.observation import NO_UNIT, Fate, Route
 
 inline_all(fade, note_outcome, note_send)

@@ -3,12 +3,12 @@
 import math
 
 from offramp.arrays import Record
-from offramp.compiled import inline
+from offramp.compiled import inline, inline_all
 from offramp.engine.state import FIRST_WLAN, WINDOW_S
+from offramp.models.estimates import LONGEST_FORMULA_S, radio_limit_kb_per_s
 
-KB_PER_MBIT = 125
-#: The formula drops a transfer that would take longer.
-LONGEST_FORMULA_S = 7.5
+inline_all(radio_limit_kb_per_s)
+
 #: In each window the formula's backhaul also carries this much control traffic for each vehicle.
 CONTROL_MESSAGES, CONTROL_KB = 5, 25
 
@@ -16,17 +16,6 @@ CONTROL_MESSAGES, CONTROL_KB = 5, 25
 @inline
 def wlan(unit: int) -> int:
     return FIRST_WLAN + 2 * unit
-
-
-@inline
-def radio_limit_kb_per_s(rules: Record, distance_m: float) -> float:
-    """The most that a unit's radio can carry over a distance along the ground."""
-    if rules.shannon_kb_per_s == 0:
-        return math.inf
-    slant_m = max(math.hypot(distance_m, rules.height_m), 1.0)
-    return rules.shannon_kb_per_s * math.log2(
-        1 + rules.snr_at_1m / slant_m**rules.path_loss_exponent
-    )
 
 
 @inline

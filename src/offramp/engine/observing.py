@@ -4,8 +4,7 @@ import math
 
 from offramp.arrays import Record, Records
 from offramp.compiled import inline, inline_all
-from offramp.engine.links import quote, radio_limit_kb_per_s, sending_time_s, wlan
-from offramp.engine.servers import FULL_PCT
+from offramp.engine.links import quote, sending_time_s, wlan
 from offramp.engine.state import (
     ALL_EDGE,
     BACKHAUL,
@@ -21,9 +20,10 @@ from offramp.engine.telemetry import pool_behind, recency, sent_in_last_second
 from offramp.mobility.coverage import covers, nearest_unit, squared_distance, time_in_range_s
 from offramp.mobility.motion import Place, locate
 from offramp.models.client import show_dealings
+from offramp.models.estimates import FULL_PCT, computing_time_s, radio_limit_kb_per_s
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH, Route
 
-inline_all(show_dealings)
+inline_all(computing_time_s, show_dealings)
 
 
 @inline
@@ -32,7 +32,8 @@ def observe(world: World, frame: int, row: int, task: Record, options: Records) 
     request = world.requests[row]
     place = locate(world.motion, request.vehicle, request.time_s)
     _describe_task(world, row, place, task)
-    task.telemetry_age_s = request.time_s - world.frames[frame].time_s
+    if world.rules[0].broadcasting:
+        task.telemetry_age_s = request.time_s - world.frames[frame].time_s
     has_option = _find_units(world, place, options)
     if not world.rules[0].blind:
         _describe_network(world, frame, task)
@@ -45,6 +46,8 @@ def link_delay_s(world: World, frame: int, index: int, size_kb: float, limit: fl
     rules, link = world.rules[0], world.links[frame, index]
     sending_s = sending_time_s(link, size_kb, limit)
     wait_s, transmission_s = quote(rules, link, world.frames[frame].time_s, sending_s)
+    if link.up and not rules.broadcasting:
+        wait_s, transmission_s = 0.0, sending_s  # the formula would give the load away
     return min(wait_s + transmission_s + link.propagation_s, rules.delay_cap_s)
 
 
@@ -205,9 +208,8 @@ def _describe_servers(
     option.utilisation_pct = utilisation_pct(pool)
     option.work_share = pool.booked_gi * to_share / (pool.servers * pool.cores * pool.core_gips)
 
-    tasks_per_core = (pool.tasks / pool.servers + 1) / pool.cores
-    rival_gi = pool.work_gi / pool.tasks if pool.fifo and pool.tasks else task.work_gi
-    compute_s = (task.work_gi + max(tasks_per_core - 1, 0.0) * rival_gi) / pool.core_gips
+    mean_work_gi = pool.work_gi / pool.tasks if pool.tasks else 0.0
+    compute_s = computing_time_s(pool, task.work_gi, pool.tasks / pool.servers, mean_work_gi)
     option.idle_delay_s += task.work_gi / pool.core_gips
     edge = option.route == Route.EDGE
     hold_pct = application.edge_hold_pct if edge else application.cloud_hold_pct

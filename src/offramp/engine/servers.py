@@ -11,9 +11,7 @@ from offramp.arrays import Record, Records
 from offramp.compiled import inline
 from offramp.engine.agenda import schedule
 from offramp.engine.state import ALL_EDGE, CLOUD, LIVE, NONE, World
-
-#: A server is full at 100%. The margin absorbs rounding in the running sum.
-FULL_PCT = 100 + 1e-6
+from offramp.models.estimates import FULL_PCT
 
 
 @inline

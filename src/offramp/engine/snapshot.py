@@ -6,11 +6,12 @@ from typing import NamedTuple
 from offramp.arrays import Record, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
 from offramp.engine.engine import Engine
-from offramp.engine.links import KB_PER_MBIT, sending_time_s, wlan
+from offramp.engine.links import sending_time_s, wlan
 from offramp.engine.observing import link_delay_s, utilisation_pct
 from offramp.engine.state import BACKHAUL, CELL, DOWN, FIRST_UNIT_POOL, WAN, World
 from offramp.engine.telemetry import visible_frame
 from offramp.mobility.motion import positions_at
+from offramp.models.estimates import KB_PER_MBIT
 
 LINK_REPORT = record_type(rate_mbps=float, up_s=float, down_s=float)
 UNIT_REPORT = record_type(wlan=LINK_REPORT, utilisation_pct=float, tasks=int)

@@ -9,7 +9,6 @@ from offramp.engine.links import (
     CONTROL_MESSAGES,
     apply_formula,
     close_window,
-    radio_limit_kb_per_s,
     sending_time_s,
     wlan,
 )
@@ -27,6 +26,7 @@ from offramp.engine.state import (
     Placement,
     World,
 )
+from offramp.models.estimates import radio_limit_kb_per_s
 from offramp.models.observation import NO_UNIT, Route
 
 

@@ -65,6 +65,10 @@ class BasePolicy:
         """The form to run beside a batched rival. A predictor takes on that rival's staleness."""
         return self
 
+    def overhears_in(self, scenario: Scenario) -> bool:
+        """Without a broadcast, no news of other vehicles arrives."""
+        return self.defines("overhear") and scenario.observations != "client"
+
     def defines(self, hook: str) -> bool:
         """Whether a subclass has its own version of an optional method."""
         owner = next(cls for cls in type(self).__mro__ if hook in vars(cls))

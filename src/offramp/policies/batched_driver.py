@@ -17,7 +17,7 @@ def drive_batched(engine: Engine, policy: BatchedPolicy) -> None:
     if not 0 <= policy.window_s < np.inf:
         raise InputError(f"The policy {policy.name} has window_s {policy.window_s}. Use 0 or more.")
     engine.world.rules.batched, engine.world.rules.batch_window_s = True, policy.window_s
-    overhear = guarded(policy, policy.overhear) if policy.defines("overhear") else None
+    overhear = guarded(policy, policy.overhear) if policy.overhears_in(engine.scenario) else None
     news = News(engine, None, overhear)
     while True:
         status = step(engine.world, False, NONE)

@@ -15,7 +15,9 @@ from offramp.policies.mistakes import bad_choice, raised
 def drive_compiled(engine: Engine, policy: CompiledPolicy) -> None:
     world, clock = engine.world, engine.world.clock[0]
     world.rules["blind"] = not policy.needs_telemetry
-    choose, hear, overhear = (address_of(policy, name) for name in ("choose", "hear", "overhear"))
+    choose = address_of(policy, "choose")
+    hear = address_of(policy, "hear") if policy.defines("hear") else 0
+    overhear = address_of(policy, "overhear") if policy.overhears_in(engine.scenario) else 0
     fleet = policy.fleet = _flat(policy.fleet, np.float64)
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
     scratch = np.zeros(policy.scratch_size, np.float32)

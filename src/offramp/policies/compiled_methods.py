@@ -52,9 +52,7 @@ _ARGUMENTS = {
 
 
 def address_of(policy: CompiledPolicy, name: str) -> Any:
-    """What `ask` or `tell` needs to call a method, or 0 if the policy lacks it."""
-    if not policy.defines(name):
-        return 0
+    """What `ask` or `tell` needs to call a method."""
     method = getattr(type(policy), name)
     if numba.config.DISABLE_JIT:
         return method

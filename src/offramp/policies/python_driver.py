@@ -84,7 +84,8 @@ def decisions(
 
 def _by_vehicle(policy: Policy, scenario: Scenario) -> Callable[[int], Policy]:
     """With aged telemetry each vehicle gets a copy, so that none learns ahead of the news."""
-    if scenario.telemetry_age_s == 0 or policy.sees_more:
+    central = scenario.telemetry_age_s == 0 and scenario.observations != "client"
+    if central or policy.sees_more:
         return lambda vehicle: policy
 
     def copy_of(original: Policy) -> Policy:
@@ -131,7 +132,7 @@ def drive_python(engine: Engine, policy: Policy) -> None:
     run = decisions(
         engine,
         hear if policy.defines("hear") else None,
-        guarded(policy, policy.overhear) if policy.defines("overhear") else None,
+        guarded(policy, policy.overhear) if policy.overhears_in(engine.scenario) else None,
     )
     decision = next(run, None)
     while decision:

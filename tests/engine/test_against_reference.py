@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import PARTS, Reference, choose_at_random, choose_least_delay
+from worlds import on_trace, outcomes_of, small_ring
+
+from offramp.models.observation import FATE_NAMES, Fate
+from offramp.policies.rules import LeastDelay, Random
+from offramp.scenario.loading import load_scenario
+
+POLICIES = {"random": (Random, choose_at_random), "least-delay": (LeastDelay, choose_least_delay)}
+SHANNON = {
+    "width_mhz": 2,
+    "power_dbm": 23,
+    "loss_at_1m_db": 48,
+    "loss_per_decade_db": 27.5,
+    "noise_dbm": -92,
+}
+CHANGES = [
+    {"kind": "bandwidth", "link": "wan", "factor": 0.4, "at_s": 22.2, "until_s": 30.3},
+    {"kind": "bandwidth", "link": "wlan", "factor": 0.5, "at_s": 25.1},
+    {"kind": "outage", "rsu": "1", "at_s": 24.05, "until_s": 24.35},
+    {"kind": "outage", "rsu": "2", "at_s": 27.7, "until_s": 33.3},
+    {"kind": "surge", "factor": 1.5, "at_s": 31.0},
+]
+
+
+def check(scenario, policy, seed=0):
+    """Returns the fates that occurred."""
+    compiled, choose = POLICIES[policy]
+    ours, plain = outcomes_of(scenario, compiled(), seed), Reference(scenario, seed, choose).run()
+    assert [FATE_NAMES[fate] for fate in ours.fate] == [task.fate for task in plain]
+    assert ours.option.tolist() == [task.option for task in plain]
+    finished = ours.fate <= Fate.LATE
+    for key in ("delay_s", "energy_j", *PARTS):
+        expected = np.array([getattr(task, key) for task in plain])
+        np.testing.assert_allclose(ours[key][finished], expected[finished], atol=1e-8, err_msg=key)
+    np.testing.assert_allclose(sum(ours[key] for key in PARTS)[finished], ours.delay_s[finished])
+    return {task.fate for task in plain}
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("model", ["windowed", "queue"])
+@pytest.mark.parametrize("discipline", ["shared", "fifo"])
+def test_congested_ring(policy, model, discipline):
+    scenario = small_ring(
+        vehicles=240, links__model=model, edge__discipline=discipline, cloud__discipline=discipline
+    )
+    fates = check(scenario, policy)
+    assert fates >= {"on_time", "late"}
+    assert "network" in fates or policy == "least-delay"  # which can see a full queue
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("model", ["windowed", "queue"])
+def test_timed_changes_under_aged_telemetry(policy, model):
+    scenario = small_ring(links__model=model, changes=CHANGES, telemetry_age_s=0.25)
+    assert check(scenario, policy) >= {"on_time", "network", "capacity"}
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_trace_with_gaps_teleports_and_holes_in_coverage(tmp_path, policy):
+    rng, paths = np.random.default_rng(1), {}
+    for vehicle in range(40):
+        steps = rng.normal(rng.uniform(-25, 25), 8, 30) + 400 * (rng.random(30) < 0.03)
+        xs, seen = rng.uniform(0, 600) + np.cumsum(steps), rng.random(30) > 0.05
+        paths[vehicle] = {t: (xs[t], vehicle) for t in range(vehicle % 7, 30) if seen[t]}
+    scenario = on_trace(
+        tmp_path, paths, [0, 150, 300, 650], options=["edge", "cloud-rsu"], app__work_gi=0.3
+    )
+    assert check(scenario, policy) >= {"on_time", "mobility", "no_coverage"}
+
+
+def test_crossing():
+    scenario = load_scenario("crossing", {"duration_s": 0.5, "vehicles": 40})
+    assert "on_time" in check(scenario, "random")
+
+
+@settings(max_examples=25)
+@given(
+    seed=st.integers(0, 1000),
+    policy=st.sampled_from(list(POLICIES)),
+    placement=st.sampled_from([("serving", 1), ("pool", 1), ("choice", 2), ("choice", 4)]),
+    links=st.sampled_from([("windowed", None), ("queue", None), ("queue", SHANNON)]),
+    range_m=st.sampled_from([120, 200, 450]),
+    discipline=st.sampled_from(["shared", "fifo"]),
+    age_s=st.sampled_from([0, 0.03, 1]),
+    options=st.permutations(["edge", "cloud-rsu", "cloud-cell", "local"]),
+    offered=st.integers(1, 4),
+)
+def test_any_mixture(seed, policy, placement, links, range_m, discipline, age_s, options, offered):
+    sites = [{"id": str(n), "x_m": 400 * n + 37 * n * n, "y_m": 9 * n} for n in range(4)]
+    sites[1] |= {"servers": 3, "cores": 1, "core_gips": 25, "range_m": 300}
+    scenario = small_ring(
+        duration_s=24,
+        options=options[:offered],
+        telemetry_age_s=age_s,
+        edge__placement=placement[0],
+        edge__choices=placement[1],
+        edge__discipline=discipline,
+        links__model=links[0],
+        links__wlan__shannon=links[1],
+        onboard__core_gips=9,
+        rsus={"range_m": range_m, "height_m": 5, "sites": sites},
+    )
+    check(scenario, policy, seed)
