@@ -12,9 +12,9 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records
 from offramp.compiled import inline, kernel
 from offramp.engine.building import build_rules
-from offramp.engine.links import KB_PER_MBIT, radio_limit_kb_per_s
 from offramp.errors import InputError
 from offramp.mobility.coverage import Coverage, map_coverage, nearest_unit, squared_distance
+from offramp.models.estimates import KB_PER_MBIT, radio_limit_kb_per_s
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.crossing import CrowdTasks
 from offramp.scenario.schema import Scenario

@@ -11,7 +11,7 @@ from offramp.assignment.delay import Cycle, DelayModel, delay_parts
 from offramp.assignment.foreseeing import Foreseer
 from offramp.assignment.optimum import optimal_units
 from offramp.assignment.qlearning import Sampling, best_units, explore
-from offramp.assignment.states import States
+from offramp.assignment.states import nominal_values, states_of
 from offramp.errors import InputError
 from offramp.learning.initial import layered_weights
 from offramp.learning.tuning import cross_entropy, tune
@@ -46,13 +46,14 @@ def gather_lessons(
             road = scenario.mobility.model_copy(update={"pedestrians": 0})
             scenario = scenario.model_copy(update={"mobility": road})
         traffic, model = build_traffic(scenario, FIRST_TRAINING_SEED + run), DelayModel(scenario)
-        foreseer, states, tasks = Foreseer(scenario, model, rng), States(scenario, model), 0
+        foreseer, nominal = Foreseer(scenario, model, rng), nominal_values(scenario, model)
+        tasks = 0
         for time_s in rng.uniform(0, scenario.duration_s, _CYCLES_PER_RUN):
             walkers = positions_at(traffic.pedestrians, time_s)
             scene = foreseer.scene(positions_at(traffic.vehicles, time_s), walkers)
             cycle = foreseer.cycle(scene if crowds else replace(scene, pedestrians=walkers[:0]))
             if len(cycle.work_gi):
-                lessons.append(Lesson(cycle, states.of_cycle(cycle)))
+                lessons.append(Lesson(cycle, states_of(nominal, cycle)))
             if (tasks := tasks + len(cycle.work_gi)) > _MOST_TASKS / runs:
                 break
     if not lessons:

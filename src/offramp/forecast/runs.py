@@ -55,10 +55,6 @@ def _read_trace(path: Path, options: TraceOptions, movers: Movers | None) -> Tra
         trace = read_trace(path, replace(options, movers="pedestrians"))
         if trace.pedestrians.ids:
             notify(f"{path}: taken as pedestrians, by their speed. If not, pass --movers vehicles.")
-    if (walking_mps := _briskness(trace.pedestrians, trace.period_s)[0]) > 3 * _RUNNING_MPS:
-        raise InputError(
-            f"{path}: pedestrians reach {walking_mps:.0f} m/s. Check --unit and --frame-rate-hz."
-        )
     if change_mps2 > _IMPOSSIBLE_MPS2 and not options.unit:
         raise InputError(
             f"{path}: read as metres, speeds often change by {change_mps2:.0f} m/s in a second. "
@@ -117,6 +113,9 @@ def _read_pairs(path: Path, options: TraceOptions) -> dict[str, Trace]:
     clock = require_column(table, path, options.time_column or "time", "time_s", "t", "frame")
     metres = METRES_PER.get(options.unit or "m", 1.0)
     pair = find_column(table, *_PAIR)
+    if pair and table[pair].has_nulls():
+        row = table[pair].is_null().arg_true()[0] + 1
+        raise InputError(f"{path}, data row {row}, column '{pair}': the cell is blank. Fill it in.")
     rows = pl.DataFrame(
         {
             "time_s": numbers(table, clock, path) / (options.frame_rate_hz or 1),

@@ -10,15 +10,16 @@ from functools import partial
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
-from offramp.assignment.delay import unsuitable
+from offramp.assignment.delay import DelayModel, unsuitable
 from offramp.assignment.foreseeing import Foreseer
 from offramp.assignment.qlearning import Sampling, best_units
-from offramp.assignment.states import States
+from offramp.assignment.states import nominal_values, states_of
 from offramp.engine.snapshot import Snapshot
 from offramp.errors import InputError
 from offramp.fingerprints import versions
 from offramp.forecast.following import CarFollowing
 from offramp.forecast.scene import Forecaster, Persistence
+from offramp.models.cycles import SAMPLING_KIND, cycle_states
 from offramp.models.file import ModelFile
 from offramp.models.networks import Weights, dense, parts
 from offramp.policies.base import Swap, UnfitError
@@ -46,10 +47,11 @@ class Frozen(Planner):
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
-        self.states = States(scenario, self.model)
+        self.nominal = nominal_values(scenario, self.model)
 
     def scores(self, tasks: Records, distance_m: Floats) -> Floats:
-        return dense(self.weights, self.states.of(distance_m, tasks["upload_kb"], tasks["work_gi"]))
+        states = cycle_states(self.nominal, distance_m, tasks["upload_kb"], tasks["work_gi"])
+        return dense(self.weights, states)
 
     def assign(self, tasks: Records, distance_m: Floats) -> Ints:
         return best_units(self.scores(tasks, distance_m), distance_m)
@@ -102,7 +104,7 @@ class FineTuned(Frozen):
         cycle = self._foreseer.cycle(tuning.forecaster.predict(scene, horizon_s))
         if not len(cycle.work_gi):
             return None
-        lesson = Lesson(cycle, self.states.of_cycle(cycle))
+        lesson = Lesson(cycle, states_of(self.nominal, cycle))
         tuned = fine_tune(self._newest, [lesson], tuning.sampling, tuning.steps, self.rng)
         self._newest = best_stride(self._newest, tuned, lesson, tuning.strides)
         return Swap(live_s, self._newest)
@@ -110,7 +112,7 @@ class FineTuned(Frozen):
 
 KINDS: dict[str, Callable[[Weights], Frozen]] = {
     "dqn": Frozen,
-    "imitation": Imitation,
+    SAMPLING_KIND: Imitation,
     "fine-tuned": FineTuned,
     "fine-tuned-no-forecast": partial(FineTuned, tuning=Tuning(forecaster=Persistence())),
     "fine-tuned-as-written": partial(FineTuned, tuning=AS_WRITTEN),
@@ -128,10 +130,12 @@ def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
 
     if len({len(scenario.sites) for scenario in scenarios}) > 1:
         raise UnfitError(f"One {name} network cannot serve different numbers of units.")
-    rng, imitating = generator(FIRST_TRAINING_SEED, Stream.TUNING), name == "imitation"
+    rng, imitating = generator(FIRST_TRAINING_SEED, Stream.TUNING), name == SAMPLING_KIND
     lessons = gather_lessons(scenarios, rng, crowds=imitating)
     weights = (learn_by_imitation if imitating else learn_by_q)(lessons, rng)
+    nominal = nominal_values(scenarios[0], DelayModel(scenarios[0]))
     metadata = {
+        "nominal": {key: np.asarray(value).tolist() for key, value in nominal._asdict().items()},
         "scenario": scenarios[0].name,
         "units": [site.id for site in scenarios[0].sites],
         "saw_crowds": imitating,

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats
+from offramp.arrays import Floats, Records
 from offramp.assignment.delay import PARTS
+from offramp.engine.engine import Engine
 from offramp.mobility.traffic import Traffic, build_traffic
+from offramp.models.observation import Fate
 from offramp.policies.base import BasePolicy
 from offramp.policies.catalogue import recipe_for, trained_model
+from offramp.policies.simulation import play
 from offramp.policies.tuned import FineTuned, Tuning
 from offramp.scenario.loading import load_scenario
 from offramp.scenario.schema import Scenario
-from offramp.study.measuring import measure
 from offramp.study.optimum import TOTALS, OptimumGauge
 from offramp.study.store import remembered
 
@@ -76,22 +78,32 @@ class Bench:
         return recipe_for(method, whole).build()
 
     def run(self, method: Method, vehicles: int, seed: int) -> Run:
-        play = partial(self._play, method, self.scenario(vehicles), seed)
-        kept = remembered(play, "cycles", repr(self), repr(method), vehicles, seed)
+        compute = partial(self._play, method, self.scenario(vehicles), seed)
+        kept = remembered(compute, "cycles", repr(self), repr(method), vehicles, seed)
         cycles = np.array(kept["cycles"])
         return Run(cycles[:, 0], cycles[:, 1:], kept["delay_s"], kept["missed_pct"])
 
     def _play(self, method: Method, scenario: Scenario, seed: int) -> dict[str, Any]:
-        log = _CycleLog(scenario, build_traffic(scenario, seed))
-        summary = measure(scenario, self.policy(method), seed, [log])
+        traffic = build_traffic(scenario, seed)
+        log = _CycleLog(scenario, traffic)
+        play(Engine(scenario, seed, log, traffic=traffic), self.policy(method))
         log.summary()
-        return {"cycles": log.rows} | {key: summary[key] for key in ("delay_s", "missed_pct")}
+        delay_s, missed_pct = log.delay_s / log.finished, 100 * log.missed / log.tasks
+        return {"cycles": log.rows, "delay_s": delay_s, "missed_pct": missed_pct}
 
 
 class _CycleLog(OptimumGauge):
     def __init__(self, scenario: Scenario, traffic: Traffic) -> None:
         super().__init__(scenario, traffic)
         self.rows: list[list[float]] = []
+        self.tasks, self.missed, self.finished, self.delay_s = 0, 0, 0, 0.0
+
+    def __call__(self, outcomes: Records) -> None:
+        super().__call__(outcomes)
+        self.tasks += len(outcomes)
+        self.missed += int((outcomes["fate"] != Fate.ON_TIME).sum())
+        self.finished += int((outcomes["fate"] <= Fate.LATE).sum())
+        self.delay_s += float(np.nansum(outcomes["delay_s"]))
 
     def add(self, time_s: float, totals: Floats) -> None:
         self.rows.append([float(time_s), *totals.tolist()])
