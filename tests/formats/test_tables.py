@@ -29,6 +29,7 @@ SAVED = {
     "decimal commas and spaces": CLEAN.replace(",", " ").replace(".", ","),
     "quoted decimal commas": 'id,x,y\n007,"1498,5",-3\n7,"20,25",4\nStraße,"0,5",5\n',
     "byte order mark": CLEAN.encode("utf-8-sig"),
+    "typeset minus": CLEAN.replace("-", "−"),
     "UTF-16": CLEAN.encode("utf-16"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
@@ -62,6 +63,13 @@ def test_the_name_of_a_file_does_not_matter(write, name):
 def test_decimal_commas_may_outnumber_the_separators(write, title, separator):
     text = title + "lat;lon\n44,51;11,3\n44,52;11,35\n".replace(";", separator)
     assert read_table(write(text)).to_dicts()[0] == {"lat": 44.51, "lon": 11.3}
+
+
+@pytest.mark.parametrize(
+    "name", ["−", "é", "Ж ° µ", "駅1" * 30_000, "ab" + "駅1" * 30_000], ids=len
+)
+def test_valid_utf8_is_never_taken_for_another_encoding(write, name):
+    assert next(opening.line_blocks(write(f"{name}\n"))) == f"{name}\n"
 
 
 def test_parquet_ids_become_text(tmp_path):

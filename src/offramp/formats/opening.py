@@ -36,11 +36,13 @@ def open_text(path: Path) -> Iterator[IO[str]]:
     """The file's text, with every kind of line end read as a newline."""
     with open_bytes(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
-    guess = charset_normalizer.from_bytes(
-        sample, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+        while (
+            sample[-1:] >= b"\x80" and len(sample) < 2 * _SAMPLE_BYTES and (more := stream.read(2))
+        ):
+            sample += more  # to the end of a character
+    unicode = charset_normalizer.from_bytes(sample, threshold=99, cp_isolation=["utf_8", "utf_16"])
     with open_bytes(path) as stream:
-        encoding = guess.encoding if guess else "utf_8"
+        encoding = unicode[0].encoding if unicode else "cp1252"
         yield io.TextIOWrapper(stream, encoding, errors="backslashreplace")
 
 

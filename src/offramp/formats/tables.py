@@ -181,7 +181,7 @@ def _text_batches(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame]:
 
 
 def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
-    lines = pl.Series(block.replace("\0", "").split("\n")).str.strip_chars(" ")
+    lines = pl.Series(block.replace("\0", "").replace("−", "-").split("\n")).str.strip_chars(" ")
     if dialect.separator == " ":
         lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
     elif '"' in block:
