@@ -10,6 +10,8 @@ KB_PER_MBIT = 125
 LONGEST_FORMULA_S = 7.5
 #: A server is full at 100%. The margin absorbs rounding in the running sum.
 FULL_PCT = 100 + 1e-6
+#: The time left in a unit's range reads no more than this.
+LONGEST_STAY_S = 60.0
 
 
 def shannon_constants(shannon: Any) -> tuple[float, float, float]:

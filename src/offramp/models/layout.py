@@ -54,6 +54,8 @@ class Layout:
     misses_per_j: float
     windowed: bool
     pooled: bool
+    #: Whether each unit has an edge option of its own. If not, they are the nearest few.
+    by_number: bool
     applications: Mapping[str, Application]
     links: Mapping[str, Link]
     radio: Radio
@@ -109,6 +111,7 @@ def layout_of(scenario: Any) -> dict[str, Any]:
         "misses_per_j": scenario.onboard.misses_per_j,
         "windowed": scenario.links.model == "windowed",
         "pooled": edge.placement == "pool",
+        "by_number": edge.placement == "choice" and edge.choices == len(scenario.sites),
         "applications": {name: _fields(Application, kind) for name, kind in kinds.items()},
         "links": _links(scenario),
         "radio": Radio(*shannon, scenario.rsus.height_m)._asdict(),

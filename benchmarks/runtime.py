@@ -1,0 +1,108 @@
+"""Microseconds for one decision on one core, in the runtime and in ONNX Runtime.
+
+    python benchmarks/runtime.py [MODEL]...
+
+With no model it times foresight on `ring-congested` with every weight in use, which is the worst
+case, since an export leaves out inputs whose weights are 0. The runtime's figure is a whole
+`choose`: features from a broadcast, the network, the draw and the bookkeeping.
+"""
+
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+import offramp
+from offramp.cli.common import print_table
+from offramp.learning.export.writing import export
+from offramp.models.file import ModelFile, write_model
+from offramp.models.foresight import HEADS, INPUTS, KIND, Network, Scales
+from offramp.models.layout import layout_of
+from offramp.runtime import Client, Unit
+
+DECISIONS, LONGEST_S = 20_000, 3.0
+BUSY_LINK = {"uplink": {"wait_s": 0.05, "share": 0.7}, "downlink": {"wait_s": 0.01, "share": 0.4}}
+BUSY_SERVERS = {"utilisation_pct": 40, "tasks_per_server": 2.5, "work_share": 0.8}
+BROADCAST = {
+    "vehicles": 1400,
+    "recent_tasks": {"edge": 150, "cloud-rsu": 140, "cloud-cell": 60},
+    **dict.fromkeys(["backhaul", "wan", "cell"], BUSY_LINK),
+    **dict.fromkeys(["edge", "cloud"], BUSY_SERVERS),
+    "units": {number: {"wlan": BUSY_LINK, "servers": BUSY_SERVERS} for number in range(40)},
+}
+
+
+def full_foresight(observations):
+    scenario = offramp.load_scenario("ring-congested", {"observations": observations})
+    weights = np.random.default_rng(0).normal(0, 0.2, (4, len(HEADS), len(INPUTS)))
+    network = Network(weights, 5.0, Scales(30, 30, 6, 1, 400, 0))
+    layout = layout_of(scenario)
+    return ModelFile(KIND, network.tensors(), {"features": list(INPUTS), "layout": layout})
+
+
+def timed(decide, afterwards=lambda decision: None):
+    times_us, until_s = [], time.monotonic() + LONGEST_S
+    while len(times_us) < DECISIONS and time.monotonic() < until_s:
+        began = time.perf_counter_ns()
+        decision = decide()
+        times_us.append((time.perf_counter_ns() - began) / 1000)
+        afterwards(decision)
+    return [f"{value:,.0f}" for value in np.percentile(times_us, [50, 99])]
+
+
+def in_runtime(client):
+    application, units = (
+        next(iter(client.model.metadata["layout"]["applications"])),
+        [Unit(0, 80, 9)],
+    )
+    client.hear(BROADCAST)
+    figures = timed(lambda: client.choose(application, upload_kb=22, units=units), client.report)
+    assert not client.counters["safe_choices"]
+    return figures
+
+
+def while_swapping(path):
+    """Another thread loads the file anew ten times a second."""
+    client, done = Client(path, stale_after_s=60), threading.Event()
+
+    def keep_swapping():
+        while not done.wait(0.1):
+            client.swap(path)
+
+    swapper = threading.Thread(target=keep_swapping)
+    swapper.start()
+    try:
+        return in_runtime(client)
+    finally:
+        done.set()
+        swapper.join()
+
+
+def in_onnx(path, ports):
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, settings)
+    feed = {port["name"]: np.full([1, *port["shape"][1:]], 0.5, port["type"]) for port in ports}
+    return timed(lambda: session.run(["choice"], feed))
+
+
+def rows(name, path, folder):
+    written = export(path, folder / "model.onnx", force=True)
+    size_kb, onnx_kb = (f"{size / 1000:,.1f}" for size in (path.stat().st_size, written["bytes"]))
+    yield name, "runtime", *in_runtime(Client(path, stale_after_s=60)), size_kb
+    yield name, "runtime, while swapping", *while_swapping(path), size_kb
+    yield name, "ONNX Runtime", *in_onnx(written["out"], written["inputs"]), onnx_kb
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, models = Path(scratch), {Path(text).stem: Path(text) for text in sys.argv[1:]}
+        for seen in [] if models else ["broadcast", "client", "both"]:
+            models[f"foresight, {seen}"] = path = folder / f"{seen}.safetensors"
+            write_model(full_foresight(seen), path)
+        table = [row for name, path in models.items() for row in rows(name, path, folder)]
+    print_table(["Model", "In", "Median µs", "99th percentile µs", "File kB"], table, names=2)

@@ -1,0 +1,1 @@
+"""A model's whole decision as one ONNX file."""

@@ -1,0 +1,93 @@
+"""The telemetry that a vehicle is told. A part left out is unknown; a number left out is idle."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+
+from offramp.errors import InputError
+
+Amount = Annotated[float, Field(ge=0, le=1e12)]
+RouteName = Literal["edge", "cloud-rsu", "cloud-cell", "local"]
+
+_checked = with_config(
+    ConfigDict(extra="forbid", allow_inf_nan=False, revalidate_instances="always")
+)
+
+
+@_checked
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """One direction of a link."""
+
+    wait_s: Amount = 0.0  # before a new transfer would start
+    share: Amount = 0.0  # of its capacity, lately asked for
+    slowdown: Annotated[float, Field(gt=0, le=1e12)] = 1.0  # its nominal rate over its present one
+    accepting: bool = True  # false when it is down or drops new transfers
+
+
+@_checked
+@dataclass(frozen=True, slots=True)
+class LinkState:
+    uplink: Lane = Lane()
+    downlink: Lane = Lane()
+
+
+@_checked
+@dataclass(frozen=True, slots=True)
+class ServerState:
+    """Means over a group of servers."""
+
+    utilisation_pct: Amount = 0.0
+    tasks_per_server: Amount = 0.0
+    mean_work_gi: Amount = 0.0  # of the tasks that are there
+    work_share: Amount = 0.0  # of their capacity, lately asked for
+    accepting: bool = True
+
+
+@_checked
+@dataclass(frozen=True, slots=True)
+class UnitState:
+    wlan: LinkState = LinkState()
+    servers: ServerState = ServerState()
+    price_s: Amount = 0.0  # the forecast delay that one more task there costs the others
+
+
+@_checked
+@dataclass(frozen=True, slots=True)
+class Broadcast:
+    age_s: Amount = 0.0  # when the client hears it
+    vehicles: Amount | None = None
+    recent_tasks: Mapping[RouteName, Amount] | None = None  # sent by each route in the last second
+    backhaul: LinkState | None = None
+    wan: LinkState | None = None
+    cell: LinkState | None = None
+    edge: ServerState | None = None  # all the units' servers together
+    cloud: ServerState | None = None
+    units: Mapping[int, UnitState] = field(default_factory=dict)
+
+
+# What is unknown is NaN, which spreads to exactly the features that depend on it.
+UNKNOWN_LINK = LinkState(Lane(math.nan, math.nan), Lane(math.nan, math.nan))
+UNKNOWN_SERVERS = ServerState(math.nan, math.nan, math.nan, math.nan)
+UNKNOWN_UNIT = UnitState(UNKNOWN_LINK, UNKNOWN_SERVERS)
+SILENCE = Broadcast()
+#: With observations = "client", the engine shows this in place of telemetry.
+IDLE = Broadcast(0.0, 0.0, {}, LinkState(), LinkState(), LinkState(), ServerState(), ServerState())
+IDLE_UNIT = UnitState()
+
+_SCHEMA = TypeAdapter(Broadcast)
+
+
+def read_broadcast(message: Broadcast | Mapping[str, Any] | str | bytes) -> Broadcast:
+    """A checked copy of a broadcast, given as itself, as a dict or as JSON."""
+    try:
+        if isinstance(message, str | bytes):
+            return _SCHEMA.validate_json(message)
+        return _SCHEMA.validate_python(message)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, ("broadcast", *fault["loc"])))
+        raise InputError(f"{place}: {fault['msg']}.") from error

@@ -1,0 +1,64 @@
+"""One task's decision and, once it is reported, its outcome."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+
+from offramp.runtime.loading import Features, Model, feature_values
+
+
+@dataclass(eq=False, slots=True)
+class Decision:
+    """Report it to its client, or use it in a `with` block, which fails if its body raises."""
+
+    #: Where to send the task, or None if no option is available.
+    option: str | None
+    #: Why the model did not decide, as the name of a counter. None if it did.
+    trouble: str | None
+    #: What was seen, under the names of a `Task` and of an `Option` each. NaN where unknown.
+    task: Any
+    options: Sequence[Any]
+    #: The place of the chosen one among `options`, or −1.
+    index: int
+    _chances: Sequence[float]
+    _given: Features
+    _model: Model
+    _report: Callable[..., None]
+    #: Whether it was on time. None until it is reported.
+    success: bool | None = None
+    #: NaN until it is reported, and if it failed.
+    delay_s: float = math.nan
+
+    @property
+    def route(self) -> str | None:
+        return self.option and self._model.routes[self.index]
+
+    @property
+    def unit(self) -> int | None:
+        """The number of the unit that the task goes through, if it goes through one."""
+        through_unit = self._model.layout and self.route in ("edge", "cloud-rsu")
+        return self.options[self.index].unit if through_unit else None
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """The chance that each option had, exploration included."""
+        return dict(zip(self._model.options, self._chances, strict=True))
+
+    def features(self, names: Sequence[str]) -> list[float]:
+        """These features' values for the option that was taken."""
+        chosen = self.options[self.index]
+        return feature_values(names, self.task, chosen, self.option or "", self._given)
+
+    def __repr__(self) -> str:
+        return f"Decision(option={self.option!r}, trouble={self.trouble!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self.success is None:
+            self._report(self, failed=error is not None)

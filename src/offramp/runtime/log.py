@@ -1,0 +1,137 @@
+"""Decisions and their outcomes as a CSV table that `offramp train` reads as it is."""
+
+import atexit
+import csv
+import io
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from offramp.errors import InputError
+from offramp.runtime.counters import Counters
+from offramp.runtime.decision import Decision
+from offramp.runtime.loading import Model
+
+#: Rows beyond this many that wait for the disk are dropped, and counted.
+MOST_WAITING = 50_000
+WRITE_EVERY_S = 0.25
+_OUTCOME = ("time_s", "route", "option", "success", "delay_s", "deadline_s")
+# Each route's model has it from the sizes, and without it the log's model needs no layout.
+_UNLOGGED = ("idle_delay_s",)
+
+
+class Log:
+    """Appends to `path` from a thread of its own. Clients may share one; then close it yourself.
+
+    The columns are fixed by the first client's model. `features` adds others of the caller's.
+    """
+
+    def __init__(self, path: str | PathLike[str], features: Sequence[str] = ()) -> None:
+        self._path, self._extra = Path(path), tuple(features)
+        self._waiting, self._counters = deque[tuple[float, Decision]](), Counters()
+        self._starting, self._closing = threading.Lock(), threading.Event()
+        self._writer: threading.Thread | None = None
+
+    @property
+    def counters(self) -> Counter[str]:
+        return self._counters.snapshot()
+
+    def start(self, model: Model) -> None:
+        """Open the file, which must be new or a log of the same columns."""
+        with self._starting:
+            if self._writer:
+                return
+            names = [name for name in model.features if name not in _UNLOGGED] + [*self._extra]
+            self._features = [name for name in dict.fromkeys(names) if name not in _OUTCOME]
+            self._options = model.options
+            chances = [f"probability_{option}" for option in self._options]
+            self._open(_encoded([[*_OUTCOME, *self._features, "probability", *chances]]))
+            self._writer = threading.Thread(target=self._write, name="offramp log", daemon=True)
+            self._writer.start()
+            atexit.register(self.close)
+
+    def add(self, decision: Decision) -> None:
+        if len(self._waiting) < MOST_WAITING and not self._closing.is_set():
+            self._waiting.append((time.time(), decision))
+        else:
+            self._counters.trouble("log_rows_lost", f"{self._path} is closed or cannot keep up")
+
+    def close(self) -> None:
+        """Write what is waiting. Decisions still in flight get no row."""
+        self._closing.set()
+        if self._writer:
+            self._writer.join()
+            atexit.unregister(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, header: bytes) -> None:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab+") as file:
+                file.seek(0)
+                if (found := file.read(len(header))) not in (header, b""):
+                    raise InputError(
+                        f"{self._path} exists, and is not a log with this model's columns. "
+                        "Choose another name."
+                    )
+                if not found:
+                    file.write(header)
+        except OSError as error:
+            raise InputError(f"{self._path}: {error.strerror}. Choose another name.") from error
+        self._header = header
+
+    def _write(self) -> None:
+        while not self._closing.wait(WRITE_EVERY_S):
+            self._flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        if not (count := len(self._waiting)):
+            return
+        ended = [self._waiting.popleft() for _ in range(count)]
+        try:
+            rows = _encoded([self._row(*one) for one in ended])
+            # Opened anew each time, so that the file can be rotated by renaming it.
+            with self._path.open("ab+") as file:
+                _drop_torn_row(file)
+                file.write(rows if file.seek(0, io.SEEK_END) else self._header + rows)
+        except Exception as error:
+            self._counters.trouble("log_rows_lost", f"{self._path}: {error}", count)
+
+    def _row(self, ended_s: float, decision: Decision) -> list[Any]:
+        time.sleep(0)  # lets a decision that waits for the interpreter go first
+        chances, task = decision.probabilities, decision.task
+        numbers = [decision.delay_s, task.deadline_s, *decision.features(self._features)]
+        numbers += [chances.get(name or "", 0.0) for name in (decision.option, *self._options)]
+        cells = ["" if math.isnan(number) else repr(number) for number in numbers]
+        return [
+            f"{ended_s:.6f}",
+            decision.route,
+            decision.option,
+            int(bool(decision.success)),
+            *cells,
+        ]
+
+
+def _encoded(rows: list[list[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _drop_torn_row(file: Any) -> None:
+    """A power cut or a full disk may have left half a row, which would spoil the table."""
+    start = file.seek(max(file.seek(0, io.SEEK_END) - 65_536, 0))
+    tail = file.read()
+    if b"\n" in tail and not tail.endswith(b"\n"):
+        file.truncate(start + tail.rindex(b"\n") + 1)

@@ -1,0 +1,73 @@
+"""What a caller says of a task, checked without ever raising."""
+
+import math
+from collections.abc import Collection, Iterable
+from operator import attrgetter, index
+from typing import Any
+
+from offramp.errors import suggest
+from offramp.models.estimates import LONGEST_STAY_S
+from offramp.models.layout import Application
+from offramp.runtime.counters import Counters
+from offramp.runtime.loading import Model
+from offramp.runtime.observing import Unit
+
+_SIZES = Application._fields[:4]
+_LARGEST = 1e12
+
+
+def is_amount(value: Any) -> bool:
+    try:
+        return bool(0 <= value < _LARGEST)
+    except (TypeError, ValueError, ArithmeticError):
+        return False
+
+
+def fill_task(
+    task: Any, model: Model, name: str | None, *sizes: float | None
+) -> tuple[Application, str | None]:
+    """Give `task` its sizes, NaN for any that is bad. Return its application and any fault."""
+    kind, fault = model.applications[None], None
+    if name is not None and model.layout:
+        kind = model.applications.get(str(name), kind)
+        if str(name) not in model.applications:
+            fault = (
+                f"there is no application {name!r}. {suggest(str(name), model.layout.applications)}"
+            )
+    task.upload_kb, task.download_kb, task.work_gi, task.deadline_s, _, _ = kind
+    for field, size in zip(_SIZES, sizes, strict=True):
+        if size is None:
+            continue
+        if not is_amount(size) or (field == "deadline_s" and size == 0):
+            size, fault = math.nan, f"{field} is {size!r}"
+        setattr(task, field, float(size))
+    total = task.upload_kb + task.download_kb + task.work_gi + task.deadline_s
+    if model.layout and math.isnan(total):
+        fault = fault or f"name the application, or give all of {', '.join(_SIZES)}"
+    return kind, fault
+
+
+def usable_units(units: Iterable[Unit], counters: Counters) -> list[Unit]:
+    """The units, nearest first. One that makes no sense is taken to be out of reach."""
+    usable = []
+    try:
+        for unit in units:
+            number, distance_m, left_s = unit = Unit(*unit)
+            if is_amount(distance_m) and left_s >= 0:
+                usable.append(
+                    Unit(index(number), float(distance_m), min(float(left_s), LONGEST_STAY_S))
+                )
+            else:
+                counters.trouble("bad_requests", f"{unit} was left out")
+    except (TypeError, ValueError, ArithmeticError) as error:
+        counters.trouble("bad_requests", f"units must be a list of Unit ({error})")
+    return sorted(usable, key=attrgetter("distance_m"))
+
+
+def mask(model: Model, options: list[Any], without: Collection[str], counters: Counters) -> None:
+    one = isinstance(without, str) or not isinstance(without, Iterable)
+    for unwanted in map(str, [without] if one else without):
+        if unwanted not in model.options + model.routes:
+            counters.trouble("bad_requests", f"there is no option '{unwanted}' to go without")
+        for option, *names in zip(options, model.options, model.routes, strict=True):
+            option.available &= unwanted not in names

@@ -1,0 +1,72 @@
+"""Models with random weights. Every input sways them, which no trained model promises."""
+
+import numpy as np
+
+from offramp.learning.initial import dense_weights, fgcnn_weights, layered_weights
+from offramp.learning.preparation import fit_bins, fit_scaling
+from offramp.learning.settings import Dmnet, Fgcnn, Mlp
+from offramp.models.features import FEATURES_UNDER, observed_many
+from offramp.models.file import ModelFile
+from offramp.models.foresight import HEADS, INPUTS, KIND, Network, Scales
+from offramp.models.history import History
+from offramp.models.layout import layout_of
+from offramp.models.predictor import Predictor, RouteModel
+
+SMALL_FGCNN = {"embedding": 3, "maps": 2, "bins": 8, "hidden_width": 16, "hidden_layers": 2}
+
+
+def foresight(scenario, seed=0, weights=None, sharpness=2.0):
+    if weights is None:
+        weights = np.random.default_rng(seed).normal(0, 0.15, (4, len(HEADS), len(INPUTS)))
+    scales = Scales(50, 30, 4, 1, 50, scenario.onboard.misses_per_j)
+    metadata = {"features": list(INPUTS), "layout": layout_of(scenario)}
+    return ModelFile(KIND, Network(weights, sharpness, scales).tensors(), metadata)
+
+
+def always(scenario, route):
+    """A foresight that is all but sure to take the route with this code, while it is available."""
+    weights = np.zeros((4, len(HEADS), len(INPUTS)))
+    weights[route, HEADS.index("delay"), INPUTS.index("one")] = -1
+    return foresight(scenario, weights=weights, sharpness=100)
+
+
+def predictor(kind, scenario, tasks, options, routes=None, **settings):
+    """Scaled for these observations."""
+    random, features = np.random.default_rng(1), FEATURES_UNDER[scenario.observations]
+    values = observed_many(tasks, options, features)[options["available"]]
+    models = {
+        route: route_model(kind, features, values, random, **settings)
+        for route in routes or scenario.options
+    }
+    return Predictor(kind, features, models, layout=layout_of(scenario)).to_file()
+
+
+def route_model(kind, features, values, random, **settings):
+    tensors = dict(fit_scaling(values))
+    inputs = len(features) + len(tensors["input.flagged"])
+    if kind == "fgcnn":
+        blank = np.zeros(len(values), bool)
+        history = History(features, values, blank, blank, blank.astype(float), blank)
+        sizes = Fgcnn(**SMALL_FGCNN | settings)
+        tensors |= fit_bins(history, sizes.bins, "quantile")
+        tensors |= fgcnn_weights(tensors, sizes, random)
+    elif kind == "svm":
+        shapes = {"landmarks": (9, inputs), "coefficient": (2, 9), "intercept": 2}
+        tensors |= {name: random.standard_normal(shape, "f4") for name, shape in shapes.items()}
+        tensors["gamma"] = np.array([0.03, 0.05], "f4")
+    else:
+        tensors |= dense_weights(inputs, Mlp() if kind == "mlp" else Dmnet(), random)
+    for name in [name for name in tensors if name.endswith("bias")]:
+        tensors[name] = random.normal(0, 0.1, tensors[name].shape).astype("f4")
+    # Both outputs are spread about 0, so that each branch of the choice is taken.
+    scores = RouteModel(kind, tensors).scores(values)
+    tensors["output.scale"] = (1 / scores.std(axis=0)).astype("f4")
+    tensors["output.shift"] = (-scores.mean(axis=0) * tensors["output.scale"]).astype("f4")
+    return RouteModel(kind, tensors)
+
+
+def assigner(kind, nominal, units):
+    weights = layered_weights([2 + 2 * len(units), 16], len(units), np.random.default_rng(2))
+    weights["layer1.weight"] *= 20
+    known = {name: np.asarray(value).tolist() for name, value in nominal._asdict().items()}
+    return ModelFile(kind, weights, {"nominal": known, "units": units})
