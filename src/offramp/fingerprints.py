@@ -16,7 +16,7 @@ _LIBRARIES = ("numpy", "numba", "scipy", "jax", "scikit-learn")
 
 def fingerprint(*parts: Any) -> str:
     """A digest of JSON-like values and scenarios, the files they name, and the running code."""
-    text = json.dumps([_code_digest(), versions(), parts], default=_content)
+    text = json.dumps([code_digest(), versions(), parts], default=_content)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -37,6 +37,6 @@ def _content(value: Section | Path) -> Any:
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from offramp.cli import checking, forecasting, importing, learning, simulating
+from offramp.cli import checking, exporting, forecasting, importing, learning, simulating
 from offramp.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(learning.collect)
 app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(forecasting.forecast)
+app.command()(exporting.export)
 app.command()(simulating.reproduce)
 app.command()(simulating.report)
 

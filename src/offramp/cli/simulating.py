@@ -75,6 +75,12 @@ def compare(
     workers: Annotated[
         int | None, typer.Option(min=1, help="Processes to run at once.  [default: all cores]")
     ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    bound: Annotated[
+        bool, typer.Option("--bound", help="Add a lower bound on what any policy misses.")
+    ] = False,
     out: Folder = None,
     force: Force = False,
     as_json: Json = False,
@@ -93,6 +99,8 @@ def compare(
         out=out,
         force=force,
         workers=workers,
+        cluster=cluster,
+        bound=bound,
     )
     if as_json:
         others = {"left_out": comparison.left_out, "failures": comparison.failures}

@@ -1,6 +1,7 @@
 """A scenario laid out as the arrays of an empty world."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def build_world(scenario: Scenario, traffic: Traffic, room: int = ROOM) -> World
 
 def copy_world(world: World) -> World:
     """One that runs apart from the original, and shares only what no run changes."""
-    own = {k: v.copy() for k, v in world._asdict().items() if isinstance(v, np.ndarray)}
+    own: Any = {k: v.copy() for k, v in world._asdict().items() if isinstance(v, np.ndarray)}
     motion = world.motion._replace(movers=world.motion.movers.copy())
     return world._replace(**own, motion=motion)
 

@@ -1,18 +1,17 @@
 """Which roadside units reach a position."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offramp.arrays import Floats, Index, Ints, Record, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
 from offramp.mobility.motion import Place
+from offramp.models.estimates import LONGEST_STAY_S
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.schema import Scenario
 
-#: Time left in coverage is reported up to this.
-LONGEST_STAY_S = 60.0
 MAX_CELLS = 1_000_000
 
 UNIT = record_type(
@@ -71,7 +70,7 @@ def nearest_unit(coverage: Coverage, x_m: float, y_m: float, after: int) -> int:
     floor = -1.0 if after == NO_UNIT else squared_distance(coverage, after, x_m, y_m)
     nearest, least = NO_UNIT, math.inf
     for entry in range(coverage.offsets[cell], coverage.offsets[cell + 1]):
-        unit = np.int64(coverage.candidates[entry])
+        unit: Any = np.int64(coverage.candidates[entry])  # signed, like NO_UNIT
         squared = squared_distance(coverage, unit, x_m, y_m)
         further = squared > floor or (squared == floor and unit > after)
         if further and squared < least and squared <= coverage.units[unit].range_m ** 2:

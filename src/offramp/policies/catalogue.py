@@ -37,6 +37,7 @@ RULES = {
 }
 #: Learned policies, which are also the kinds of model file, and the `Family` module of each.
 LEARNED = {
+    "foresight": "offramp.policies.foresight.training",
     **dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn", "best"), "offramp.policies.predictive"),
     **dict.fromkeys(
         ("dqn", "imitation", "fine-tuned", "fine-tuned-no-forecast", "fine-tuned-as-written"),
@@ -60,13 +61,13 @@ class Recipe:
     """How to make a fresh policy, in any process."""
 
     name: str
-    make: Callable[[], BasePolicy]
+    make: Callable[..., BasePolicy]
     content: str | None  # a digest of all that decides its behaviour, if that can be known
-    own_code: bool = False
+    sources: tuple[Path, ...] = ()  # of a user's policy; `make` is given the first
     metadata: dict[str, Any] | None = None  # of its model file
 
     def build(self) -> BasePolicy:
-        policy = self.make()
+        policy = self.make(*self.sources[:1])
         policy.name = self.name
         return policy
 
@@ -106,7 +107,7 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
 
 def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     if isinstance(policy, BasePolicy):
-        return Recipe(policy.name, partial(copy.copy, policy), None, own_code=True)
+        return Recipe(policy.name, partial(copy.copy, policy), None)
     if isinstance(policy, str):
         if policy in CONSTANT:
             return Recipe(policy, partial(Constant, CONSTANT[policy]), policy)
@@ -118,9 +119,9 @@ def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     text = str(policy)
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):
-        make = partial(build_own, Path(file).absolute(), name)
-        make()  # so that its imports are known
-        return Recipe(name, make, fingerprint(name, sources_beside(Path(file).absolute())), True)
+        build_own(path := Path(file).absolute(), name)  # so that its imports are known
+        sources = sources_beside(path)
+        return Recipe(name, partial(build_own, name=name), fingerprint(name, sources), sources)
     if text.endswith(".py"):
         raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
     if Path(text).is_file():

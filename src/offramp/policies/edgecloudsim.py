@@ -19,8 +19,7 @@ LEAST_MISS_RATE = 0.001
 
 #: A drop is charged as a delay of this many deadlines.
 DROP_DEADLINES = 3.0
-#: What a route's record keeps of its weight each second, so that the bandit follows the load.
-KEPT_PER_S = 0.2
+TINY = 1e-9
 
 PRICE = 0.6
 
@@ -63,29 +62,26 @@ class Bandit(Rule):
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
-        # For each application and route: when last updated, tasks, and seconds for each GI.
-        self.fleet = np.zeros(len(scenario.applications) * ROUTES * 3)
+        # For each application and route: its tasks, and their mean seconds for each GI.
+        self.fleet = np.zeros(len(scenario.applications) * ROUTES * 2)
         self.weights = [max(kind.work_gi for kind in scenario.applications.values()) or 1]
 
     def overhear(self, outcome: Outcome) -> None:
         if outcome.route < 0:
             return
-        at = 3 * (outcome.application * ROUTES + outcome.route)
+        at = 2 * (outcome.application * ROUTES + outcome.route)
         dropped = outcome.fate > Fate.LATE
         delay_s = DROP_DEADLINES * outcome.deadline_s if dropped else outcome.delay_s
-        tasks = 1 + self.fleet[at + 1] * KEPT_PER_S ** (outcome.heard_s - self.fleet[at])
-        self.fleet[at], self.fleet[at + 1] = outcome.heard_s, tasks
-        self.fleet[at + 2] += (delay_s / max(outcome.work_gi, 1e-9) - self.fleet[at + 2]) / tasks
+        self.fleet[at] += 1
+        surprise = delay_s / max(outcome.work_gi, TINY) - self.fleet[at + 1]
+        self.fleet[at + 1] += surprise / self.fleet[at]
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
-        boldness = (
-            task.deadline_s / max(task.work_gi, 1e-9) / (2 + 2 * task.work_gi / self.weights[0])
-        )
+        caution = 2 + 2 * task.work_gi / self.weights[0]
+        boldness = task.deadline_s / max(task.work_gi, TINY) / caution
         for index in range(len(options)):
-            at = 3 * (task.application * ROUTES + options[index].route)
-            silent_s = task.time_s - task.telemetry_age_s - self.fleet[at]
-            tasks = self.fleet[at + 1] * KEPT_PER_S**silent_s
-            self.scratch[index] = self.fleet[at + 2] - boldness / math.sqrt(tasks + 1e-9)
+            at = 2 * (task.application * ROUTES + options[index].route)
+            self.scratch[index] = self.fleet[at + 1] - boldness / math.sqrt(self.fleet[at] + TINY)
         return least(options, self.scratch)
 
 

@@ -36,11 +36,15 @@ def _build(module: ModuleType, path: Path, name: str) -> BasePolicy:
     return policy
 
 
-def sources_beside(path: Path) -> list[Path]:
+def sources_beside(path: Path) -> tuple[Path, ...]:
     """The policy file, and the loaded modules that it may have imported from its folder."""
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    near = (Path(file) for file in files if file and "site-packages" not in file)
-    return sorted({path, *(file for file in near if file.is_relative_to(path.parent))})
+    near = (
+        Path(file) for file in files if file and not file.startswith((sys.prefix, sys.base_prefix))
+    )
+    ours = Path(__file__).parents[1]
+    beside = {f for f in near if f.is_relative_to(path.parent) and not f.is_relative_to(ours)}
+    return (path, *sorted(file for file in beside - {path} if file.is_file()))
 
 
 @cache

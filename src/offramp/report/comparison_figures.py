@@ -107,6 +107,9 @@ def _draw_lines(
     for number, policy in enumerate(comparison.policies):
         estimates = [estimate(comparison.runs_of(policy, point)[key]) for point in ordered]
         draw_series(axes, number, comparison.label(policy), [places[p] for p in ordered], estimates)
+    if key == "missed_pct" and comparison.bounds_pct:
+        x, bounds = [places[p] for p in ordered], [comparison.bounds_pct[p] for p in ordered]
+        axes.fill_between(x, -1, bounds, color="#d8d8d8", label="below the bound")
     if len(points) <= 6 or not numeric:
         axes.set_xticks(list(places.values()), [str(value) for value in values.values()])
 

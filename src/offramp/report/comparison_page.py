@@ -25,11 +25,17 @@ DETAILS = {
     "delay_s": "Delay (s)",
     "energy_j": "Energy (J)",
     "optimum_ratio": "× optimum",
+    "missed_bound_pct": "Bound (%)",
 }
 
 
 def comparison_page(comparison: Comparison) -> Page:
-    parts = [_headlines(comparison), *_close_up(comparison), _all_results(comparison)]
+    parts = [
+        _headlines(comparison),
+        *_replay(comparison),
+        *_close_up(comparison),
+        _all_results(comparison),
+    ]
     if len(differences := paired_differences(comparison)):
         text = "Each seed gives every policy the same tasks, so policies are compared seed by seed."
         parts.append(Part("Paired differences", text, tables={"differences": differences}))
@@ -56,6 +62,8 @@ def caveats(comparison: Comparison) -> list[str]:
     """What a reader of the tables has to know."""
     notes = [f"† {policy} sees more: {what}." for policy, what in comparison.sees_more.items()]
     notes += [f"{policy} was left out: {reason}" for policy, reason in comparison.left_out.items()]
+    if comparison.bounds_pct:
+        notes.append("The bound is no policy: none can miss fewer, even one that knows the future.")
     for policy in dict.fromkeys(failure["policy"] for failure in comparison.failures):
         own = [failure for failure in comparison.failures if failure["policy"] == policy]
         first = ", ".join(filter(None, [comparison.describe_point(own[0]["point"]), "seed"]))
@@ -77,6 +85,11 @@ def _headlines(comparison: Comparison) -> Part:
         ratio = {"optimum_ratio": "Modelled delay over the optimum"}
         figures["optimum-ratio"] = against_load(comparison, ratio)
     return Part("Missed tasks and delay", text, figures, notes=caveats(comparison))
+
+
+def _replay(comparison: Comparison) -> list[Part]:
+    text = "The same vehicles and tasks at the busiest point. Large fleets are drawn as a sample."
+    return [Part("Replay", text, replay=comparison.replay)] if comparison.replay else []
 
 
 def _close_up(comparison: Comparison) -> list[Part]:

@@ -3,6 +3,7 @@
 import base64
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import polars as pl
@@ -23,6 +24,7 @@ class Part:
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     listing: str = ""  # shown as code
+    replay: dict[str, Any] | None = None  # as `study.replay` records it
 
 
 @dataclass(frozen=True)

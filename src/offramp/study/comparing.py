@@ -1,7 +1,7 @@
 """`compare`: policies side by side, on the same tasks, over a sweep and several seeds."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,19 +13,28 @@ from offramp.assignment.delay import unsuitable
 from offramp.errors import InputError
 from offramp.files import refuse_filled_folder
 from offramp.fingerprints import versions
+from offramp.models.observation import ROUTE_NAMES
 from offramp.policies.base import BatchedPolicy, UnfitError
 from offramp.policies.catalogue import PolicyLike, Recipe, needs_training, recipe_for
 from offramp.progress import notify
+from offramp.report.finding import busiest_point, ranked
 from offramp.scenario.loading import ScenarioLike
 from offramp.scenario.schema import Scenario
+from offramp.study.bound import miss_bound_pct
 from offramp.study.comparison import Comparison
+from offramp.study.jobs import Failure, Job
+from offramp.study.measuring import Summary
 from offramp.study.points import scenarios_at, sweep_points, usual_sweep
+from offramp.study.replay import record_replay
 from offramp.study.saving import save_comparison
-from offramp.study.sweep import Failure, Job, run_jobs
+from offramp.study.statistics import estimate
+from offramp.study.sweep import run_jobs
+
+_Case = tuple[int, str, int]  # a point, a policy and a seed
 
 #: The usual rivals for a choice among routes, and for a cycle's tasks to be assigned to units.
-ROUTE_POLICIES = ("random", "edge", "cloud-rsu", "cloud-cell", "local", "least-delay", "dmnet")
-CYCLE_POLICIES = ("random", "nearest", "optimal", "q-learning", "dqn", "imitation", "fine-tuned")
+ROUTE_POLICIES = ("foresight", "dmnet", "least-delay", "random", *ROUTE_NAMES)
+CYCLE_POLICIES = ("foresight", "fine-tuned", "dqn", "optimal", "random", "nearest")
 
 
 def compare(
@@ -38,11 +47,14 @@ def compare(
     out: Path | str | None = None,
     force: bool = False,
     workers: int | None = None,
+    cluster: str | None = None,
+    bound: bool = False,
 ) -> Comparison:
     """Run each policy at each combination of `vary`, on seeds 0 to `seeds` − 1.
 
     With no `policies`, the usual ones are run, and with no `vary` either, over a range of loads.
-    `out` is a folder for the results and their report.
+    `out` is a folder for the results and their report, and `cluster` a Dask scheduler's address.
+    `bound` adds a lower bound on the misses of any policy.
     """
     settings = dict(settings or {})
     if out is not None:
@@ -53,36 +65,61 @@ def compare(
         vary = usual_sweep(scenario, settings)
     points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
     scenarios = scenarios_at(scenario, settings, points)
+    bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
     recipes, left_out = _recipes(policies, scenarios)
 
     built = [recipe.build() for recipe in recipes]
     windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
-    cases = list(product(range(len(points)), recipes, range(seeds)))
-    window_s = max(windows_s, default=None)
-    jobs = [Job(scenarios[point], recipe, seed, window_s) for point, recipe, seed in cases]
+    jobs = {
+        (point, recipe.name, seed): Job(
+            scenarios[point], recipe, seed, max(windows_s, default=None)
+        )
+        for point, recipe, seed in product(range(len(points)), recipes, range(seeds))
+    }
+    runs, failures = _gather(jobs, run_jobs(list(jobs.values()), workers, cluster))
+    comparison = Comparison(
+        scenarios[0],
+        points,
+        runs,
+        versions(),
+        {policy.name: policy.sees_more for policy in built if policy.sees_more},
+        left_out,
+        failures,
+        {recipe.name: recipe.metadata for recipe in recipes if recipe.metadata},
+        bounds_pct,
+    )
+    if out is not None:
+        comparison = replace(comparison, replay=_replay(comparison, jobs))
+        save_comparison(comparison, Path(out), force=force)
+    return comparison
 
+
+def _gather(
+    cases: Iterable[_Case], results: Sequence[Summary | Failure]
+) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
     rows, failures = [], []
-    for (point, recipe, seed), result in zip(cases, run_jobs(jobs, workers), strict=True):
-        case = {"policy": recipe.name, "point": point, "seed": seed}
+    for (point, policy, seed), result in zip(cases, results, strict=True):
+        case = {"policy": policy, "point": point, "seed": seed}
         if isinstance(result, Failure):
             failures.append(case | {"reason": result.reason})
         else:
             rows.append(case | result)
     if not rows:
         raise InputError(str(failures[0]["reason"]))
-    comparison = Comparison(
-        scenarios[0],
-        points,
-        pl.DataFrame(rows, infer_schema_length=None),
-        versions(),
-        {policy.name: policy.sees_more for policy in built if policy.sees_more},
-        left_out,
-        failures,
-        {recipe.name: recipe.metadata for recipe in recipes if recipe.metadata},
-    )
-    if out is not None:
-        save_comparison(comparison, Path(out), force=force)
-    return comparison
+    return pl.DataFrame(rows, infer_schema_length=None), failures
+
+
+def _replay(comparison: Comparison, jobs: Mapping[_Case, Job]) -> dict[str, Any]:
+    """The two best policies at the busiest point, on a seed that both finished."""
+    point = busiest_point(comparison)
+    best = [row["policy"] for row in ranked(comparison, point)[:2]]
+    seed = comparison.runs_of(best[0], point)["seed"][0]
+    shown = [policy for policy in best if seed in comparison.runs_of(policy, point)["seed"]]
+    return record_replay([jobs[point, policy, seed] for policy in shown])
+
+
+def _mean_bound_pct(scenario: Scenario, seeds: int) -> float:
+    return estimate(miss_bound_pct(scenario, seed=seed) for seed in range(seeds)).mean
 
 
 def _recipes(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -23,6 +24,8 @@ class Comparison:
     left_out: dict[str, str] = field(default_factory=dict)  # the reason, by policy
     failures: list[dict[str, Any]] = field(default_factory=list)  # policy, point, seed, reason
     models: dict[str, dict[str, Any]] = field(default_factory=dict)  # metadata, by policy
+    bounds_pct: list[float] = field(default_factory=list)  # on misses at each point, if asked for
+    replay: dict[str, Any] | None = None
 
     @property
     def policies(self) -> list[str]:
@@ -32,7 +35,7 @@ class Comparison:
     def seeds(self) -> list[int]:
         return self.runs["seed"].unique().sort().to_list()
 
-    @property
+    @cached_property
     def results(self) -> list[dict[str, Any]]:
         """A row for each point and policy: means over seeds, with the chief ones' intervals."""
         measures = [
@@ -47,6 +50,8 @@ class Comparison:
             for name in ("missed_pct", "delay_s", "energy_j"):
                 _, low, high = estimate(runs[name])
                 row[interval_key(name)] = None if math.isnan(low) else [low, high]
+            if self.bounds_pct:
+                row["missed_bound_pct"] = self.bounds_pct[point]
             rows.append(row | {"sees_more": self.sees_more.get(policy)})
         return rows
 

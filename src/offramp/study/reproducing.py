@@ -21,6 +21,9 @@ EXPERIMENTS = {
     "delay-by-vehicles": "crossing_delays:by_vehicles",
     "delay-over-time": "crossing_delays:over_time",
     "decision-times": "crossing_times:decision_times",
+    "foresight": "foresight:against_rivals",
+    "foresight-changes": "foresight:after_a_change",
+    "foresight-ingredients": "foresight:ingredients",
 }
 
 

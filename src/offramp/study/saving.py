@@ -23,7 +23,7 @@ from offramp.study.measuring import Summary, measure
 from offramp.study.task_log import TaskLog
 
 FORMAT_VERSION = 1
-_IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario", "runs")]
+_IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay")]
 
 
 def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
@@ -64,6 +64,7 @@ def _write(comparison: Comparison, draft: Path, folder: Path) -> None:
     manifest |= {key: getattr(comparison, key) for key in _IN_MANIFEST}
     (draft / "study.json").write_text(json.dumps(manifest, indent=2), encoding="utf-8")
     (draft / "scenario.toml").write_text(scenario_toml(comparison.scenario, folder), "utf-8")
+    (draft / "replay.json").write_text(json.dumps(comparison.replay), encoding="utf-8")
     comparison.runs.write_parquet(draft / "runs.parquet")
     write_page(comparison_page(comparison), draft)
 
@@ -79,6 +80,7 @@ def load_comparison(folder: Path | str) -> Comparison:
             raise InputError(f"{path} has a newer format. Upgrade offramp.")
         runs = pl.read_parquet(path.with_name("runs.parquet"), glob=False)
         recorded = {key: manifest[key] for key in _IN_MANIFEST}
+        recorded["replay"] = json.loads(path.with_name("replay.json").read_bytes())
     except (json.JSONDecodeError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The results in {folder} are damaged: {error!r}.") from None
     return Comparison(load_scenario(path.with_name("scenario.toml")), runs=runs, **recorded)

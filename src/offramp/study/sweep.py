@@ -1,59 +1,60 @@
-"""Many runs, on every core, each stored as soon as it ends."""
+"""Many runs, on every core or on a cluster, each stored as soon as it ends."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import replace
 
 from joblib import Parallel, cpu_count, delayed
 
 from offramp.errors import InputError
 from offramp.fingerprints import fingerprint
-from offramp.policies.catalogue import Recipe
-from offramp.policies.mistakes import describe
 from offramp.progress import notify, track
-from offramp.scenario.schema import Scenario
-from offramp.study.measuring import Summary, measure
+from offramp.study.cluster import on_cluster
+from offramp.study.jobs import Failure, Job, attempt
+from offramp.study.measuring import Summary
 from offramp.study.store import forget, keep, recall
 
 
-@dataclass(frozen=True)
-class Job:
-    scenario: Scenario
-    recipe: Recipe
-    seed: int
-    window_s: float | None = None  # that of a batched rival
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-
-
-def run_jobs(jobs: Sequence[Job], workers: int | None = None) -> list[Summary | Failure]:
+def run_jobs(
+    jobs: Sequence[Job], workers: int | None = None, cluster: str | None = None
+) -> list[Summary | Failure]:
     """The result of each job, in order. Those finished by an earlier call are not run again."""
     keys = _keys(jobs)
-    results = {n: done for n, key in keys.items() if (done := recall(key)) is not None}
-    missing = [n for n in range(len(jobs)) if n not in results]
+    results = {number: done for number, key in keys.items() if (done := recall(key)) is not None}
+    missing = {number: job for number, job in enumerate(jobs) if number not in results}
     if results and missing:
         notify(f"{len(results)} of {len(jobs)} runs are already done.")
 
-    def finish(number: int, result: Summary | Failure) -> None:
+    attempts = on_cluster(missing, cluster) if cluster else _locally(missing, workers)
+    for number, result in track(attempts, "Simulating", len(missing)):
         results[number] = result
         if number in keys and not isinstance(result, Failure):
             keep(keys[number], result)
 
-    # One run here compiles the engine, so that the workers do not all compile it at once.
-    for number in missing[:1]:
-        finish(*_attempt(number, jobs[number]))
-    pool = Parallel(min(workers or cpu_count(), len(missing)) or 1, return_as="generator_unordered")
-    attempts = pool(delayed(_attempt)(number, jobs[number]) for number in missing[1:])
-    for number, result in track(attempts, "Simulating", len(missing[1:])):
-        finish(number, result)
-
     # Users' code may read files that we cannot know of, so its runs are kept only to resume.
     for number, key in keys.items():
-        if jobs[number].recipe.own_code:
+        if jobs[number].recipe.sources:
             forget(key)
     return [results[number] for number in range(len(jobs))]
+
+
+def _locally(
+    jobs: Mapping[int, Job], workers: int | None
+) -> Iterator[tuple[int, Summary | Failure]]:
+    workers = max(min(workers or cpu_count(), len(jobs)), 1)
+    if workers > 1:
+        # A moment of one run compiles the engine here, so that the workers do not all do it.
+        first = next(iter(jobs.values()))
+        moment = first.scenario.model_copy(update={"duration_s": 0.1, "warmup_s": 0})
+        attempt(0, replace(first, scenario=moment))
+    pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
+    try:
+        yield from pool(delayed(attempt)(number, job) for number, job in jobs.items())
+    except BrokenExecutor:
+        raise InputError(
+            "A worker process died, perhaps for lack of memory. The finished runs are kept:"
+            " run the same command again, with fewer --workers."
+        ) from None
 
 
 def _keys(jobs: Sequence[Job]) -> dict[int, str]:
@@ -66,14 +67,3 @@ def _keys(jobs: Sequence[Job]) -> dict[int, str]:
         for number, job in enumerate(jobs)
         if job.recipe.content
     }
-
-
-def _attempt(number: int, job: Job) -> tuple[int, Summary | Failure]:
-    try:
-        policy = job.recipe.build()
-        if job.window_s:
-            policy = policy.in_window(job.window_s)
-            policy.name = job.recipe.name
-        return number, measure(job.scenario, policy, job.seed)
-    except Exception as error:
-        return number, Failure(str(error) if isinstance(error, InputError) else describe(error))

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+
+.PHONY: demo test lint
+
+# Train, compare, and write the report into a new folder under results/.
+demo: .venv/installed
+	$(BIN)/offramp compare ring-congested
+
+# The second pass runs the kernels as plain Python, which also checks every index.
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest tests/engine/test_by_hand.py tests/engine/test_telemetry.py
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	touch $@

@@ -1,0 +1,96 @@
+"""The network inside the compiled loop, over one flat array of weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.arrays import Floats
+from offramp.compiled import inline_all, inline_vectorised
+from offramp.engine.building import option_routes
+from offramp.models.foresight import (
+    HEADS,
+    INPUTS,
+    LEAST_SIZE,
+    MOST_LOG,
+    Network,
+    Scales,
+    fleet_tasks_per_s,
+    inputs,
+)
+from offramp.models.observation import Option, Route, Task
+from offramp.policies.base import CompiledPolicy
+from offramp.policies.picking import sample
+from offramp.scenario.schema import Scenario
+
+inline_all(inputs, fleet_tasks_per_s)
+
+# The array holds the scales, the sharpness, each route's weights, and any units' prices.
+_HEADS, _INPUTS = len(HEADS), len(INPUTS)
+_SHARPNESS = len(Scales._fields)
+_FIRST_ROUTE = _SHARPNESS + 1
+_FIRST_PRICE = _FIRST_ROUTE + len(Route) * _HEADS * _INPUTS
+
+
+def flatten(network: Network, prices_s: Sequence[float] | Floats = ()) -> Floats:
+    parts = (network.scales, [network.sharpness], network.weights.ravel(), prices_s)
+    return np.concatenate(parts, dtype=np.float32)
+
+
+class Frozen(CompiledPolicy):
+    """foresight as trained, with neither forecasts nor tuning."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.weights, self.scratch_size = flatten(self.network), len(option_routes(scenario))
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        weigh_options(self.weights, task, options, self.scratch)
+        return sample(options, self.scratch, task.draw)
+
+
+@inline_vectorised
+def weigh_options(flat: Floats, task: Task, options: Sequence[Option], odds: Floats) -> None:
+    """Fill `odds` with each option's chance, up to a common factor."""
+    scales = Scales(flat[0], flat[1], flat[2], flat[3], flat[4], flat[5])
+    tasks_per_s, least = fleet_tasks_per_s(options), np.float32(np.inf)
+    for index in range(len(options)):
+        if options[index].available:
+            odds[index] = _cost(flat, scales, tasks_per_s, task, options[index])
+            least = min(least, odds[index])
+    for index in range(len(options)):
+        behind = flat[_SHARPNESS] * (odds[index] - least)
+        odds[index] = np.exp(-behind) if options[index].available and behind < MOST_LOG else 0
+
+
+@inline_vectorised
+def _cost(flat: Floats, scales: Scales, tasks_per_s: float, task: Task, option: Option) -> float:
+    priced = option.route == Route.EDGE and len(flat) > _FIRST_PRICE
+    price_s = flat[_FIRST_PRICE + option.unit] if priced else 0.0
+    # Scaled as the task's own transmission is, so that a size that was not foreseen sways nothing.
+    price_s *= max(task.upload_kb / scales.upload_kb, LEAST_SIZE)
+    seen = inputs(task, option, scales, tasks_per_s, price_s)
+    weights = flat[_FIRST_ROUTE + option.route * _HEADS * _INPUTS :]
+    miss_odds = _grown(weights, 0, seen)
+    return (
+        miss_odds / (1 + miss_odds)
+        + _grown(weights, 1, seen) * task.upload_kb / scales.upload_kb
+        + _grown(weights, 2, seen) * task.download_kb / scales.download_kb
+        + _grown(weights, 3, seen) * task.work_gi / scales.work_gi
+        + _head(weights, 4, seen)
+        + scales.misses_per_j * option.energy_j
+    )
+
+
+@inline_vectorised
+def _grown(weights: Floats, head: int, seen: tuple[float, ...]) -> float:
+    return np.exp(np.float32(min(_head(weights, head, seen), MOST_LOG)))
+
+
+@inline_vectorised
+def _head(weights: Floats, head: int, seen: tuple[float, ...]) -> float:
+    total = 0.0
+    for index in range(_INPUTS):
+        total += weights[head * _INPUTS + index] * seen[index]
+    return total

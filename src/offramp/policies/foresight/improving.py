@@ -1,0 +1,131 @@
+"""Improving a network against the misses that it causes in episodes."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from joblib import cpu_count
+
+from offramp.arrays import Floats
+from offramp.learning.search import POPULATION, search
+from offramp.models.foresight import HEADS, INPUTS, Network, Scales
+from offramp.models.observation import ROUTE_NAMES, Route
+from offramp.policies.foresight.episodes import Episode
+from offramp.scenario.schema import Scenario
+
+#: The weights that the search moves: where each starts, and the size of a step. The start says
+#: that a task is missed if its estimated delay passes its deadline, and that a resource's price
+#: climbs steeply as its recent use nears its capacity.
+PRIOR: dict[str, dict[str, tuple[float, float]]] = {
+    "miss": {
+        "one": (0, 1),
+        "idle": (7, 2),
+        "wait": (4, 2),
+        "compute": (0, 1),
+        "leaving": (3, 1.5),
+        "own_delay": (0, 2),
+        "own_missed": (6, 2),
+        "own_in_flight": (1, 1),
+    },
+    **{
+        f"{resource}_price": {
+            "one": (-0.5, 0.6),
+            f"{resource}_share": (6, 1.5),
+            delay: (0, 1),
+            "demand": (0, 0.8),
+            "age": (0, 0.5),
+        }
+        for resource, delay in [
+            ("upload", "upload_delay"),
+            ("download", "download_delay"),
+            ("work", "utilisation"),
+        ]
+    },
+    "delay": {
+        "one": (0, 0.03),
+        "idle": (0.03, 0.02),
+        "wait": (0.01, 0.03),
+        "own_sends": (0, 0.03),
+    },
+}
+FIRST_SHARPNESS, SHARPNESS_STEP = 60.0, 0.4
+MOST_GENERATIONS = 80
+#: Costs are compared by their square roots, offset by this, so that light loads matter too.
+SMALL_COST = 0.0005
+
+
+def first_network(scales: Scales, scenarios: Sequence[Scenario]) -> Network:
+    unused = _unused(scenarios)
+    weights = np.zeros((len(Route), len(HEADS), len(INPUTS)))
+    for head, terms in PRIOR.items():
+        for name, (start, _) in terms.items():
+            weights[:, HEADS.index(head), INPUTS.index(name)] = start * (name not in unused)
+    return Network(weights, FIRST_SHARPNESS, scales)
+
+
+def score(networks: Sequence[Network], episodes: Sequence[Episode]) -> Floats:
+    """(networks, episodes): lower is better. The loop frees the GIL, so threads run it at once."""
+    with ThreadPoolExecutor(cpu_count()) as threads:
+        pairs = product(networks, episodes)
+        costs = list(threads.map(lambda pair: pair[1].cost(pair[0]), pairs))
+    return np.sqrt(np.reshape(costs, (len(networks), len(episodes))) + SMALL_COST)
+
+
+def improve(
+    network: Network,
+    episodes_of: Callable[[int], Sequence[Episode]],
+    generations: Iterable[int],
+    scenarios: Sequence[Scenario],
+    step: float,
+    rng: np.random.Generator,
+) -> tuple[Network, int]:
+    """The network that the search ends on, and how many tasks it simulated."""
+    directions, simulated = _directions(scenarios), 0
+
+    def moved(point: Floats) -> Network:
+        weights = network.weights + np.tensordot(point[1:], directions, 1)
+        sharpness = network.sharpness * math.exp(np.clip(SHARPNESS_STEP * point[0], -10, 10))
+        return replace(network, weights=weights, sharpness=sharpness)
+
+    def objective(generation: int, points: Sequence[Floats]) -> list[float]:
+        nonlocal simulated
+        episodes = episodes_of(generation)
+        simulated += POPULATION * sum(len(episode.requests) for episode in episodes)
+        return score([moved(point) for point in points], episodes).mean(axis=1).tolist()
+
+    return moved(search(objective, 1 + len(directions), step, generations, rng)), simulated
+
+
+def generations_for(budget_tasks: int, tasks_each: float, fewest: int) -> int:
+    """How many generations a budget buys, when each candidate meets `tasks_each` tasks."""
+    return int(np.clip(budget_tasks / (POPULATION * max(tasks_each, 1)), fewest, MOST_GENERATIONS))
+
+
+def _unused(scenarios: Sequence[Scenario]) -> set[str]:
+    """Inputs that never vary in these scenarios, so that nothing can be learned of them."""
+    observations = {scenario.observations for scenario in scenarios}
+    unused = set(INPUTS) - {"one", "idle", "compute", "leaving"}
+    if observations != {"client"}:
+        unused = {name for name in unused if name.startswith("own_")} | {"age"}
+    if observations != {"broadcast"}:
+        unused = {name for name in unused if not name.startswith("own_")}
+    if len({scenario.telemetry_age_s for scenario in scenarios}) > 1:
+        unused.discard("age")
+    return unused
+
+
+def _directions(scenarios: Sequence[Scenario]) -> Floats:
+    """Steps in the weights: for each one of the prior, all routes' together and each one's own."""
+    routes = sorted({ROUTE_NAMES.index(name) for one in scenarios for name in one.options})
+    groups = [routes, *([route] for route in routes if len(routes) > 1)]
+    directions, unused = [], _unused(scenarios)
+    for (head, terms), group in product(PRIOR.items(), groups):
+        for name, (_, step) in terms.items():
+            if name not in unused:
+                direction = np.zeros((len(Route), len(HEADS), len(INPUTS)))
+                direction[group, HEADS.index(head), INPUTS.index(name)] = step
+                directions.append(direction)
+    return np.array(directions)

@@ -1,0 +1,77 @@
+"""foresight as it runs: the network decides, while prices or tuning keep it up to date."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.assignment.delay import DelayModel, unsuitable
+from offramp.engine.snapshot import Snapshot
+from offramp.models.foresight import Network
+from offramp.models.observation import Outcome
+from offramp.policies.base import Swap, UnfitError
+from offramp.policies.foresight.frozen import Frozen, flatten
+from offramp.policies.foresight.hearsay import between, empty_log, note
+from offramp.policies.foresight.pricing import Pricer, needs_prices
+from offramp.policies.foresight.tuning import Conditions, Tuner
+from offramp.scenario.schema import Scenario
+
+WATCH_PERIOD_S = 4.0
+#: Units are priced anew after this many cycles, and the work is charged one cycle.
+CYCLES_PER_PRICING = 4
+
+
+class Foresight(Frozen):
+    """`known` are the worlds that the network was trained for. With none, it is never tuned.
+
+    Without `forecasts`, units are priced for the scene as it was seen.
+    """
+
+    def __init__(
+        self, network: Network, known: Sequence[Conditions] = (), *, forecasts: bool = True
+    ) -> None:
+        super().__init__(network)
+        self._known, self._forecasts = known, forecasts
+
+    def check(self, scenario: Scenario) -> None:
+        if needs_prices(self.network) and (unsuitable(scenario) or scenario.options != ["edge"]):
+            raise UnfitError(
+                f"this model prices units for cycles of tasks. Train one for {scenario.name}."
+            )
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        super().start(scenario, rng)
+        self.fleet = empty_log()
+        # News reaches the log at decisions, so the last broadcast's may not be there yet.
+        self._lag_s = scenario.telemetry_period_s if scenario.telemetry_age_s else 0.0
+        self._pricer = self._tuner = self.tick_period_s = None
+        if scenario.observations == "client":
+            return
+        if needs_prices(self.network):
+            model = DelayModel(scenario)
+            self._pricer, self._cycle_s = Pricer(model, self.network), model.rule.cycle_s
+            self.tick_period_s = CYCLES_PER_PRICING * self._cycle_s
+        elif self._known:
+            self._tuner = Tuner(scenario, self.network, self._known, rng)
+            self.tick_period_s = WATCH_PERIOD_S
+
+    def overhear(self, outcome: Outcome) -> None:
+        note(self.fleet, outcome)
+
+    def tick(self, snapshot: Snapshot) -> Swap | None:
+        heard_s = snapshot.taken_s - self._lag_s
+        if self._pricer:
+            return self._price(self._pricer, snapshot, heard_s)
+        recent = between(self.fleet, "heard_s", heard_s - WATCH_PERIOD_S, heard_s)
+        if self._tuner and (ready_s := self._tuner.consider(snapshot, *recent)):
+            return Swap(ready_s, flatten(self._tuner.network))
+        return None
+
+    def _price(self, pricer: Pricer, snapshot: Snapshot, heard_s: float) -> Swap:
+        # Two whole cycles, so long ago that even their slow tasks have been heard of.
+        until_s = (round(heard_s / self._cycle_s) - 2.5) * self._cycle_s
+        recent = between(self.fleet, "time_s", until_s - 2 * self._cycle_s, until_s)
+        # Prices are for the middle of the time during which they will hold.
+        live_s = snapshot.time_s + self._cycle_s
+        horizon_s = live_s + CYCLES_PER_PRICING * self._cycle_s / 2 - snapshot.taken_s
+        prices_s = pricer.prices_s(snapshot, *recent, horizon_s if self._forecasts else 0.0)
+        return Swap(live_s, flatten(self.network, prices_s))

@@ -1,0 +1,136 @@
+"""Training foresight for some scenarios, and its model file."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from offramp.assignment.delay import unsuitable
+from offramp.engine.engine import Engine
+from offramp.engine.tally import Tally
+from offramp.errors import InputError
+from offramp.fingerprints import versions
+from offramp.mobility.traffic import build_traffic
+from offramp.models.file import ModelFile
+from offramp.models.foresight import INPUTS, KIND, Network, Scales
+from offramp.models.layout import layout_of
+from offramp.models.observation import Fate
+from offramp.policies.foresight.episodes import Episode, cut_episodes
+from offramp.policies.foresight.improving import (
+    SMALL_COST,
+    first_network,
+    generations_for,
+    improve,
+    score,
+)
+from offramp.policies.foresight.live import Foresight
+from offramp.policies.foresight.pricing import priced_network
+from offramp.policies.foresight.tuning import Conditions, nominal_capacities
+from offramp.policies.simulation import play
+from offramp.progress import track
+from offramp.scenario.schema import Scenario
+from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
+
+#: The search simulates about this many tasks.
+BUDGET_TASKS = 30_000_000
+FEWEST_GENERATIONS, EPISODES_PER_GENERATION, STEP = 10, 4, 0.7
+#: Each scenario gives episodes from this many seeds at most, and this many from each.
+SEEDS, EPISODES_PER_SEED = 12, 3
+#: Prices that miss less than this share leave nothing for a search to gain.
+GOOD_ENOUGH = 0.01
+
+
+def check(name: str, scenario: Scenario) -> None:
+    """It fits every scenario."""
+
+
+def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_TASKS) -> ModelFile:
+    course = _Course(scenarios)
+    samples = [course.episode(point, 0) for point in range(len(scenarios))]
+    scales, rates = _scales(scenarios[0], samples), [one.tasks_per_s for one in samples]
+
+    # Where a cycle's tasks only choose a unit, forecast prices may need no search at all.
+    candidates = []
+    if all(one.options == ["edge"] and _priceable(one) for one in scenarios):
+        candidates.append(course.trial(priced_network(scales)))
+    if not candidates or max(candidates[0][0]) > GOOD_ENOUGH:
+        network = course.search(first_network(scales, scenarios), samples, budget_tasks)
+        candidates.append(course.trial(network) if candidates else ([0.0], network))
+    _, network = min(candidates, key=lambda tried: np.sqrt(np.add(tried[0], SMALL_COST)).sum())
+
+    metadata = {
+        "features": list(INPUTS),
+        "routes": scenarios[0].options,
+        "layout": layout_of(scenarios[0]),
+        "trained_range": {
+            "tasks_per_s": [min(rates), max(rates)],
+            "capacities": [nominal_capacities(one) for one in scenarios],
+            "telemetry_age_s": sorted({one.telemetry_age_s for one in scenarios}),
+        },
+        "simulated_tasks": course.simulated,
+        "provenance": {"scenario": scenarios[0].name, "versions": versions()},
+    }
+    return ModelFile(KIND, network.tensors(), metadata)
+
+
+def load(model: ModelFile) -> Foresight:
+    trained = model.metadata["trained_range"]
+    known = [Conditions(each, trained["tasks_per_s"][1]) for each in trained["capacities"]]
+    return Foresight(Network.from_model(model), known)
+
+
+class _Course:
+    """The episodes of some scenarios, cut when first needed, and a count of what was simulated."""
+
+    def __init__(self, scenarios: Sequence[Scenario]) -> None:
+        self._scenarios, self.simulated = scenarios, 0
+        self._cut = cache(self._cut_anew)
+
+    def episode(self, point: int, number: int) -> Episode:
+        return self._cut(point, number % SEEDS)[number // SEEDS % EPISODES_PER_SEED]
+
+    def search(self, first: Network, samples: Sequence[Episode], budget_tasks: int) -> Network:
+        def episodes_of(generation: int) -> list[Episode]:
+            turns = range(generation * count, (generation + 1) * count)
+            return [self.episode(turn % len(samples), turn // len(samples)) for turn in turns]
+
+        # Large episodes vary less, so fewer of them will do.
+        tasks = float(np.mean([len(one.requests) for one in samples]))
+        affordable = generations_for(budget_tasks, tasks, fewest=1) * 2 // FEWEST_GENERATIONS
+        count = int(np.clip(affordable, 1, EPISODES_PER_GENERATION))
+        generations = generations_for(budget_tasks, count * tasks, fewest=FEWEST_GENERATIONS)
+        rng = generator(FIRST_TRAINING_SEED, Stream.TUNING)
+        steps = track(range(generations), "Training foresight")
+        found, simulated = improve(first, episodes_of, steps, self._scenarios, STEP, rng)
+
+        unseen = [one for point in range(len(samples)) for one in self._cut(point, SEEDS)]
+        self.simulated += simulated + 2 * sum(len(one.requests) for one in unseen)
+        return (first, found)[score([first, found], unseen).mean(axis=1).argmin()]
+
+    def trial(self, network: Network) -> tuple[list[float], Network]:
+        """The share that a network misses over a whole run of each scenario."""
+        missed = []
+        for scenario in self._scenarios:
+            traffic = build_traffic(scenario, FIRST_TRAINING_SEED)
+            tally = Tally(scenario, len(traffic.vehicles.movers))
+            play(Engine(scenario, FIRST_TRAINING_SEED, tally, traffic=traffic), Foresight(network))
+            missed.append(1 - tally.counts[..., Fate.ON_TIME].sum() / max(tally.counts.sum(), 1))
+            self.simulated += int(tally.spells.tasks.sum())
+        return missed, network
+
+    def _cut_anew(self, point: int, number: int) -> list[Episode]:
+        seed = FIRST_TRAINING_SEED + point * (SEEDS + 1) + number
+        return cut_episodes(self._scenarios[point], seed, EPISODES_PER_SEED)
+
+
+def _priceable(scenario: Scenario) -> bool:
+    return scenario.observations != "client" and not unsuitable(scenario)
+
+
+def _scales(scenario: Scenario, samples: Sequence[Episode]) -> Scales:
+    tasks = np.concatenate([one.requests for one in samples])
+    if not len(tasks):
+        raise InputError(f"{scenario.name} has too few tasks to train on. Raise the load.")
+    means = (float(tasks[key].mean()) or 1.0 for key in Scales._fields[:4])
+    tasks_per_s = float(np.mean([one.tasks_per_s for one in samples]))
+    return Scales._make([*means, tasks_per_s, scenario.onboard.misses_per_j])

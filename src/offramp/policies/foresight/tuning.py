@@ -1,0 +1,147 @@
+"""Noticing that the world has changed, and tuning a copy of the network for the world as seen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from offramp.arrays import Records, records
+from offramp.engine.snapshot import Snapshot
+from offramp.mobility.coverage import map_coverage
+from offramp.mobility.motion import LEG, MOVER, Motion, nobody
+from offramp.mobility.traffic import CENSUS, Traffic
+from offramp.models.foresight import Network
+from offramp.policies.foresight.episodes import FEWEST_TASKS, Episode, restarted, shortest_episode_s
+from offramp.policies.foresight.improving import generations_for, improve, score
+from offramp.scenario.changes import BandwidthChange, Change, Outage
+from offramp.scenario.schema import Scenario
+from offramp.streams import FIRST_TRAINING_SEED
+from offramp.workload.requests import REQUEST
+
+LINKS = ("wlan", "backhaul", "wan", "cell")
+#: A capacity that moves by more than this share, or demand this far past any trained for, is news.
+TOLERANCE = 0.15
+#: One round of tuning simulates about this many tasks, and a change gets at most this many rounds.
+TASKS_PER_ROUND, ROUNDS = 3_000_000, 3
+#: Tuning is charged simulated time at this rate, which one core keeps up.
+TASKS_PER_CHARGED_S = 1_000_000
+STEP, TRIALS = 0.6, 6
+
+
+class Conditions(NamedTuple):
+    capacities: list[float]  # each link's rate in Mbit/s, then how many units are up
+    tasks_per_s: float
+
+    def surprised_by(self, seen: "Conditions", tasks_heard: int) -> bool:
+        moved = np.abs(np.subtract(seen.capacities, self.capacities))
+        chance = 4 / np.sqrt(max(tasks_heard, 1))  # four standard errors of the rate
+        busier = seen.tasks_per_s > self.tasks_per_s * (1 + TOLERANCE + chance)
+        return bool(busier or (moved > TOLERANCE * np.array(self.capacities)).any())
+
+
+def nominal_capacities(scenario: Scenario) -> list[float]:
+    links = (getattr(scenario.links, name) for name in LINKS)
+    return [*(link.bandwidth_mbps if link else 0.0 for link in links), len(scenario.sites)]
+
+
+def seen_capacities(snapshot: Snapshot) -> list[float]:
+    radios = snapshot.units["wlan"]["rate_mbps"]
+    shared = (link["rate_mbps"] for link in (snapshot.backhaul, snapshot.wan, snapshot.cell))
+    return [radios.max(), *shared, int(np.count_nonzero(radios))]
+
+
+class Tuner:
+    def __init__(
+        self,
+        scenario: Scenario,
+        network: Network,
+        known: Sequence[Conditions],
+        rng: np.random.Generator,
+    ) -> None:
+        # The units, servers and links are the operator's own. What will happen to them is unknown.
+        self._scenario = scenario.model_copy(update={"changes": []})
+        self.network, self._known, self._rng = network, known, rng
+        self._rounds_left, self._free_s = 0, 0.0
+
+    def consider(self, snapshot: Snapshot, heard: Records, tasks_per_s: float) -> float | None:
+        """Tune if there is cause. If `network` is now a better one, the time when it is ready."""
+        if snapshot.time_s < self._free_s or not len(heard) or not len(snapshot.vehicles):
+            return None
+        seen = Conditions(seen_capacities(snapshot), tasks_per_s)
+        if all(known.surprised_by(seen, len(heard)) for known in self._known):
+            self._known = [seen._replace(tasks_per_s=max(tasks_per_s, self._known[0].tasks_per_s))]
+            self._rounds_left = ROUNDS
+        if not self._rounds_left:
+            return None
+
+        imagine = _Imagination(self._scenario, snapshot, heard, tasks_per_s, self._rng).episode
+        trials = [imagine() for _ in range(TRIALS)]
+        generations = generations_for(TASKS_PER_ROUND, len(trials[0].requests), fewest=1)
+        tuned, simulated = improve(
+            self.network,
+            lambda _: [imagine()],
+            range(generations),
+            [self._scenario],
+            STEP,
+            self._rng,
+        )
+        before, after = score([self.network, tuned], trials).mean(axis=1)
+        simulated += 2 * sum(len(trial.requests) for trial in trials)
+        self._free_s = snapshot.time_s + simulated / TASKS_PER_CHARGED_S
+        if after >= before:
+            self._rounds_left = 0
+            return None
+        self.network, self._rounds_left = tuned, self._rounds_left - 1
+        return self._free_s
+
+
+class _Imagination:
+    """Near futures in which vehicles stand where they were seen and send what they lately sent."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        snapshot: Snapshot,
+        heard: Records,
+        tasks_per_s: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._heard, self._tasks_per_s, self._rng = heard, tasks_per_s, rng
+        self._cycle_s = getattr(scenario.workload, "cycle_s", 0.0)
+        duration_s = max(shortest_episode_s(scenario), FEWEST_TASKS / tasks_per_s)
+        changed = scenario.model_copy(update={"changes": _changes_seen(scenario, snapshot)})
+        self._scenario = restarted(changed, 0, duration_s)
+
+        seen, each = snapshot.vehicles, np.arange(len(snapshot.vehicles))
+        legs = records(len(seen), LEG, x_m=seen["x_m"], y_m=seen["y_m"], present=True)
+        standing = Motion(
+            legs, records(len(seen), MOVER, first_leg=each, last_leg=each, leg=each), 0.0
+        )
+        census = records(1, CENSUS, vehicles=len(seen))
+        self._traffic = Traffic(standing, nobody(), map_coverage(scenario), census, None)
+        self._senders = np.searchsorted(seen["mover"], heard["vehicle"]).clip(max=len(seen) - 1)
+
+    def episode(self) -> Episode:
+        rng, duration_s = self._rng, self._scenario.duration_s
+        times_s = np.sort(rng.uniform(0, duration_s, rng.poisson(self._tasks_per_s * duration_s)))
+        if self._cycle_s:
+            times_s = times_s // self._cycle_s * self._cycle_s
+        rows = rng.integers(len(self._heard), size=len(times_s))
+        like = {name: self._heard[name][rows] for name in REQUEST.names or ()}
+        like |= {"vehicle": self._senders[rows], "time_s": times_s}
+        requests = records(len(rows), REQUEST, **like)
+        seed = FIRST_TRAINING_SEED + int(rng.integers(2**31))
+        return Episode(self._scenario, seed, self._traffic, requests)
+
+
+def _changes_seen(scenario: Scenario, snapshot: Snapshot) -> list[Change]:
+    rates = zip(LINKS, seen_capacities(snapshot), nominal_capacities(scenario), strict=False)
+    radios = zip(scenario.sites, snapshot.units["wlan"]["rate_mbps"], strict=True)
+    return [
+        *(
+            BandwidthChange.model_construct(at_s=0, link=name, factor=seen / nominal)
+            for name, seen, nominal in rates
+            if seen
+        ),
+        *(Outage(at_s=0, rsu=site.id) for site, rate_mbps in radios if not rate_mbps),
+    ]

@@ -1,0 +1,97 @@
+"""Jobs on a Dask cluster, whose workers need none of our files on their own disks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from offramp.errors import InputError
+from offramp.fingerprints import code_digest
+from offramp.policies.catalogue import Recipe
+from offramp.progress import notify
+from offramp.scenario.schema import Scenario
+from offramp.study.jobs import Failure, Job, attempt
+from offramp.study.measuring import Summary
+
+CONNECT_TIMEOUT_S = 10
+_SECTIONS_WITH_FILES = ("mobility", "workload")
+
+
+class _Parcel(NamedTuple):
+    """Something that jobs share, and the content of each file that it names."""
+
+    thing: Any
+    files: dict[Path, bytes]
+
+
+def on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Summary | Failure]]:
+    """Results as they come. Dask gives the jobs of a worker that dies to the others."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise InputError("--cluster needs Dask. Install offramp with its extra, cluster.") from None
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}.") from None
+
+    with client:
+        if not client.nthreads():
+            notify(f"Waiting for workers to join {address}.")
+        things = {id(part): part for job in jobs.values() for part in (job.scenario, job.recipe)}
+        # Submitted, not scattered, so that the scheduler can make them again for another worker.
+        sent = {key: client.submit(_same, _pack(part), pure=False) for key, part in things.items()}
+        numbers = {
+            client.submit(
+                _attempt_there,
+                code_digest(),
+                sent[id(job.scenario)],
+                sent[id(job.recipe)],
+                job.seed,
+                job.window_s,
+                pure=False,
+            ): number
+            for number, job in jobs.items()
+        }
+        for future in as_completed(numbers, loop=client.loop):
+            if future.status == "cancelled" or client.status != "running":
+                raise InputError(f"Lost {address}. The finished runs are kept: run it again.")
+            fault = future.exception()
+            yield (
+                numbers[future],
+                Failure(f"on the cluster, {fault!r}") if fault else future.result(),
+            )
+
+
+def _pack(thing: Scenario | Recipe) -> _Parcel:
+    paths = thing.sources if isinstance(thing, Recipe) else _files_of(thing).values()
+    return _Parcel(thing, {path: path.read_bytes() for path in paths})
+
+
+def _same(parcel: _Parcel) -> _Parcel:
+    return parcel
+
+
+def _attempt_there(
+    code: str, world: _Parcel, policy: _Parcel, seed: int, window_s: float | None
+) -> Summary | Failure:
+    if code != code_digest():
+        return Failure("A worker has another version of offramp. Install the same one everywhere.")
+    with TemporaryDirectory() as folder:
+        moved = {}
+        for path, content in (world.files | policy.files).items():
+            moved[path] = Path(folder, *path.resolve().parts[1:])
+            moved[path].parent.mkdir(parents=True, exist_ok=True)
+            moved[path].write_bytes(content)
+        sections = {
+            name: getattr(world.thing, name).model_copy(update={"file": moved[path]})
+            for name, path in _files_of(world.thing).items()
+        }
+        recipe = replace(policy.thing, sources=tuple(moved[path] for path in policy.thing.sources))
+        return attempt(0, Job(world.thing.model_copy(update=sections), recipe, seed, window_s))[1]
+
+
+def _files_of(scenario: Scenario) -> dict[str, Path]:
+    files = {name: getattr(getattr(scenario, name), "file", None) for name in _SECTIONS_WITH_FILES}
+    return {name: path for name, path in files.items() if path}
