@@ -13,9 +13,11 @@ from offramp.scenario.schema import Scenario
 
 ROUTES = len(Route)
 
-WINDOWS, WINDOW_S = 4, 0.125
+#: EdgeCloudSim's windows last 0.125 s, but it learns of a drop at once. Here that takes a
+#: deadline, and such short windows make the whole fleet swing from route to route.
+WINDOWS, WINDOW_S = 4, 4.0
 #: A window without misses counts as this, so that no route's odds are infinite.
-LEAST_MISS_RATE = 0.001
+LEAST_MISS_RATE = 0.03
 
 #: A drop is charged as a delay of this many deadlines.
 DROP_DEADLINES = 3.0
@@ -25,7 +27,7 @@ PRICE = 0.6
 
 
 class MovingAverage(Rule):
-    """Picks at random, with odds inverse to each route's miss rate over four short windows."""
+    """Picks at random, with odds inverse to each route's miss rate over four recent windows."""
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)

@@ -1,0 +1,113 @@
+"""One rule gives one run, in whichever form it is written."""
+
+import numpy as np
+import pytest
+from worlds import assert_same, on_trace, outcomes_of, plain, small_ring
+
+from offramp import BatchedPolicy, CompiledPolicy, Fate, InputError, Policy, Route
+from offramp.policies.rules import LeastDelay, Random
+
+
+class Wary(CompiledPolicy):
+    """Moves on after its own miss, and shuns the cellular link after many of the fleet's."""
+
+    memory_size = 1
+
+    def start(self, scenario, rng):
+        self.fleet = np.zeros(1)
+
+    def hear(self, outcome):
+        self.memory[0] += outcome.fate != Fate.ON_TIME
+
+    def overhear(self, outcome):
+        self.fleet[0] += outcome.fate != Fate.ON_TIME
+
+    def choose(self, task, options):
+        return int(self.memory[0] + task.vehicle) % (3 if self.fleet[0] % 7 < 4 else 2)
+
+
+class WaryInPython(Policy):
+    def start(self, scenario, rng):
+        self.fleet, self.memory = np.zeros(1), np.zeros(1)
+
+    hear, overhear, choose = Wary.hear, Wary.overhear, Wary.choose
+
+
+@pytest.mark.parametrize("room", [8, 4096])
+def test_compiled_and_python_policies_hear_the_same_news(room):
+    scenario = small_ring(telemetry_age_s=0.7)
+    expected = outcomes_of(scenario, Wary())
+    assert len(set(expected.option)) == 3
+    assert_same(outcomes_of(scenario, Wary(), room=room), expected)
+    assert_same(outcomes_of(scenario, WaryInPython(), room=room), expected)
+
+
+def test_a_batched_rule_with_no_window_is_the_rule_itself():
+    class Quickest(BatchedPolicy):
+        window_s = 0
+
+        def choose_many(self, tasks, options):
+            return options.delay_s.argmin(axis=1)
+
+    assert_same(outcomes_of(small_ring(), Quickest()), outcomes_of(small_ring(), LeastDelay()))
+
+
+def test_every_policy_gets_the_same_tasks():
+    one, other = (outcomes_of(small_ring(), policy, seed=3) for policy in (Random(), LeastDelay()))
+    for key in ("time_s", "vehicle", "upload_kb", "download_kb", "work_gi"):
+        np.testing.assert_array_equal(one[key], other[key])
+
+
+@pytest.mark.parametrize(("age_s", "options"), [(0, [0, 1, 2]), (0.1, [0, 0, 1])])
+def test_vehicles_share_a_policys_state_only_under_live_telemetry(age_s, options):
+    class Counting(Policy):
+        def __init__(self):
+            self.sent = []
+
+        def choose(self, task, options):
+            self.sent.append(task.id)
+            return len(self.sent) - 1
+
+    scenario = plain(vehicles=2, telemetry_age_s=age_s)
+    tasks = outcomes_of(scenario, Counting(), at=[1.0, 2.0, 3.0], vehicle=[0, 1, 0])
+    assert tasks.option.tolist() == options
+
+
+def rule(form, choose):
+    return type("Mine", (form,), {"choose": choose})()
+
+
+@pytest.mark.parametrize(
+    ("form", "choose", "said"),
+    [
+        (Policy, lambda self, task, options: None, "returned nothing"),
+        (Policy, lambda self, task, options: 9, "there are 4"),
+        (Policy, lambda self, task, options: -1, "there are 4"),
+        (Policy, lambda self, task, options: 0, r"\(edge\), which is masked"),
+        (Policy, lambda self, task, options: Route.LOCAL, "Return the option's index"),
+        (Policy, lambda self, task, options: task.deadline, "Did you mean 'deadline_s'"),
+        (CompiledPolicy, lambda self, task, options: 0, "masked"),
+        (CompiledPolicy, lambda self, task, options: options[7].route, "IndexError"),
+    ],
+)
+def test_a_mistake_names_the_policy_the_task_and_the_cause(tmp_path, form, choose, said):
+    scenario = on_trace(tmp_path, {"car": {t: 60 * t for t in range(5)}}, [0])
+    with pytest.raises(InputError, match=f"Mine, on task 0 .*{said}"):
+        outcomes_of(scenario, rule(form, choose), at=[3.0])
+
+
+def writes_to_the_fleet(self, task, options):
+    self.fleet[0] = 1
+    return 0
+
+
+@pytest.mark.parametrize(
+    ("choose", "said"),
+    [
+        (lambda self, task, options: 1.5, "returns float64"),
+        (writes_to_the_fleet, "cannot be compiled"),
+    ],
+)
+def test_a_compiled_policy_that_breaks_the_rules_is_refused(choose, said):
+    with pytest.raises(InputError, match=said):
+        outcomes_of(plain(), rule(CompiledPolicy, choose))
