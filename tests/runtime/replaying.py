@@ -21,15 +21,15 @@ from offramp.policies.python_driver import decisions
 from offramp.runtime import Client, Unit
 
 
-def replay(scenario, model, count, *, seed=0, prices_s=None, after=None, **settings):
+def replay(scenario, model, count, *, seed=0, prices_s=None, keep=lambda decision: decision):
     """One client a vehicle decides `count` tasks, told only what a vehicle would be told.
 
-    Returns what the engine showed, as records, and the runtime's decisions.
+    Returns what the engine showed, as records, and what `keep` takes of each decision.
     """
     now = SimpleNamespace(time_s=0.0, draw=0.0)
     controls = {"clock": lambda: now.time_s, "draw": lambda: now.draw, "give_up_after_s": 1e6}
-    clients = defaultdict(lambda: Client(model, **controls, **settings))
-    shown, made, under_way = [], [], {}
+    clients = defaultdict(lambda: Client(model, **controls))
+    made, under_way = [], {}
 
     def hear(outcome):
         if sent := under_way.pop(outcome.id, None):
@@ -39,7 +39,8 @@ def replay(scenario, model, count, *, seed=0, prices_s=None, after=None, **setti
     with closing(Engine(scenario, seed, lambda rows: None)) as engine:
         run = decisions(engine, hear)
         task, options = next(run)
-        while len(made) < count:
+        tasks, shown = np.zeros(count, TASK), np.zeros((count, len(options)), OPTION)
+        for row in range(count):
             now.time_s, now.draw, client = task.time_s, task.draw, clients[task.vehicle]
             units = {
                 Unit(option.unit, option.distance_m, option.coverage_left_s)
@@ -51,13 +52,10 @@ def replay(scenario, model, count, *, seed=0, prices_s=None, after=None, **setti
             sizes = {key: getattr(task, key) for key in ("upload_kb", "download_kb", "work_gi")}
             name = list(scenario.applications)[task.application]
             under_way[task.id] = decision = client.choose(name, **sizes, units=list(units))
-            shown.append((task, options))
-            made.append(decision)
-            if after:
-                after(clients, made)
+            tasks[row], shown[row] = tuple(task), list(map(tuple, options))
+            made.append(keep(decision))
             task, options = run.send(decision.index)
-    tasks = np.array([tuple(task) for task, _ in shown], TASK)
-    return tasks, np.array([list(map(tuple, options)) for _, options in shown], OPTION), made
+    return tasks, shown, made
 
 
 def broadcast(world, task, units, prices_s):
@@ -130,7 +128,8 @@ def by_engine(scenario, model, tasks, options, prices_s=()):
         return odds / odds.sum(axis=1, keepdims=True)
     policy = predictive_policy(Predictor.from_file(model), window_s=0)
     policy.start(scenario, None)
-    return np.eye(options.shape[1])[policy.choose_many(tasks, options)]
+    choices = policy.choose_many(tasks, options)
+    return np.eye(options.shape[1])[choices]
 
 
 def by_onnx(path, tasks, options, **others):

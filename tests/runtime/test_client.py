@@ -36,7 +36,7 @@ QUICKEST = "cloud-rsu"
 @pytest.fixture
 def listener(clock):
     """A client that needs telemetry, and with it always works on board."""
-    return Client(untrained.always(plain(telemetry_age_s=0.4), Route.LOCAL), clock=clock)
+    return Client(untrained.always(plain(telemetry_age_s=0.4), Route.LOCAL, "wait"), clock=clock)
 
 
 def test_deciding_loads_neither_jax_nor_numba(model, tmp_path):
@@ -123,6 +123,14 @@ def test_bad_telemetry_is_counted_and_the_last_good_stays(listener, message):
     assert listener.counters["bad_telemetry"] == 1
 
 
+def test_a_model_needs_only_the_telemetry_that_it_weighs():
+    priced = Client(untrained.always(plain(), Route.LOCAL, "forecast_price"))
+    priced.hear(IDLE)
+    assert priced.choose().trouble == "missing_telemetry"
+    priced.hear({"units": {0: {"price_s": 0.01}}})
+    assert priced.choose().trouble is None
+
+
 def test_an_overtaken_broadcast_is_not_news(listener):
     listener.hear('{"vehicles": 7, "age_s": 0.1}')
     listener.hear('{"vehicles": 5, "age_s": 0.3}')
@@ -170,7 +178,7 @@ def test_a_bad_request_gets_the_safe_choice(model, task):
 
 def test_a_model_that_raises_is_counted(model, monkeypatch):
     client = Client(model)
-    monkeypatch.setattr("offramp.models.foresight.inputs", lambda *_: 1 / 0)
+    monkeypatch.setattr("offramp.runtime.foresight.inputs", lambda *_: 1 / 0)
     assert client.choose().option == QUICKEST
     assert client.counters["model_errors"] == 1
 

@@ -144,7 +144,7 @@ def test_refitting_a_predictor_learns_what_happens(kind, clock):
 
 
 def test_refitting_foresight_moves_it_only_when_it_is_wrong(clock):
-    stored = untrained.always(plain(**TWO_WAYS), Route.EDGE)
+    stored = untrained.always(plain(**TWO_WAYS), Route.EDGE, "idle", "upload_delay")
     weights = stored.tensors["weights"] * 0.1  # a slight liking, and an even risk of missing
     stored = replace(stored, tensors={**stored.tensors, "weights": weights})
     client, coin = Client(stored, clock=clock), random.Random(0)

@@ -23,9 +23,10 @@ def foresight(scenario, seed=0, weights=None, sharpness=2.0):
     return ModelFile(KIND, Network(weights, sharpness, scales).tensors(), metadata)
 
 
-def always(scenario, route):
+def always(scenario, route, *needed):
     """A foresight that is all but sure to take the route with this code, while it is available."""
     weights = np.zeros((4, len(HEADS), len(INPUTS)))
+    weights[:, HEADS.index("delay"), [INPUTS.index(name) for name in needed]] = 0.01
     weights[route, HEADS.index("delay"), INPUTS.index("one")] = -1
     return foresight(scenario, weights=weights, sharpness=100)
 

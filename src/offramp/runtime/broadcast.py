@@ -52,7 +52,7 @@ class ServerState:
 class UnitState:
     wlan: LinkState = LinkState()
     servers: ServerState = ServerState()
-    price_s: Amount = 0.0  # the forecast delay that one more task there costs the others
+    price_s: float | None = None  # the forecast delay that one more typical task costs the others
 
 
 @_checked
@@ -76,7 +76,7 @@ UNKNOWN_UNIT = UnitState(UNKNOWN_LINK, UNKNOWN_SERVERS)
 SILENCE = Broadcast()
 #: With observations = "client", the engine shows this in place of telemetry.
 IDLE = Broadcast(0.0, 0.0, {}, LinkState(), LinkState(), LinkState(), ServerState(), ServerState())
-IDLE_UNIT = UnitState()
+IDLE_UNIT = UnitState(price_s=0.0)
 
 _SCHEMA = TypeAdapter(Broadcast)
 

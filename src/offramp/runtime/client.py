@@ -16,8 +16,9 @@ from offramp.runtime.choosing import drawn, safe_chances, with_exploration
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
 from offramp.runtime.ledger import Ledger
-from offramp.runtime.loading import BlindError, Features, Model, ModelLike, load_model
+from offramp.runtime.loading import ModelLike, load_model
 from offramp.runtime.log import Log
+from offramp.runtime.model import BlindError, Features, Model
 from offramp.runtime.observing import SeenTask, Unit
 from offramp.runtime.refitting import refit
 from offramp.runtime.requests import fill_task, is_amount, mask, usable_units

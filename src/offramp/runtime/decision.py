@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
 
-from offramp.runtime.loading import Features, Model, feature_values
+from offramp.runtime.model import Features, Model, feature_values
 
 
 @dataclass(eq=False, slots=True)

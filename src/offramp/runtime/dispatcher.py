@@ -13,7 +13,8 @@ from offramp.models.file import ModelFile
 from offramp.models.networks import dense
 from offramp.models.observation import NO_UNIT
 from offramp.runtime.counters import Counters
-from offramp.runtime.loading import ModelLike, require_finite, stored_model, understanding
+from offramp.runtime.loading import ModelLike, stored_model, understanding
+from offramp.runtime.model import require_finite
 
 
 class Assigner(NamedTuple):

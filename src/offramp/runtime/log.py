@@ -15,7 +15,7 @@ from typing import Any, Self
 from offramp.errors import InputError
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
-from offramp.runtime.loading import Model
+from offramp.runtime.model import Model
 
 #: Rows beyond this many that wait for the disk are dropped, and counted.
 MOST_WAITING = 50_000

@@ -165,7 +165,7 @@ class Observer:
             # Under the formula a result goes straight back to the vehicle's unit.
             onward = (up_s, 0.0 if layout.windowed else down_s, link.propagation_s, 0.0, 0.0, 0.0)
             trip = _joined(trip, onward, self._cap_s)
-        option.price_s = unit.price_s
+        option.price_s = math.nan if unit.price_s is None else unit.price_s
         _follow(option, trip)
         self._compute(task, option, layout.units.get(option.unit, layout.edge), servers, hold_pct)
 

@@ -15,7 +15,7 @@ from offramp.models.file import ModelFile
 from offramp.models.observation import ROUTE_NAMES
 from offramp.models.predictor import Predictor, RouteModel
 from offramp.runtime.decision import Decision
-from offramp.runtime.loading import shown_inputs
+from offramp.runtime.foresight import ForesightModel
 
 FEWEST_OUTCOMES = 80
 HELD_OUT = 0.25
@@ -28,8 +28,10 @@ _LOGISTIC_STEPS = 200
 
 def refit(model: ModelFile, decisions: Sequence[Decision]) -> ModelFile | None:
     by_route: dict[str, list[Decision]] = {}
+    options = tuple(decisions[-1].probabilities) if decisions else ()
     for decision in decisions:
-        if decision.route and not decision.trouble:
+        # Those from before a swap to other options, and safe choices, tell nothing of this model.
+        if decision.route and not decision.trouble and tuple(decision.probabilities) == options:
             by_route.setdefault(decision.route, []).append(decision)
     if model.kind == foresight.KIND:
         return _refit_foresight(model, by_route)
@@ -44,22 +46,16 @@ def refit(model: ModelFile, decisions: Sequence[Decision]) -> ModelFile | None:
 
 def _refit_foresight(model: ModelFile, by_route: dict[str, list[Decision]]) -> ModelFile | None:
     """Only the task's own risk: one client cannot see what its tasks cost the others."""
-    network = foresight.Network.from_model(model)
-    weights, shown = network.weights.copy(), shown_inputs(model.metadata["layout"]["observations"])
+    loaded = ForesightModel(model)
+    weights = loaded.network.weights.copy()
     for route, decisions in by_route.items():
-        inputs = np.array([_foresight_inputs(network, decision) for decision in decisions]) * shown
+        inputs = np.array([loaded.inputs(one.task, one.options)[one.index] for one in decisions])
         missed = np.array([not decision.success for decision in decisions], float)
         head = weights[ROUTE_NAMES.index(route), foresight.HEADS.index("miss")]
         head += _correction(inputs, inputs @ head, missed, logistic=True)
-    if np.array_equal(weights, network.weights):
+    if np.array_equal(weights, loaded.network.weights):
         return None
-    return replace(model, tensors=replace(network, weights=weights).tensors())
-
-
-def _foresight_inputs(network: foresight.Network, decision: Decision) -> tuple[float, ...]:
-    option = decision.options[decision.index]
-    tasks_per_s = foresight.fleet_tasks_per_s(decision.options)
-    return foresight.inputs(decision.task, option, network.scales, tasks_per_s, option.price_s)
+    return replace(model, tensors=replace(loaded.network, weights=weights).tensors())
 
 
 def _refit_route(

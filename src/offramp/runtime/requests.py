@@ -9,7 +9,7 @@ from offramp.errors import suggest
 from offramp.models.estimates import LONGEST_STAY_S
 from offramp.models.layout import Application
 from offramp.runtime.counters import Counters
-from offramp.runtime.loading import Model
+from offramp.runtime.model import Model
 from offramp.runtime.observing import Unit
 
 _SIZES = Application._fields[:4]

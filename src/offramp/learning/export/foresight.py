@@ -11,6 +11,7 @@ from offramp.learning.export.ports import Ports
 from offramp.models.foresight import (
     HEADS,
     INPUTS,
+    LEAST_SIZE,
     LEAVING,
     MOST_DEADLINES,
     MOST_LOG,
@@ -20,7 +21,6 @@ from offramp.models.foresight import (
 )
 from offramp.models.layout import Layout
 from offramp.models.observation import Route
-from offramp.runtime.loading import shown_inputs
 
 #: Without a broadcast, the raw value of these inputs is always 0.
 _BROADCAST = {"upload_share", "download_share", "work_share", "demand", "age", "forecast_price"}
@@ -37,8 +37,7 @@ class Term(NamedTuple):
 
 def add_foresight(ports: Ports, network: Network, layout: Layout) -> None:
     graph, scales, routes = ports.graph, network.scales, np.array(layout.route_codes)
-    by_option = network.weights[routes] * shown_inputs(layout.observations)
-    weights = dict(zip(INPUTS, np.moveaxis(by_option, 2, 0), strict=True))
+    weights = dict(zip(INPUTS, np.moveaxis(network.weights[routes], 2, 0), strict=True))
     terms = _terms(ports, scales, routes)
     bias = weights["one"] + sum(term.shift * weights[name] for name, term in terms.items())
     silent = _BROADCAST if layout.observations == "client" else set()
@@ -84,6 +83,10 @@ def _terms(ports: Ports, scales: Scales, routes: np.ndarray) -> dict[str, Term]:
     def age() -> Value:
         return ports["telemetry_age_s"] * np.ones(len(routes))
 
+    def price() -> Value:
+        size = (ports["upload_kb"] / scales.upload_kb).op("Max", LEAST_SIZE)
+        return ports["price_s"] * (size / ports["deadline_s"])
+
     def leaving() -> Value:
         margin = np.where(routes <= Route.CLOUD_RSU, LEAVING, np.nan)  # nothing is below NaN
         return (ports["coverage_left_s"] < ports["delay_s"] * margin).as_float()
@@ -100,7 +103,7 @@ def _terms(ports: Ports, scales: Scales, routes: np.ndarray) -> dict[str, Term]:
         "demand": Term(demand, scales.tasks_per_s, MOST_SHARE, -1),
         "age": Term(age, scales.deadline_s),
         "leaving": Term(leaving),
-        "forecast_price": Term(in_deadlines("price_s"), most=math.inf),
+        "forecast_price": Term(price, most=math.inf),
         "own_delay": Term(in_deadlines("own_delay_s")),
         "own_missed": Term(plain("own_missed_share")),
         "own_in_flight": Term(plain("own_in_flight"), 4),

@@ -40,7 +40,7 @@ MEANINGS = {
     "upload_share": "Lately sent up the route's busiest link, as a share of its capacity.",
     "download_share": "Lately sent down the route's busiest link, as a share of its capacity.",
     "work_share": "Work lately sent to the servers, as a share of their capacity.",
-    "price_s": "Forecast delay that one more task at the unit costs the others. 0 if unknown.",
+    "price_s": "Forecast delay that a typical task at the unit costs the others. 0 off the edge.",
     "own_delay_s": "This client's recent mean delay.",
     "own_missed_share": "The share of this client's recent tasks that were missed.",
     "own_in_flight": "This client's tasks that are under way.",

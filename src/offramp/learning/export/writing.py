@@ -11,14 +11,14 @@ from offramp.errors import InputError
 from offramp.files import atomic_write, refuse_overwrite
 from offramp.models import cycles
 from offramp.runtime.dispatcher import load_assigner
+from offramp.runtime.foresight import ForesightModel
 from offramp.runtime.loading import (
     CLIENT_KINDS,
-    ForesightModel,
     ModelLike,
-    PredictiveModel,
     load_model,
     stored_model,
 )
+from offramp.runtime.predictive import PredictiveModel
 
 
 def export(
@@ -66,7 +66,7 @@ def _graph(source: ModelLike, kind: str, lender: ModelLike | None) -> tuple[Any,
     ports = Ports(graph, len(model.options))
     if isinstance(model, PredictiveModel):
         add_predictor(ports, model.predictor, model.routes, model.misses_per_j)
-    elif isinstance(model, ForesightModel) and model.layout:
+    elif isinstance(model, ForesightModel):
         add_foresight(ports, model.network, model.layout)
     return graph, model.options
 

@@ -1,0 +1,71 @@
+"""A fleet of clients that send real requests, each vehicle through a policy of its own."""
+
+import asyncio
+import http.client
+import math
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+#: A client gives up at its deadline. We listen for longer only to measure late results.
+LISTEN_S = 1.5
+
+
+class Rule:
+    """In place of a `Client`: any one of some options, whatever happens."""
+
+    def __init__(self, options):
+        self._options = options
+
+    def choose(self, **task):
+        return SimpleNamespace(option=random.choice(self._options))
+
+    def report(self, decision, failed):
+        pass
+
+
+async def offload(client, task, workers):
+    """Where the task went, and its delay, which is NaN if no result came."""
+    sizes = {key: task[key] for key in ("upload_kb", "download_kb", "work_gi", "deadline_s")}
+    began_s = time.monotonic()
+    decision = client.choose(**sizes)
+    request = asyncio.create_task(asyncio.to_thread(post, workers[decision.option].port, task))
+    await asyncio.wait([request], timeout=task["deadline_s"])
+    client.report(decision, failed=not (request.done() and request.result()))
+    return decision.option, time.monotonic() - began_s if await request else math.nan
+
+
+def post(port, task):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=LISTEN_S)
+    query = f"work_gi={task['work_gi']}&download_bytes={round(1000 * task['download_kb'])}"
+    try:
+        connection.request("POST", f"/?{query}", bytes(round(1000 * task["upload_kb"])))
+        response = connection.getresponse()
+        response.read()
+        return response.status == http.HTTPStatus.OK
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+async def drive(clients, tasks, workers, events=()):
+    """Send each task at its `time_s`, and call each of `events`, (time_s, call), at its own."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(400))
+    began_s = time.monotonic()
+
+    async def reach(time_s):
+        await asyncio.sleep(began_s + time_s - time.monotonic())
+
+    async def happen():
+        for time_s, call in events:
+            await reach(time_s)
+            await asyncio.to_thread(call)
+
+    happening, sent = asyncio.create_task(happen()), []
+    for task in tasks:
+        await reach(task["time_s"])
+        sent.append(asyncio.create_task(offload(clients[task["vehicle"]], task, workers)))
+    await happening
+    return await asyncio.gather(*sent)

@@ -1,0 +1,99 @@
+"""A model made ready to decide: from a task and its options to the chance of each."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from offramp.models.file import ModelFile
+from offramp.models.layout import Application, Layout
+from offramp.models.observation import Option, Task
+from offramp.runtime.broadcast import Broadcast
+from offramp.runtime.observing import Observer, SeenOption, Unit
+
+#: The caller's own values by name: a number, a text, or a mapping of those by option.
+Features: TypeAlias = Mapping[str, Any]
+
+#: A broadcast is stale when it is this much older than any that the model was trained on.
+GRACE_S = 1.0
+
+
+class BlindError(Exception):
+    """The model lacks something that it needs for this decision."""
+
+
+class Model(ABC):
+    #: What a log records, so that a predictor can be trained on it.
+    features: tuple[str, ...]
+
+    def __init__(self, stored: ModelFile, layout: Layout | None, routes: Sequence[str]) -> None:
+        self.stored, self.layout, self.routes = stored, layout, tuple(routes)
+        self.options = layout.options if layout else self.routes
+        self._observer = Observer(layout) if layout else None
+        self.stale_after_s = GRACE_S + (layout.telemetry_age_s if layout else 0.0)
+        # Under None is what a task is taken to be when its application is not named.
+        deadline_s = stored.metadata.get("card", {}).get("deadline_s") or math.nan
+        unnamed = Application(math.nan, math.nan, math.nan, deadline_s, 0.0, 0.0)
+        named = layout.applications if layout else {}
+        self.applications: dict[str | None, Application] = {
+            None: next(iter(named.values())) if len(named) == 1 else unnamed
+        }
+        self.applications.update(named.items())
+
+    def observe(
+        self,
+        task: Any,
+        application: Application,
+        units: Sequence[Unit] | None,
+        broadcast: Broadcast,
+        age_s: float,
+        onboard_wait_s: float,
+    ) -> list[Any]:
+        """Without a layout, all that is known of an option is whether it needs a unit."""
+        if self._observer:
+            return self._observer.observe(
+                task, application, units, broadcast, age_s, onboard_wait_s
+            )
+        options = [SeenOption() for _ in self.routes]
+        for option, route in zip(options, self.routes, strict=True):
+            option.available = units != [] or route not in ("edge", "cloud-rsu")
+        return options
+
+    @abstractmethod
+    def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
+        """The chance of each option, of which at least one is available."""
+
+
+def feature_values(
+    names: Sequence[str], task: Any, option: Any, option_name: str, given: Features
+) -> list[float]:
+    """One option's value of each feature, the caller's own first. NaN unless it is finite."""
+    values = []
+    for name in names:
+        column, is_category, category = (name, "", "") if name in given else name.partition("=")
+        if column in given:
+            value = given[column]
+            value = value.get(option_name) if isinstance(value, Mapping) else value
+            if is_category and value is not None:
+                value = str(value).lower() == category
+        elif name in Option._fields:
+            value = getattr(option, name)
+        else:
+            value = getattr(task, name) if name in Task._fields else None
+        values.append(_finite(value))
+    return values
+
+
+def require_finite(arrays: Any) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("its weights are not all finite")
+
+
+def _finite(value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+    return number if abs(number) < 1e30 else math.nan  # within single precision

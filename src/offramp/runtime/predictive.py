@@ -1,0 +1,57 @@
+"""A predictor's decision: the quickest of the options that it expects to succeed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.models.file import ModelFile
+from offramp.models.layout import Layout
+from offramp.models.predictor import Predictor, quickest_likely
+from offramp.runtime.model import BlindError, Features, Model, feature_values, require_finite
+
+
+class PredictiveModel(Model):
+    def __init__(self, stored: ModelFile, layout: Layout | None) -> None:
+        self.predictor = Predictor.from_file(stored)
+        routes = self.predictor.routes
+        super().__init__(stored, layout, layout.routes if layout else list(routes))
+        if not set(self.routes) & set(routes):
+            raise InputError(
+                f"The model knows the routes {', '.join(routes)}, and its layout offers "
+                f"{', '.join(self.options)}. Train it on those."
+            )
+        self.features = self.predictor.features
+        self.misses_per_j = layout.misses_per_j if layout else 0.0
+        require_finite(
+            model.predict(model.tensors["input.median"][None]).success for model in routes.values()
+        )
+
+    def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
+        # An option that has no model ranks below every prediction, and above the masked ones.
+        success = np.array([-1e300 if option.available else -np.inf for option in options])
+        delay_s = np.full(len(options), np.nan)
+        for route, model in self.predictor.routes.items():
+            asked = [
+                i for i, its in enumerate(self.routes) if its == route and options[i].available
+            ]
+            if asked:
+                rows = [(task, options[i], self.options[i], given) for i in asked]
+                values = np.array([feature_values(self.features, *row) for row in rows])
+                self._require_known(values, model.tensors["input.flagged"])
+                success[asked], delay_s[asked] = model.predict(values)
+        if self.misses_per_j:
+            energy_j = np.array([option.energy_j for option in options])
+            choice = np.argmax(success - self.misses_per_j * energy_j)
+        else:
+            choice = quickest_likely(success[None], delay_s[None])[0]
+        return [float(index == choice) for index in range(len(options))]
+
+    def _require_known(self, values: Any, may_be_missing: Any) -> None:
+        missing = np.isnan(values).any(axis=0)
+        missing[may_be_missing] = False
+        if missing.any():
+            raise BlindError(
+                f"the model has no value for {', '.join(np.array(self.features)[missing])}"
+            )
