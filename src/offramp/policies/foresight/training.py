@@ -32,7 +32,7 @@ from offramp.scenario.schema import Scenario
 from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
 
 #: The search simulates about this many tasks.
-BUDGET_TASKS = 30_000_000
+BUDGET_TASKS = 40_000_000
 FEWEST_GENERATIONS, EPISODES_PER_GENERATION, STEP = 10, 4, 0.7
 #: Each scenario gives episodes from this many seeds at most, and this many from each.
 SEEDS, EPISODES_PER_SEED = 12, 3
@@ -90,13 +90,22 @@ class _Course:
         return self._cut(point, number % SEEDS)[number // SEEDS % EPISODES_PER_SEED]
 
     def search(self, first: Network, samples: Sequence[Episode], budget_tasks: int) -> Network:
+        # Scenarios with more to gain get more of the turns.
+        shares = score([first], samples)[0]
+        shares /= shares.sum()
+        turns = np.zeros(len(samples), int)
+
+        def next_episode() -> Episode:
+            point = int(((turns + 0.5) / shares).argmin())
+            turns[point] += 1
+            return self.episode(point, int(turns[point]))
+
         def episodes_of(generation: int) -> list[Episode]:
-            turns = range(generation * count, (generation + 1) * count)
-            return [self.episode(turn % len(samples), turn // len(samples)) for turn in turns]
+            return [next_episode() for _ in range(count)]
 
         # Large episodes vary less, so fewer of them will do.
-        tasks = float(np.mean([len(one.requests) for one in samples]))
-        affordable = generations_for(budget_tasks, tasks, fewest=1) * 2 // FEWEST_GENERATIONS
+        tasks = float(shares @ [len(one.requests) for one in samples])
+        affordable = generations_for(budget_tasks, tasks, fewest=1) // FEWEST_GENERATIONS // 2
         count = int(np.clip(affordable, 1, EPISODES_PER_GENERATION))
         generations = generations_for(budget_tasks, count * tasks, fewest=FEWEST_GENERATIONS)
         rng = generator(FIRST_TRAINING_SEED, Stream.TUNING)
@@ -104,7 +113,7 @@ class _Course:
         found, simulated = improve(first, episodes_of, steps, self._scenarios, STEP, rng)
 
         unseen = [one for point in range(len(samples)) for one in self._cut(point, SEEDS)]
-        self.simulated += simulated + 2 * sum(len(one.requests) for one in unseen)
+        self.simulated += simulated + sum(len(one.requests) for one in (*samples, *unseen, *unseen))
         return (first, found)[score([first, found], unseen).mean(axis=1).argmin()]
 
     def trial(self, network: Network) -> tuple[list[float], Network]:

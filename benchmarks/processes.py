@@ -1,0 +1,38 @@
+"""Timing whole processes, for the other benchmarks."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+OFFRAMP = str(Path(sys.executable).with_name("offramp"))
+ALL_CORES = os.sched_getaffinity(0)
+ONE_CORE = {min(ALL_CORES)}
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_mb: float
+    output: str
+
+
+def timed(command, cores=ONE_CORE, **environment):
+    started_s = time.perf_counter()
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | environment,
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command[0]} failed:\n{output}")
+    return Finished(time.perf_counter() - started_s, usage.ru_maxrss / 1000, output)
+
+
+def offramp_run(*arguments, **options):
+    return timed([OFFRAMP, "run", *arguments, "--json"], **options)
