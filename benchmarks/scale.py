@@ -46,9 +46,7 @@ def main():
         with TemporaryDirectory() as folder:
             show(f"{hours} hours, every task to Parquet", hours, "--out", folder)
     one_s, two_s = sweep_s(1), sweep_s(2)
-    print(
-        f"80 runs of an hour: {one_s:.1f} s on one worker, {two_s:.1f} s on two: {one_s / two_s:.2f} ×"
-    )
+    print(f"80 runs of an hour: {one_s:.1f} s on one worker, {two_s:.1f} s on two")
 
 
 if __name__ == "__main__":

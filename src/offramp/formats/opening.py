@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from offramp.errors import InputError
 
 #: Traces and logs shrink 3 to 30 times. A file made to fill memory shrinks about 1,000 times.
 MAX_INFLATION = 200
 MAX_LINE_CHARS = 2**20
-_SAMPLE_BYTES = 2**16
+_BUFFER_BYTES, _SAMPLE_BYTES = 2**16, 2**22
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     with path.open("rb") as file:
         if file.peek().startswith(b"\x1f\x8b"):
-            yield io.BufferedReader(_Inflating(path, file), _SAMPLE_BYTES)
+            yield io.BufferedReader(_Inflating(path, file), _BUFFER_BYTES)
         else:
             yield file
 
@@ -36,14 +37,9 @@ def open_text(path: Path) -> Iterator[IO[str]]:
     """The file's text, with every kind of line end read as a newline."""
     with open_bytes(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
-        while (
-            sample[-1:] >= b"\x80" and len(sample) < 2 * _SAMPLE_BYTES and (more := stream.read(2))
-        ):
-            sample += more  # to the end of a character
-    unicode = charset_normalizer.from_bytes(sample, threshold=99, cp_isolation=["utf_8", "utf_16"])
+    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
     with open_bytes(path) as stream:
-        encoding = unicode[0].encoding if unicode else "cp1252"
-        yield io.TextIOWrapper(stream, encoding, errors="backslashreplace")
+        yield io.TextIOWrapper(stream, found["encoding"], errors="backslashreplace")
 
 
 def line_blocks(path: Path, block_chars: int = 2**22) -> Iterator[str]:
@@ -75,7 +71,7 @@ class _Inflating(io.RawIOBase):
             raise InputError(
                 f"{self._path} is cut short or damaged: {error}. Copy or write it again."
             ) from None
-        if self._unpacked.tell() > MAX_INFLATION * max(self._packed.tell(), _SAMPLE_BYTES):
+        if self._unpacked.tell() > MAX_INFLATION * max(self._packed.tell(), _BUFFER_BYTES):
             raise InputError(
                 f"{self._path} unpacks to over {MAX_INFLATION} times its size, which is the limit. "
                 "If it is genuine, unpack it first."
