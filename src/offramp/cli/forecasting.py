@@ -71,6 +71,7 @@ def forecast(
     y_column: reading.YColumn = None,
     unit: reading.PositionUnit = None,
     time_unit: reading.ClockUnit = None,
+    time_format: reading.TimeFormat = None,
     frame_rate_hz: reading.FrameRate = None,
     period_s: reading.Period = None,
     out: Out = None,
@@ -91,6 +92,7 @@ def forecast(
         y_column=y_column,
         unit=unit,
         time_unit=time_unit,
+        time_format=time_format,
         frame_rate_hz=frame_rate_hz,
         period_s=period_s,
     )
