@@ -1,6 +1,5 @@
 """The first paper's Figure 11: missed tasks against the number of vehicles, for each predictor."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,12 +36,17 @@ class Size(NamedTuple):
     duration_s: float
     warmup_s: float
     rounds: int
-    episodes: int
+    tasks_per_episode: int
     fgcnn_checks: int
 
 
-QUICK = Size(2, (100, 1400, 2200), 45, 25, rounds=0, episodes=12, fgcnn_checks=3)
-FULL = Size(3, (100, 600, 1000, 1400, 1800, 2200), 120, 40, rounds=2, episodes=30, fgcnn_checks=8)
+_FLEETS = (100, 600, 1000, 1400, 1800, 2200)
+QUICK = dict.fromkeys(PRESETS, Size(2, (100, 1400, 2200), 45, 25, 0, 1500, fgcnn_checks=3))
+#: Most of the time goes to `fgcnn`, and it is better spent where policies differ.
+FULL = {
+    "ring": Size(3, _FLEETS, 70, 30, rounds=1, tasks_per_episode=2000, fgcnn_checks=6),
+    "ring-congested": Size(3, _FLEETS, 120, 40, rounds=2, tasks_per_episode=4000, fgcnn_checks=8),
+}
 
 #: For each policy, the percentage of tasks missed: (seeds, fleets).
 Misses = dict[str, Floats]
@@ -56,7 +60,11 @@ def missed_pct(preset: str, name: str, seed: int, size: Size) -> list[float]:
         if name in KINDS:
             notify(f"Training {name} for {preset}, seed {seed}.")
             params = {"max_checks": size.fgcnn_checks} if name == "fgcnn" else {}
-            schedule = Schedule(size.rounds, size.episodes, window_s=BatchedPolicy.window_s)
+            schedule = Schedule(
+                size.rounds,
+                tasks_per_episode=size.tasks_per_episode,
+                window_s=BatchedPolicy.window_s,
+            )
             predictor = train_in_rounds(whole, Recipe(name, params, seed), schedule)
             policy = predictive_policy(predictor, schedule.window_s)
         else:
@@ -69,43 +77,32 @@ def missed_pct(preset: str, name: str, seed: int, size: Size) -> list[float]:
 
 
 def against_rivals(full: bool) -> Page:
-    size, names = FULL if full else QUICK, (*PREDICTORS, *RULES, *EDGECLOUDSIMS)
-    results = {}
-    for preset in PRESETS:
-        run = partial(missed_pct, preset, size=size)
-        results[preset] = {
-            name: np.array([run(name, seed) for seed in range(size.seeds)]) for name in names
+    claims, parts = [], []
+    for preset, size in (FULL if full else QUICK).items():
+        misses = {
+            name: np.array([missed_pct(preset, name, seed, size) for seed in range(size.seeds)])
+            for name in (*PREDICTORS, *RULES, *EDGECLOUDSIMS)
         }
-    claims = [_claim(preset, results[preset], rival) for preset in PRESETS for rival in CLAIMED_PCT]
+        claims += [_claim(preset, misses, rival) for rival in CLAIMED_PCT]
+        parts.append(_part(preset, misses, size))
+    summary = Part(
+        "Does fgcnn miss fewer tasks than its rivals?",
+        "Its lead in the share of tasks missed, averaged over the numbers of vehicles.",
+        tables={"claims": pl.DataFrame(claims)},
+    )
+    verdicts = (f"On {row['Preset']}, against {row['Rival']}: {row['Verdict']}." for row in claims)
+    finding = " ".join(["The claim is that fgcnn misses less.", *verdicts])
+    return Page("Figure 11: predictors as policies", finding, [summary, *parts])
+
+
+def _part(preset: str, misses: Misses, size: Size) -> Part:
     method = (
         f"Runs of {size.duration_s:g} s, the first {size.warmup_s:g} s not counted. Each of"
         f" {size.seeds} seeds trains its own predictors, all with the same episodes and rounds, and"
         " all decide in windows of 25 ms. The rules see live telemetry. Whiskers are 95% intervals."
     )
-    parts = [
-        Part(
-            "Does fgcnn miss fewer tasks than its rivals?",
-            "Its lead in the share of tasks missed, averaged over the numbers of vehicles.",
-            tables={"claims": pl.DataFrame(claims)},
-        ),
-        *(
-            Part(
-                f"Missed tasks on {preset}",
-                method,
-                {preset: _figure(misses, size)},
-                {preset: _table(misses, size)},
-            )
-            for preset, misses in results.items()
-        ),
-    ]
-    finding = " ".join(
-        f"On {claim['Preset']}, against {claim['Rival']}: {claim['Verdict']}." for claim in claims
-    )
-    return Page(
-        "Figure 11: predictors as policies",
-        f"The claim is that fgcnn misses less. {finding}",
-        parts,
-    )
+    figures, tables = {preset: _figure(misses, size)}, {preset: _table(misses, size)}
+    return Part(f"Missed tasks on {preset}", method, figures, tables)
 
 
 def _claim(preset: str, misses: Misses, rival: str) -> dict[str, Any]:
