@@ -1,9 +1,10 @@
-"""What the default tuner is worth when the world is not the one trained for. It times nothing.
+"""What tuning is worth when the world is not the one trained for. It times nothing.
 
     python benchmarks/runtime_tuning.py MODEL...
 
-Runtime clients with a model of the live example drive the simulator. Each refits its own copy on
-its own outcomes, at a period of simulated time. Misses are counted over the second half.
+Runtime clients with a model of the live example drive the simulator. They tune at a period of
+simulated time: each its own predictor, or one of them foresight for all, which saves eleven
+searches. Misses are counted over the second half.
 """
 
 import sys
@@ -17,9 +18,10 @@ from offramp.cli.common import print_table
 from offramp.models.file import read_model
 from offramp.runtime import Client
 from offramp.runtime.refitting import refit
+from offramp.study.retuning import SimulatorTuner
 
 SCENARIO = Path(__file__).parents[1] / "examples" / "live" / "scenario.toml"
-RUN, PERIOD_S, SEEDS = {"duration_s": 160, "warmup_s": 80, "changes": []}, 10, 3
+RUN, PERIOD_S, SEEDS = {"duration_s": 120, "warmup_s": 60, "changes": []}, 10, 3
 WORLDS = {
     "as trained": {},
     "cellular 70 ms further": {"links.cell.propagation_s": 0.11},
@@ -28,11 +30,14 @@ WORLDS = {
 
 
 class Fleet(offramp.Policy):
+    sees_more = "nothing, but this one object holds all the clients"
+
     def __init__(self, model, tunes):
         self.model, self.tick_period_s = model, PERIOD_S if tunes else None
 
     def start(self, scenario, rng):
         self.now_s, self.under_way, self.ended = 0.0, {}, defaultdict(list)
+        self.tuner = SimulatorTuner(SCENARIO)
         controls = {"clock": lambda: self.now_s, "draw": rng.random}
         self.clients = defaultdict(lambda: Client(self.model, **controls))
 
@@ -48,8 +53,12 @@ class Fleet(offramp.Policy):
         self.ended[outcome.vehicle].append(decision)
 
     def tick(self, snapshot):
-        for vehicle, client in self.clients.items():
-            if better := refit(client.model, self.ended[vehicle]):
+        if self.model.kind != "foresight":
+            for vehicle, client in self.clients.items():
+                if better := refit(client.model, self.ended[vehicle]):
+                    client.swap(better)
+        elif self.clients and (better := self.tuner(self.clients[0].model, self.ended[0])):
+            for client in self.clients.values():
                 client.swap(better)
 
 

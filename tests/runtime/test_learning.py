@@ -18,6 +18,7 @@ from offramp.models.observation import Route
 from offramp.models.predictor import Predictor
 from offramp.runtime import Client, Log, log
 from offramp.runtime.refitting import refit
+from offramp.study.retuning import SimulatorTuner
 
 TWO_WAYS = {"observations": "client", "options": ["edge", "cloud-cell"]}
 
@@ -143,15 +144,26 @@ def test_refitting_a_predictor_learns_what_happens(kind, clock):
     assert refit(stored, made[:100]) is None
 
 
-def test_refitting_foresight_moves_it_only_when_it_is_wrong(clock):
-    stored = untrained.always(plain(**TWO_WAYS), Route.EDGE, "idle", "upload_delay")
-    weights = stored.tensors["weights"] * 0.1  # a slight liking, and an even risk of missing
-    stored = replace(stored, tensors={**stored.tensors, "weights": weights})
-    client, coin = Client(stored, clock=clock), random.Random(0)
-    as_believed = drive(client, clock, 400, lambda _: coin.choice([0.2, None]))
-    assert refit(stored, as_believed) is None
-    tuned = refit(stored, drive(client, clock, 400, edge_fails_large_tasks))
-    assert preferred(tuned) == ["edge", "cloud-cell"]
+def test_foresight_is_tuned_in_a_world_as_slow_as_the_real_one(clock):
+    world = plain(**TWO_WAYS, vehicles=3, app__deadline_s=1.4)
+    tuner, stored = SimulatorTuner(world, budget_tasks=1), untrained.foresight(world)
+    client = Client(stored, explore=1, clock=clock, draw=random.Random(0).random)
+
+    def outcomes(cell_extra_s):
+        def delay_of(one):
+            return one.options[one.index].idle_delay_s + cell_extra_s * (one.route != "edge")
+
+        return drive(client, clock, 150, delay_of)
+
+    assert tuner(stored, outcomes(0)) is None
+    slow = outcomes(0.6)
+    client.swap(tuned := tuner(stored, slow))
+    links = tuned.metadata["layout"]["links"]
+    assert links["cell"]["propagation_s"] == pytest.approx(0.2 + 0.3)
+    assert links["wlan"]["propagation_s"] == 0
+    assert tuner(tuned, slow + outcomes(0)) is None
+    with pytest.raises(InputError, match="SimulatorTuner"):
+        Client(stored, tune_every_s=1)
 
 
 def tuned_once(model, tuner):

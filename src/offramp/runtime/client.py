@@ -20,7 +20,7 @@ from offramp.runtime.loading import ModelLike, load_model
 from offramp.runtime.log import Log
 from offramp.runtime.model import BlindError, Features, Model
 from offramp.runtime.observing import SeenTask, Unit
-from offramp.runtime.refitting import refit
+from offramp.runtime.refitting import refit, require_predictor
 from offramp.runtime.requests import fill_task, is_amount, mask, usable_units
 from offramp.runtime.tuning import BackgroundTuning, Tuner
 
@@ -61,6 +61,8 @@ class Client:
         self._model = self._load(model, None if layout is None else load_model(layout))
         self._heard = (SILENCE, -math.inf)  # a broadcast, and when it was taken
         self._replacing = threading.Lock()
+        if tune_every_s and tuner is refit:
+            require_predictor(self.model)
 
         self._log = log if log is None or isinstance(log, Log) else Log(log)
         self._owns_log = self._log is not log

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
 
+from offramp.models.file import ModelFile
 from offramp.runtime.model import Features, Model, feature_values
 
 
@@ -40,6 +41,11 @@ class Decision:
         """The number of the unit that the task goes through, if it goes through one."""
         through_unit = self._model.layout and self.route in ("edge", "cloud-rsu")
         return self.options[self.index].unit if through_unit else None
+
+    @property
+    def model(self) -> ModelFile:
+        """The model that was in force."""
+        return self._model.stored
 
     @property
     def probabilities(self) -> dict[str, float]:

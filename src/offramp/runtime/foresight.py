@@ -39,7 +39,7 @@ class ForesightModel(Model):
         self._weights = self.network.weights[layout.route_codes]
         self._weighed = self._weights.any(axis=1)
 
-    def inputs(self, task: Any, options: Sequence[Any]) -> Floats:
+    def _inputs(self, task: Any, options: Sequence[Any]) -> Floats:
         """(options, INPUTS), with 0 for those that have no weight and so need not be known."""
         scales, tasks_per_s, seen = self.network.scales, fleet_tasks_per_s(options), list[float]()
         size = max(task.upload_kb / scales.upload_kb, LEAST_SIZE)
@@ -49,7 +49,7 @@ class ForesightModel(Model):
 
     def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
         scales, sharpness, exp = self.network.scales, self.network.sharpness, math.exp
-        heads = np.minimum(np.matvec(self._weights, self.inputs(task, options)), _HEAD_LIMITS)
+        heads = np.minimum(np.matvec(self._weights, self._inputs(task, options)), _HEAD_LIMITS)
         costs = []
         for option, (miss, upload, download, work, delay) in zip(
             options, heads.tolist(), strict=True
@@ -68,5 +68,5 @@ class ForesightModel(Model):
 
     def _unknown(self, task: Any, options: Sequence[Any]) -> str:
         available = [option.available for option in options]
-        unknown = np.isnan(self.inputs(task, options)[available]).any(axis=0)
+        unknown = np.isnan(self._inputs(task, options)[available]).any(axis=0)
         return ", ".join(np.array(INPUTS)[unknown])

@@ -1,4 +1,4 @@
-"""The default tuner: refit each route's last layer to what really happened, in milliseconds.
+"""The tuner for predictors: refit each route's last layer to what really happened.
 
 All else stays as trained, so a few hundred outcomes are enough and little is forgotten. A change
 is kept only if, fitted on the older outcomes, it predicts the newest ones clearly better.
@@ -10,12 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from offramp.arrays import Floats
+from offramp.errors import InputError
 from offramp.models import foresight, networks
 from offramp.models.file import ModelFile
-from offramp.models.observation import ROUTE_NAMES
 from offramp.models.predictor import Predictor, RouteModel
 from offramp.runtime.decision import Decision
-from offramp.runtime.foresight import ForesightModel
 
 FEWEST_OUTCOMES = 80
 HELD_OUT = 0.25
@@ -27,35 +26,20 @@ _LOGISTIC_STEPS = 200
 
 
 def refit(model: ModelFile, decisions: Sequence[Decision]) -> ModelFile | None:
-    by_route: dict[str, list[Decision]] = {}
-    options = tuple(decisions[-1].probabilities) if decisions else ()
-    for decision in decisions:
-        # Those from before a swap to other options, and safe choices, tell nothing of this model.
-        if decision.route and not decision.trouble and tuple(decision.probabilities) == options:
-            by_route.setdefault(decision.route, []).append(decision)
-    if model.kind == foresight.KIND:
-        return _refit_foresight(model, by_route)
-    predictor = Predictor.from_file(model)
-    tuned = {
-        route: better
-        for route, own in predictor.routes.items()
-        if (better := _refit_route(own, predictor.features, by_route.get(route, [])))
-    }
+    require_predictor(model)
+    predictor, tuned = Predictor.from_file(model), {}
+    for route, own in predictor.routes.items():
+        taken = [one for one in decisions if one.route == route and not one.trouble]
+        if better := _refit_route(own, predictor.features, taken):
+            tuned[route] = better
     return replace(predictor, routes={**predictor.routes, **tuned}).to_file() if tuned else None
 
 
-def _refit_foresight(model: ModelFile, by_route: dict[str, list[Decision]]) -> ModelFile | None:
-    """Only the task's own risk: one client cannot see what its tasks cost the others."""
-    loaded = ForesightModel(model)
-    weights = loaded.network.weights.copy()
-    for route, decisions in by_route.items():
-        inputs = np.array([loaded.inputs(one.task, one.options)[one.index] for one in decisions])
-        missed = np.array([not decision.success for decision in decisions], float)
-        head = weights[ROUTE_NAMES.index(route), foresight.HEADS.index("miss")]
-        head += _correction(inputs, inputs @ head, missed, logistic=True)
-    if np.array_equal(weights, loaded.network.weights):
-        return None
-    return replace(model, tensors=replace(loaded.network, weights=weights).tensors())
+def require_predictor(model: ModelFile) -> None:
+    if model.kind == foresight.KIND:
+        raise InputError(
+            "foresight is tuned in the simulator. Pass tuner=offramp.SimulatorTuner(SCENARIO)."
+        )
 
 
 def _refit_route(
