@@ -36,7 +36,7 @@ class Size(NamedTuple):
 
 
 QUICK = Size(seeds=3, episodes=40, tasks_per_episode=1000, max_checks=2)
-FULL = Size(seeds=6, episodes=100, tasks_per_episode=1500, max_checks=5)
+FULL = Size(seeds=3, episodes=100, tasks_per_episode=1500, max_checks=5)
 
 
 class Study(NamedTuple):

@@ -40,13 +40,8 @@ class Size(NamedTuple):
     fgcnn_checks: int
 
 
-_FLEETS = (100, 600, 1000, 1400, 1800, 2200)
-QUICK = dict.fromkeys(PRESETS, Size(2, (100, 1400, 2200), 45, 25, 0, 1500, fgcnn_checks=3))
-#: Most of the time goes to `fgcnn`, and it is better spent where policies differ.
-FULL = {
-    "ring": Size(3, _FLEETS, 70, 30, rounds=1, tasks_per_episode=2000, fgcnn_checks=6),
-    "ring-congested": Size(3, _FLEETS, 120, 40, rounds=2, tasks_per_episode=4000, fgcnn_checks=8),
-}
+QUICK = Size(2, (100, 1400, 2200), 45, 25, rounds=0, tasks_per_episode=1500, fgcnn_checks=3)
+FULL = Size(3, (100, 600, 1000, 1400, 1800, 2200), 70, 30, 1, 2000, fgcnn_checks=6)
 
 #: For each policy, the percentage of tasks missed: (seeds, fleets).
 Misses = dict[str, Floats]
@@ -77,8 +72,8 @@ def missed_pct(preset: str, name: str, seed: int, size: Size) -> list[float]:
 
 
 def against_rivals(full: bool) -> Page:
-    claims, parts = [], []
-    for preset, size in (FULL if full else QUICK).items():
+    size, claims, parts = FULL if full else QUICK, [], []
+    for preset in PRESETS:
         misses = {
             name: np.array([missed_pct(preset, name, seed, size) for seed in range(size.seeds)])
             for name in (*PREDICTORS, *RULES, *EDGECLOUDSIMS)
