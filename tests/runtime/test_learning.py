@@ -87,6 +87,7 @@ def test_a_model_from_a_log_takes_the_callers_features(tmp_path):
             upload_kb=5, features=known | {"battery_pct": 80}, without="edge"
         ) as one:
             assert one.trouble is None  # the queue had gaps in training too
+            known["signal"]["modem"] = 7
         for signal in (None, np.nan, np.inf, "strong"):
             blind = client.choose(upload_kb=5, features=known | {"signal": signal})
             assert blind.trouble == "missing_telemetry"
@@ -100,14 +101,20 @@ def test_a_model_from_a_log_takes_the_callers_features(tmp_path):
     }
 
 
-def test_a_log_is_appended_to_and_loses_a_torn_row(model, tmp_path):
+@pytest.mark.parametrize("spoil", [lambda text: text + "1798745,ed", str.rstrip])
+def test_a_log_is_appended_to_after_a_torn_or_unended_row(spoil, model, tmp_path):
     path = tmp_path / "log.csv"
-    for _ in range(2):
-        with Client(model, log=path) as client:
-            client.report(client.choose())
-        with path.open("a") as torn:
-            torn.write("1798745,ed")
-    assert pl.read_csv(path)["success"].to_list() == [1, 1, None]
+    with Client(model, log=path) as client:
+        client.report(client.choose())
+    path.write_text(spoil(path.read_text()))
+    with Client(model, log=path) as client:
+        client.report(client.choose(), failed=True)
+    assert pl.read_csv(path)["success"].to_list() == [1, 0]
+
+
+def test_a_layout_is_not_lent_to_a_model_of_other_routes(model):
+    with pytest.raises(InputError, match="edge, modem"):
+        Client(model).swap(own_features_model())
 
 
 def test_a_log_never_writes_into_another_file(model, tmp_path):

@@ -21,7 +21,7 @@ from offramp.runtime.log import Log
 from offramp.runtime.model import BlindError, Features, Model
 from offramp.runtime.observing import SeenTask, Unit
 from offramp.runtime.refitting import refit, require_predictor
-from offramp.runtime.requests import fill_task, is_amount, mask, usable_units
+from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_units
 from offramp.runtime.tuning import BackgroundTuning, Tuner
 
 
@@ -125,7 +125,7 @@ class Client:
             mask(model, options, without, counters)
         self._ledger.show(now_s, model.options, options)
 
-        given = dict(features) if features and isinstance(features, Mapping) else {}
+        given = copied(features) if features is not None else {}
         blindness = "stale_telemetry" if stale and taken_s > -math.inf else "missing_telemetry"
         chances, trouble = self._chances(model, task, options, given, trouble, blindness)
         index = drawn(chances, self._draw())

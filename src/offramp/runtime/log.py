@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from offramp.errors import InputError
 from offramp.runtime.counters import Counters
@@ -18,8 +18,9 @@ from offramp.runtime.decision import Decision
 from offramp.runtime.model import Model
 
 #: Rows beyond this many that wait for the disk are dropped, and counted.
-MOST_WAITING = 50_000
+MOST_WAITING = 10_000
 WRITE_EVERY_S = 0.25
+_ROWS_AT_ONCE = 8
 _OUTCOME = ("time_s", "route", "option", "success", "delay_s", "deadline_s")
 # Each route's model has it from the sizes, and without it the log's model needs no layout.
 _UNLOGGED = ("idle_delay_s",)
@@ -98,18 +99,19 @@ class Log:
     def _flush(self) -> None:
         if not (count := len(self._waiting)):
             return
-        ended = [self._waiting.popleft() for _ in range(count)]
+        ended, rows = [self._waiting.popleft() for _ in range(count)], bytearray()
         try:
-            rows = _encoded([self._row(*one) for one in ended])
+            for start in range(0, count, _ROWS_AT_ONCE):
+                rows += _encoded([self._row(*one) for one in ended[start : start + _ROWS_AT_ONCE]])
+                time.sleep(0)  # lets a decision that waits for the interpreter go first
             # Opened anew each time, so that the file can be rotated by renaming it.
             with self._path.open("ab+") as file:
-                _drop_torn_row(file)
+                _end_last_row(file, self._header.count(b","))
                 file.write(rows if file.seek(0, io.SEEK_END) else self._header + rows)
         except Exception as error:
             self._counters.trouble("log_rows_lost", f"{self._path}: {error}", count)
 
     def _row(self, ended_s: float, decision: Decision) -> list[Any]:
-        time.sleep(0)  # lets a decision that waits for the interpreter go first
         chances, task = decision.probabilities, decision.task
         numbers = [decision.delay_s, task.deadline_s, *decision.features(self._features)]
         numbers += [chances.get(name or "", 0.0) for name in (decision.option, *self._options)]
@@ -129,9 +131,11 @@ def _encoded(rows: list[list[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _drop_torn_row(file: Any) -> None:
-    """A power cut or a full disk may have left half a row, which would spoil the table."""
-    start = file.seek(max(file.seek(0, io.SEEK_END) - 65_536, 0))
-    tail = file.read()
-    if b"\n" in tail and not tail.endswith(b"\n"):
-        file.truncate(start + tail.rindex(b"\n") + 1)
+def _end_last_row(file: BinaryIO, commas: int) -> None:
+    """An editor may have left the last row unended, and a power cut only part of one."""
+    file.seek(max((size := file.seek(0, io.SEEK_END)) - 65_536, 0))
+    unended = file.read().rpartition(b"\n")[2]
+    if unended.count(b",") >= commas:
+        file.write(b"\n")
+    elif unended:
+        file.truncate(size - len(unended))

@@ -17,10 +17,10 @@ class PredictiveModel(Model):
         self.predictor = Predictor.from_file(stored)
         routes = self.predictor.routes
         super().__init__(stored, layout, layout.routes if layout else list(routes))
-        if not set(self.routes) & set(routes):
+        if not stored.metadata.get("layout") and set(routes) - set(self.routes):
             raise InputError(
-                f"The model knows the routes {', '.join(routes)}, and its layout offers "
-                f"{', '.join(self.options)}. Train it on those."
+                f"The model knows the routes {', '.join(routes)}, and the layout lent to it has "
+                f"only {', '.join(self.options)}. Load it in a new Client, with no layout."
             )
         self.features = self.predictor.features
         self.misses_per_j = layout.misses_per_j if layout else 0.0

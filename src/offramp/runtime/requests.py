@@ -1,7 +1,7 @@
 """What a caller says of a task, checked without ever raising."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter, index
 from typing import Any
 
@@ -9,7 +9,7 @@ from offramp.errors import suggest
 from offramp.models.estimates import LONGEST_STAY_S
 from offramp.models.layout import Application
 from offramp.runtime.counters import Counters
-from offramp.runtime.model import Model
+from offramp.runtime.model import Features, Model
 from offramp.runtime.observing import Unit
 
 _SIZES = Application._fields[:4]
@@ -31,9 +31,8 @@ def fill_task(
     if name is not None and model.layout:
         kind = model.applications.get(str(name), kind)
         if str(name) not in model.applications:
-            fault = (
-                f"there is no application {name!r}. {suggest(str(name), model.layout.applications)}"
-            )
+            hint = suggest(str(name), model.layout.applications)
+            fault = f"there is no application {name!r}. {hint}"
     task.upload_kb, task.download_kb, task.work_gi, task.deadline_s, _, _ = kind
     for field, size in zip(_SIZES, sizes, strict=True):
         if size is None:
@@ -54,14 +53,19 @@ def usable_units(units: Iterable[Unit], counters: Counters) -> list[Unit]:
         for unit in units:
             number, distance_m, left_s = unit = Unit(*unit)
             if is_amount(distance_m) and left_s >= 0:
-                usable.append(
-                    Unit(index(number), float(distance_m), min(float(left_s), LONGEST_STAY_S))
-                )
+                left_s = min(float(left_s), LONGEST_STAY_S)
+                usable.append(Unit(index(number), float(distance_m), left_s))
             else:
                 counters.trouble("bad_requests", f"{unit} was left out")
     except (TypeError, ValueError, ArithmeticError) as error:
         counters.trouble("bad_requests", f"units must be a list of Unit ({error})")
     return sorted(usable, key=attrgetter("distance_m"))
+
+
+def copied(features: Features) -> Features:
+    """The log reads them later, by when the caller may have reused its dicts."""
+    pairs = features.items() if isinstance(features, Mapping) else ()
+    return {name: dict(value) if isinstance(value, Mapping) else value for name, value in pairs}
 
 
 def mask(model: Model, options: list[Any], without: Collection[str], counters: Counters) -> None:
