@@ -84,10 +84,10 @@ def test_small_networks_run_in_the_loop_until_a_rival_is_batched(world, dmnet):
 
 @pytest.mark.parametrize(("model", "params"), [("fgcnn", TINY_FGCNN), (LINEAR, {})])
 def test_batched_predictors_train_in_rounds_and_beat_random(world, model, params):
-    schedule = replace(SCHEDULE, tasks_per_episode=600)
+    schedule = replace(SCHEDULE, rounds=2, tasks_per_episode=500)
     predictor = offramp.train(world, model, params=params, settings=SHORT, schedule=schedule)
     costs = predictor.card["trial_costs"]
-    assert costs[predictor.card["round_kept"]] == min(costs)
+    assert costs[predictor.card["round_kept"] - 1] == min(costs)
     missed = offramp.run(world, predictive_policy(predictor))["missed_pct"]
     assert missed < offramp.run(world, "random")["missed_pct"] / 1.5
 

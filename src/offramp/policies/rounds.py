@@ -1,4 +1,4 @@
-"""Training a predictor in the simulator: gather history, fit, try the policy, and again.
+"""Training a predictor in the simulator: gather history, fit, and again.
 
 A policy changes the traffic that it was trained on, and a better fit is not always a better
 policy. So later rounds gather history under the policy, and a trial picks the round to keep.
@@ -36,8 +36,6 @@ EXPLORATION = 0.15
 _TAIL = 0.1
 #: A trial leaves out its start too, while the queues that exploring left behind drain.
 _TRIAL_LEAD_IN = 0.3
-#: A trial weighs halving the misses alike at every load, down to about this share.
-_NEGLIGIBLE_MISSES = 0.002
 
 
 @dataclass(frozen=True)
@@ -62,14 +60,19 @@ class Schedule:
 
 def train_in_rounds(scenarios: Sequence[Scenario], recipe: Recipe, schedule: Schedule) -> Predictor:
     episodes = Episodes(scenarios, schedule, recipe.seed)
-    tables, predictors, trials = [], [], []
-    policy = None
+    tables, predictors = [], list[Predictor]()
     for number in range(1 + schedule.rounds):
+        policy = predictive_policy(predictors[-1], schedule.window_s) if predictors else None
         tables.append(episodes.gather(policy, number))
         predictors.append(fit_predictor(as_history(pl.concat(tables)), recipe))
-        policy = predictive_policy(predictors[-1], schedule.window_s)
-        trials.append(episodes.trial(policy) if schedule.rounds else [])
-    kept = int(np.argmin([np.log(np.add(costs, _NEGLIGIBLE_MISSES)).sum() for costs in trials]))
+    kept, trials = schedule.rounds, []
+    if schedule.rounds > 1:
+        # Round 0 has never seen the traffic that it causes, and can jam a whole run in ways that
+        # a short trial misses, so it is no candidate.
+        policies = (predictive_policy(one, schedule.window_s) for one in predictors[1:])
+        trials = [episodes.trial(policy) for policy in policies]
+        # Roots give every load a say, without letting a few misses in light traffic decide.
+        kept = 1 + int(np.sqrt(trials).sum(axis=1).argmin())
     provenance = {
         "trained_on": list(dict.fromkeys(scenario.name for scenario in scenarios)),
         "loads": sorted({scenario.load for scenario in scenarios}),

@@ -35,7 +35,7 @@ class Size(NamedTuple):
     max_checks: int
 
 
-QUICK = Size(seeds=3, episodes=40, tasks_per_episode=1000, max_checks=2)
+QUICK = Size(seeds=3, episodes=40, tasks_per_episode=1000, max_checks=1)
 FULL = Size(seeds=3, episodes=100, tasks_per_episode=1500, max_checks=5)
 
 
@@ -165,8 +165,9 @@ def _figure(study: Study, runs: Runs) -> Figure:
             changes = [estimate(own[name] - runs[study.favourite][name]) for own in runs.values()]
             panel.axhline(0, color="#888888", linewidth=0.8)
             draw_series(panel, 0, heading, list(runs), changes)
-            panel.set(xlabel=study.varied, ylabel=f"{heading}, less that at {study.favourite}")
+            panel.set(xlabel=study.varied, title=heading)
             panel.tick_params("x", rotation=0 if study.favourite.isdigit() else 30)
+        axes[0].set_ylabel(f"Change from {study.favourite}")
     return figure
 
 

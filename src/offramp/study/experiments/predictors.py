@@ -41,7 +41,7 @@ class Size(NamedTuple):
 
 
 QUICK = Size(2, (100, 1400, 2200), 45, 25, rounds=0, tasks_per_episode=1500, fgcnn_checks=3)
-FULL = Size(3, (100, 600, 1000, 1400, 1800, 2200), 70, 30, 1, 2000, fgcnn_checks=6)
+FULL = Size(3, (100, 600, 1000, 1400, 1800, 2200), 55, 25, 1, 2000, fgcnn_checks=5)
 
 #: For each policy, the percentage of tasks missed: (seeds, fleets).
 Misses = dict[str, Floats]
