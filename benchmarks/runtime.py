@@ -32,7 +32,7 @@ BROADCAST = {
     "recent_tasks": {"edge": 150, "cloud-rsu": 140, "cloud-cell": 60},
     **dict.fromkeys(["backhaul", "wan", "cell"], BUSY_LINK),
     **dict.fromkeys(["edge", "cloud"], BUSY_SERVERS),
-    "units": {number: {"wlan": BUSY_LINK, "servers": BUSY_SERVERS} for number in range(40)},
+    "units": {0: {"wlan": BUSY_LINK, "servers": BUSY_SERVERS, "price_s": 0.01}},
 }
 
 

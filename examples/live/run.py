@@ -23,7 +23,7 @@ from offramp.runtime import Client
 
 SCENARIO = Path(__file__).with_name("scenario.toml")
 OPTIONS = ["edge-0", "edge-1", "cloud-cell"]
-#: The busiest worker is stopped. Shares of the traffic are taken over a trailing window.
+#: The large edge worker is stopped. Shares of the traffic are taken over a trailing window.
 STOPPED, STOPPED_UNIT, WINDOW_S = "edge-0", "large", 0.5
 #: Clients have left when its share is this much of what it was, and are back at this much.
 LEFT, BACK = 0.2, 0.5
