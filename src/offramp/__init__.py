@@ -31,6 +31,7 @@ _NAMES = {
     "study.forecasting": ["score_forecasters"],
     "study.importing": ["import_edgecloudsim", "import_sites", "import_trace"],
     "study.reproducing": ["reproduce"],
+    "study.retuning": ["SimulatorTuner"],
     "study.running": ["run"],
     "study.saving": ["load_comparison", "write_report"],
     "study.training": ["collect", "train"],

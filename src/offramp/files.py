@@ -1,7 +1,7 @@
 """Writing files whole or not at all, and never over a user's own."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,15 +44,17 @@ def refuse_filled_folder(folder: Path, *, force: bool) -> None:
 
 
 @contextmanager
-def atomic_folder(folder: Path, *, force: bool) -> Iterator[Path]:
+def atomic_folder(folder: Path, *, force: bool, outdates: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a draft folder, whose files move into `folder` only if the block succeeds.
 
-    Files of other names that are already there stay.
+    Files of other names that are already there stay, except those that it `outdates`.
     """
     refuse_filled_folder(folder, force=force)
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     with TemporaryDirectory(dir=nearest, prefix=".offramp-") as drafts:
         yield Path(drafts)
+        for name in outdates:
+            (folder / name).unlink(missing_ok=True)
         for draft in sorted(path for path in Path(drafts).rglob("*") if path.is_file()):
             target = folder / draft.relative_to(drafts)
             target.parent.mkdir(parents=True, exist_ok=True)

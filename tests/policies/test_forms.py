@@ -111,3 +111,29 @@ def writes_to_the_fleet(self, task, options):
 def test_a_compiled_policy_that_breaks_the_rules_is_refused(choose, said):
     with pytest.raises(InputError, match=said):
         outcomes_of(plain(), rule(CompiledPolicy, choose))
+
+
+def test_a_vehicle_cannot_spread_its_news_through_shared_weights():
+    class Gossip(Policy):
+        weights = np.zeros(1)
+
+        def choose(self, task, options):
+            return 0
+
+        def hear(self, outcome):
+            self.weights[0] = outcome.delay_s
+
+    with pytest.raises(InputError, match="only a Swap"):
+        outcomes_of(plain(telemetry_age_s=1), Gossip())
+
+
+def test_no_policy_is_told_of_changes_to_come():
+    class Nosy(Policy):
+        def start(self, scenario, rng):
+            self.changes = scenario.changes
+
+        def choose(self, task, options):
+            return 0
+
+    outcomes_of(plain(changes=[{"kind": "surge", "factor": 2, "at_s": 5}]), policy := Nosy())
+    assert policy.changes == []

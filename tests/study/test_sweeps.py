@@ -146,3 +146,41 @@ def test_a_cluster_needs_no_shared_files_and_survives_a_killed_worker(mine, tmp_
     assert 0 < killed[0] < 12
     assert not remote.failures
     assert_same_runs(remote, expected)
+
+
+def test_two_policy_files_each_get_their_own_helper(tmp_path):
+    for option in (0, 2):
+        (folder := tmp_path / f"v{option}").mkdir()
+        (folder / "helper_twin.py").write_text(f"OPTION = {option}")
+        (folder / "mine.py").write_text(MINE.format("twin"))
+    files = [f"{tmp_path}/v{option}/mine.py:Mine" for option in (0, 2)]
+    both = offramp.compare(small_ring(), files, seeds=1, workers=1)
+    assert both.runs["edge_pct"].to_list() == [100, 0]
+    (tmp_path / "v2" / "helper_twin.py").write_text("OPTION = 0  # edited")
+    assert sweep(files[1], seeds=1).runs["edge_pct"].to_list() == [100]
+
+
+def test_a_policy_object_carries_nothing_from_one_run_into_the_next():
+    class Tiring(offramp.Policy):
+        def __init__(self):
+            self.sent = []
+
+        def choose(self, task, options):
+            self.sent.append(task.id)
+            return int(len(self.sent) > 600)
+
+    assert min(sweep(Tiring()).runs["edge_pct"]) > 20
+
+
+def test_own_runs_outlive_a_failure_to_write_the_results(simulated, mine, tmp_path, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("offramp.study.comparing.save_comparison", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            sweep(mine, out=tmp_path / "out")
+    sweep(mine)
+    assert simulated == [0, 1, 2, 3]
+    sweep(mine, seeds=1)  # once a sweep has ended, its runs are not trusted again
+    assert simulated == [0, 1, 2, 3, 0]

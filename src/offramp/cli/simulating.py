@@ -1,8 +1,8 @@
 """The commands that simulate: run, compare, reproduce and report."""
 
 from datetime import datetime
-from itertools import chain, count
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -157,6 +157,5 @@ def _print_frame(table: "pl.DataFrame") -> None:
 
 
 def _new_folder(subject: str) -> Path:
-    name = f"{Path(subject).stem}-{datetime.now():%Y%m%d-%H%M%S}"
-    names = chain([name], (f"{name}-{n}" for n in count(2)))
-    return next(folder for name in names if not (folder := Path("results", name)).exists())
+    """The random ending keeps apart two studies that start in the same second."""
+    return Path("results", f"{Path(subject).stem}-{datetime.now():%Y%m%d-%H%M%S}-{token_hex(2)}")

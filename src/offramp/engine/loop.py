@@ -90,6 +90,9 @@ def _run_until(world: World, until_s: float) -> Status:
         finished = clock.closing and clock.next_request == len(world.requests)
         if finished and clock.spare_slots == len(world.flights):
             return Status.ENDED
+        if finished:  # nobody is left to tell, and a deadline may be far off
+            clock.next_broadcast_s = math.inf
+            clock.window_ends_s = clock.window_ends_s if world.rules[0].windowed else math.inf
         timer_s = min(clock.window_ends_s, clock.next_broadcast_s)
         event_s, event = first_event_s(world), world.events[0]
         if min(timer_s, event_s) > until_s:

@@ -65,6 +65,10 @@ class BasePolicy:
         """The form to run beside a batched rival. A predictor takes on that rival's staleness."""
         return self
 
+    def told_of(self, scenario: Scenario) -> Scenario:
+        """The scenario as the policy may know it: its timed changes are unannounced."""
+        return scenario if self.sees_more else scenario.model_copy(update={"changes": []})
+
     def overhears_in(self, scenario: Scenario) -> bool:
         """Without a broadcast, no news of other vehicles arrives."""
         return self.defines("overhear") and scenario.observations != "client"

@@ -16,6 +16,11 @@ from offramp.policies.python_driver import News, guarded
 def drive_batched(engine: Engine, policy: BatchedPolicy) -> None:
     if not 0 <= policy.window_s < np.inf:
         raise InputError(f"The policy {policy.name} has window_s {policy.window_s}. Use 0 or more.")
+    if hasattr(policy, "hear"):
+        raise InputError(
+            f"The policy {policy.name} decides for many vehicles, so it has no outcomes of its own"
+            " to hear. Rename hear to overhear."
+        )
     engine.world.rules.batched, engine.world.rules.batch_window_s = True, policy.window_s
     overhear = guarded(policy, policy.overhear) if policy.overhears_in(engine.scenario) else None
     news = News(engine, None, overhear)

@@ -16,6 +16,7 @@ from offramp.fingerprints import fingerprint
 from offramp.models.file import ModelFile, read_model, write_model
 from offramp.models.observation import ROUTE_NAMES
 from offramp.policies.base import BasePolicy
+from offramp.policies.mistakes import raised
 from offramp.policies.own import build_own, sources_beside
 from offramp.policies.rules import Constant
 from offramp.progress import notify
@@ -75,10 +76,15 @@ class Recipe:
 def recipe_for(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     """Raises `UnfitError` if the policy does not fit every one of the scenarios."""
     recipe = _look_up(policy, scenarios)
-    built = recipe.build()
-    for scenario in scenarios:
-        built.check(scenario)
-    for caution in dict.fromkeys(text for one in scenarios for text in built.cautions(one)):
+    built = policy if isinstance(policy, BasePolicy) else recipe.build()
+    told = [built.told_of(scenario) for scenario in scenarios]
+    try:
+        for scenario in told:
+            built.check(scenario)
+        cautions = [text for scenario in told for text in built.cautions(scenario)]
+    except Exception as error:
+        raise raised(built, error) from error
+    for caution in dict.fromkeys(cautions):
         notify(f"{recipe.name}: {caution}")
     return recipe
 
@@ -107,7 +113,7 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
 
 def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     if isinstance(policy, BasePolicy):
-        return Recipe(policy.name, partial(copy.copy, policy), None)
+        return Recipe(policy.name, partial(_fresh_copy, policy), None)
     if isinstance(policy, str):
         if policy in CONSTANT:
             return Recipe(policy, partial(Constant, CONSTANT[policy]), policy)
@@ -129,6 +135,14 @@ def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
         return _from_model(Path(text).stem, model, fingerprint(Path(text)))
     built_in = [*CONSTANT, *RULES, *LEARNED]
     raise InputError(f"'{text}' is neither a policy nor a model file. {suggest(text, built_in)}")
+
+
+def _fresh_copy(policy: BasePolicy) -> BasePolicy:
+    """So that no run inherits another's state, whichever process it is in."""
+    try:
+        return copy.deepcopy(policy)
+    except Exception as error:
+        raise raised(policy, error) from error
 
 
 def _from_model(name: str, model: ModelFile, content: str) -> Recipe:

@@ -7,6 +7,7 @@ from offramp.compiled import lean_kernel
 from offramp.engine.engine import Engine
 from offramp.engine.loop import advance
 from offramp.engine.state import NONE, Status, World
+from offramp.errors import InputError
 from offramp.policies.base import CompiledPolicy
 from offramp.policies.compiled_methods import Mind, address_of, ask, read_only, tell
 from offramp.policies.mistakes import bad_choice, raised
@@ -18,14 +19,14 @@ def drive_compiled(engine: Engine, policy: CompiledPolicy) -> None:
     choose = address_of(policy, "choose")
     hear = address_of(policy, "hear") if policy.defines("hear") else 0
     overhear = address_of(policy, "overhear") if policy.overhears_in(engine.scenario) else 0
-    fleet = policy.fleet = _flat(policy.fleet, np.float64)
+    fleet = policy.fleet = _flat(policy, "fleet", np.float64)
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
     scratch = np.zeros(policy.scratch_size, np.float32)
 
     going = True
     while going:
         # Only the mind that overhears can write what the fleet shares.
-        common = Mind(read_only(_flat(policy.weights, np.float32)), fleet, np.zeros(0), scratch)
+        common = Mind(read_only(_flat(policy, "weights", np.float32)), fleet, np.zeros(0), scratch)
         own = common._replace(fleet=read_only(fleet))
         try:
             status, choice = _run(engine.world, own, common, memories, choose, hear, overhear)
@@ -63,5 +64,11 @@ def _run(
         answering, choice = True, ask(choose, (mind, task, world.options))
 
 
-def _flat(values: object, kind: type) -> Floats:
-    return np.ascontiguousarray(() if values is None else values, kind).ravel()
+def _flat(policy: CompiledPolicy, name: str, kind: type) -> Floats:
+    values = getattr(policy, name)
+    try:
+        return np.ascontiguousarray(() if values is None else values, kind).ravel()
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The policy {policy.name} is compiled, so its {name} must be an array of numbers."
+        ) from None

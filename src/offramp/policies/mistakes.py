@@ -54,6 +54,8 @@ def _hint(error: Exception) -> str:
         return f" {suggest(error.name or '', error.obj._fields)}"
     if isinstance(error, TypeError) and "positional argument" in str(error):
         return " The methods are choose(self, task, options) and hear(self, outcome)."
+    if isinstance(error, ValueError) and "read-only" in str(error):
+        return " With aged telemetry, only overhear may change fleet, and only a Swap weights."
     if isinstance(error, IndexError):
         return " The number of options depends on the scenario: use len(options)."
     return ""

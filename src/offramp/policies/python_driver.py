@@ -16,6 +16,7 @@ from offramp.engine.state import NONE, Status
 from offramp.errors import InputError
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy, Policy
+from offramp.policies.compiled_methods import read_only
 from offramp.policies.mistakes import bad_choice, raised
 from offramp.scenario.schema import Scenario
 
@@ -90,8 +91,8 @@ def _by_vehicle(policy: Policy, scenario: Scenario) -> Callable[[int], Policy]:
 
     def copy_of(original: Policy) -> Policy:
         # Generators stay shared, or every vehicle would make the same draws.
-        generators = (v for v in vars(original).values() if isinstance(v, np.random.Generator))
-        shared = (original.weights, original.fleet, scenario, *generators)
+        kept = (v for v in vars(original).values() if isinstance(v, np.random.Generator | Scenario))
+        shared = (original.weights, original.fleet, *kept)
         try:
             return copy.deepcopy(original, {id(thing): thing for thing in shared})
         except Exception as error:
@@ -104,10 +105,15 @@ def _by_vehicle(policy: Policy, scenario: Scenario) -> Callable[[int], Policy]:
 
     def own(vehicle: int) -> Policy:
         its = copies[vehicle]
-        its.weights, its.fleet = policy.weights, policy.fleet
+        its.weights, its.fleet = _protected(policy.weights), _protected(policy.fleet)
         return its
 
     return own
+
+
+def _protected(shared: Any) -> Any:
+    """A vehicle that wrote to what all share would spread its news at once."""
+    return read_only(shared) if isinstance(shared, np.ndarray) else shared
 
 
 def _as_index(choice: Any) -> int:

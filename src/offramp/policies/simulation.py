@@ -7,7 +7,7 @@ from functools import partial
 from offramp.engine.engine import Engine
 from offramp.engine.snapshot import take_snapshot
 from offramp.errors import InputError
-from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy, Swap
 from offramp.policies.batched_driver import drive_batched
 from offramp.policies.compiled_driver import drive_compiled
 from offramp.policies.mistakes import raised
@@ -24,8 +24,8 @@ def play(engine: Engine, policy: BasePolicy) -> None:
 
 def _play(engine: Engine, policy: BasePolicy) -> None:
     try:
-        policy.check(engine.scenario)
-        policy.start(engine.scenario, generator(engine.seed, Stream.TUNING))
+        policy.check(told := policy.told_of(engine.scenario))
+        policy.start(told, generator(engine.seed, Stream.TUNING))
     except Exception as error:
         raise raised(policy, error) from error
     if policy.tick_period_s is not None:
@@ -54,7 +54,12 @@ def _keep_ticking(engine: Engine, policy: BasePolicy) -> None:
             swap = policy.tick(snapshot)
         except Exception as error:
             raise raised(policy, error) from error
-        if swap:
+        if swap is not None:
+            if not isinstance(swap, Swap):
+                raise InputError(
+                    f"The policy {policy.name}'s tick returned a {type(swap).__name__}."
+                    " Return Swap(at_s, weights), or nothing."
+                )
             go_live = partial(setattr, policy, "weights", swap.weights)
             engine.call_at(max(swap.at_s, snapshot.time_s), go_live)
         if (number + 1) * period_s < engine.scenario.duration_s:

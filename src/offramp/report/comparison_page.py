@@ -14,6 +14,7 @@ from offramp.report.comparison_figures import (
 )
 from offramp.report.finding import busiest_point, finding, paired_differences, point_cells
 from offramp.report.page import Page, Part
+from offramp.scenario.loading import load_scenario
 from offramp.study.comparison import Comparison
 from offramp.study.measuring import route_key
 
@@ -95,7 +96,8 @@ def _replay(comparison: Comparison) -> list[Part]:
 def _close_up(comparison: Comparison) -> list[Part]:
     point = busiest_point(comparison)
     where = f" At {comparison.describe_point(point)}." if comparison.points[point] else ""
-    routes = {route_key(route): str(route) for route in comparison.scenario.options}
+    offered = load_scenario(comparison.scenario, comparison.points[point]).options
+    routes = {route_key(route): str(route) for route in offered}
     causes = {"late_pct": "late"} | {
         f"dropped_{cause}_pct": cause.replace("_", " ") for cause in FATE_NAMES[Fate.NETWORK :]
     }
@@ -146,5 +148,6 @@ def _provenance(comparison: Comparison) -> Part:
         f"Seeds {seeds[0]} to {seeds[-1]}, with {versions}. The folder of this page holds the"
         " scenario (scenario.toml), the study (study.json) and every run (runs.parquet)."
     )
-    listing = comparison.scenario.model_dump_json(indent=2, exclude={"mobility": {"file"}})
+    paths = {"mobility": {"file"}, "workload": {"file"}}  # which are no business of a reader
+    listing = comparison.scenario.model_dump_json(indent=2, exclude=paths)
     return Part("What reproduces this", text, listing=listing)

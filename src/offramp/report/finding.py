@@ -30,8 +30,8 @@ def finding(comparison: Comparison) -> str:
         return f"{misses}."
     rival = others[0]
     if rival["missed_pct"] == 0:
-        delays = f"{cell(best['delay_s'])} s against {cell(rival['delay_s'])} s"
-        return f"{misses}, as does {rival['policy']}, and has the lower mean delay: {delays}."
+        delays = f"{cell(best['delay_s'])} s and {cell(rival['delay_s'])} s"
+        return f"{misses}, as does {rival['policy']}. Their mean delays are {delays}."
     gain, low, high = comparison.difference(rival["policy"], best["policy"], point)
     lead = f"{misses}, {cell(gain)} points fewer than the next best, {rival['policy']}"
     if math.isnan(low):

@@ -25,7 +25,7 @@ def cell(value: Any) -> str:
     """Numbers to three significant figures, or more for large ones, and a dash for none."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
-    if isinstance(value, float) and 100 <= abs(value) < 1e15:
+    if isinstance(value, float) and 99.95 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     if isinstance(value, float):
         return f"{value:#.3g}" if abs(value) >= 1e-3 else f"{value:.2g}"
@@ -45,5 +45,7 @@ def as_latex(table: pl.DataFrame) -> str:
 
 def as_csv(table: pl.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    inert = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}")
+    text = pl.col(pl.String)
+    number = text.str.contains(r"^-[\d.]+(e[-+]?\d+)?$")
+    inert = pl.when(number).then(text).otherwise(text.str.replace(r"^([=+\-@\t\r])", "'${1}"))
     return table.with_columns(inert).fill_nan(None).write_csv()

@@ -27,6 +27,8 @@ def load_scenario(source: ScenarioLike, settings: Mapping[str, Any] | None = Non
         table, origin = _read(source), str(source)
     for key, value in (settings or {}).items():
         _assign(table, key, value, origin)
+    if isinstance(table.get("workload"), dict):
+        table["workload"].setdefault("kind", "poisson")
     return validate_scenario(table, origin)
 
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from offramp.errors import InputError
-from offramp.fingerprints import code_digest
+from offramp.files import atomic_write
+from offramp.fingerprints import code_digest, versions
 from offramp.policies.catalogue import Recipe
 from offramp.progress import notify
 from offramp.scenario.schema import Scenario
@@ -45,7 +48,7 @@ def on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Sum
         numbers = {
             client.submit(
                 _attempt_there,
-                code_digest(),
+                _software(),
                 sent[id(job.scenario)],
                 sent[id(job.recipe)],
                 job.seed,
@@ -74,22 +77,40 @@ def _same(parcel: _Parcel) -> _Parcel:
 
 
 def _attempt_there(
-    code: str, world: _Parcel, policy: _Parcel, seed: int, window_s: float | None
+    software: list[str], world: _Parcel, policy: _Parcel, seed: int, window_s: float | None
 ) -> Summary | Failure:
-    if code != code_digest():
-        return Failure("A worker has another version of offramp. Install the same one everywhere.")
-    with TemporaryDirectory() as folder:
-        moved = {}
-        for path, content in (world.files | policy.files).items():
-            moved[path] = Path(folder, *path.resolve().parts[1:])
-            moved[path].parent.mkdir(parents=True, exist_ok=True)
-            moved[path].write_bytes(content)
-        sections = {
-            name: getattr(world.thing, name).model_copy(update={"file": moved[path]})
-            for name, path in _files_of(world.thing).items()
-        }
-        recipe = replace(policy.thing, sources=tuple(moved[path] for path in policy.thing.sources))
-        return attempt(0, Job(world.thing.model_copy(update=sections), recipe, seed, window_s))[1]
+    if software != _software():
+        return Failure("A worker has other versions of offramp or its libraries. Install the same.")
+    traces, sources = _unpack(world), _unpack(policy)
+    sections = {
+        name: getattr(world.thing, name).model_copy(update={"file": traces[path]})
+        for name, path in _files_of(world.thing).items()
+    }
+    recipe = replace(policy.thing, sources=tuple(sources[path] for path in policy.thing.sources))
+    return attempt(0, Job(world.thing.model_copy(update=sections), recipe, seed, window_s))[1]
+
+
+def _software() -> list[str]:
+    libraries = (v for name, v in versions().items() if name not in ("python", "platform"))
+    return [code_digest(), *libraries]
+
+
+def _unpack(parcel: _Parcel) -> dict[Path, Path]:
+    """Where each file is on this worker. It stays, so that a trace is read only once."""
+    digest = sha256(b"".join(parcel.files.values())).hexdigest()
+    moved = {
+        path: Path(_scratch().name, digest, *path.resolve().parts[1:]) for path in parcel.files
+    }
+    for path, there in moved.items():
+        if not there.exists():
+            with atomic_write(there, force=True) as draft:
+                draft.write_bytes(parcel.files[path])
+    return moved
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="offramp-")
 
 
 def _files_of(scenario: Scenario) -> dict[str, Path]:

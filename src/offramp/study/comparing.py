@@ -28,7 +28,7 @@ from offramp.study.points import scenarios_at, sweep_points, usual_sweep
 from offramp.study.replay import record_replay
 from offramp.study.saving import save_comparison
 from offramp.study.statistics import estimate
-from offramp.study.sweep import run_jobs
+from offramp.study.sweep import forget_own_code, run_jobs
 
 _Case = tuple[int, str, int]  # a point, a policy and a seed
 
@@ -65,8 +65,8 @@ def compare(
         vary = usual_sweep(scenario, settings)
     points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
     scenarios = scenarios_at(scenario, settings, points)
-    bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
     recipes, left_out = _recipes(policies, scenarios)
+    bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
 
     built = [recipe.build() for recipe in recipes]
     windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
@@ -91,6 +91,7 @@ def compare(
     if out is not None:
         comparison = replace(comparison, replay=_replay(comparison, jobs))
         save_comparison(comparison, Path(out), force=force)
+    forget_own_code(list(jobs.values()))
     return comparison
 
 

@@ -22,7 +22,7 @@ from offramp.scenario.schema import Scenario
 from offramp.study.optimum import optimum_gauge
 from offramp.workload.build import build_workload
 
-#: A flat record of one run. docs/results.md lists the keys. NaN stands for undefined.
+#: A flat record of one run. docs/studies.md lists the keys. NaN stands for undefined.
 Summary: TypeAlias = dict[str, Any]
 
 

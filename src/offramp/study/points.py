@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import pairwise, product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,18 @@ def sweep_points(
     for key, values in vary.items():
         if key in settings:
             raise InputError(f"{key} is both set and varied. Do one or the other.")
-        if not len(values) or len(set(map(str, values))) < len(values):
+        if not len(values) or any(a == b for a, b in pairwise(sorted(values, key=_order))):
             raise InputError(f"{key} is varied over {list(values)}. List each value once.")
     runs = math.prod(map(len, vary.values())) * runs_each
     if runs > MAX_RUNS:
         raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
     plain = [[v.item() if isinstance(v, np.generic) else v for v in each] for each in vary.values()]
     return [dict(zip(vary, values, strict=True)) for values in product(*plain)]
+
+
+def _order(value: Any) -> tuple[float, str]:
+    """Puts equal values side by side, 1 and 1.0 included."""
+    return (float(value) if isinstance(value, Real) else math.inf), str(value)
 
 
 def scenarios_at(

@@ -13,6 +13,7 @@ from offramp.models.observation import NO_UNIT, Fate
 from offramp.policies.simulation import play
 from offramp.scenario.traffic import RingRoad
 from offramp.study.jobs import Job
+from offramp.workload.build import build_workload
 
 SPAN_S, FRAME_S = 30.0, 0.5
 #: Beyond these, an even sample is drawn. Units' loads always count every task.
@@ -59,7 +60,8 @@ def _side(job: Job, traffic: Traffic, times_s: Floats, span_s: float) -> dict[st
     def keep(outcomes: Records) -> None:
         batches.append(outcomes[outcomes.heard_s >= start_s])
 
-    play(Engine(until_end, job.seed, keep, traffic=traffic), job.policy())
+    workload = build_workload(job.scenario, traffic, job.seed)
+    play(Engine(until_end, job.seed, keep, traffic=traffic, workload=workload), job.policy())
     tasks: Records = np.concatenate(batches).view(np.recarray)
     tasks = tasks[np.argsort(tasks.id)]
     drawn = tasks[(tasks.unit != NO_UNIT) & (tasks.unit < units)]

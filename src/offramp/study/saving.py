@@ -23,11 +23,21 @@ from offramp.study.measuring import Summary, measure
 from offramp.study.task_log import TaskLog
 
 FORMAT_VERSION = 1
+#: What only some studies write, and would be stale beside another's results.
+_OPTIONAL = [
+    "tasks.parquet",
+    *(f"tables/differences.{kind}" for kind in ("csv", "tex")),
+    *(
+        f"figures/{name}.{kind}"
+        for name in ("optimum-ratio", "calibration")
+        for kind in ("pdf", "svg")
+    ),
+]
 _IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay")]
 
 
 def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
-    with atomic_folder(folder, force=force) as draft:
+    with atomic_folder(folder, force=force, outdates=_OPTIONAL) as draft:
         _write(comparison, draft, folder)
 
 
@@ -41,7 +51,10 @@ def save_run(
     force: bool,
 ) -> Summary:
     """Measure one run, and store it as a comparison of one, beside the record of every task."""
-    with atomic_folder(folder, force=force) as draft, TemporaryDirectory(dir=draft) as scratch:
+    with (
+        atomic_folder(folder, force=force, outdates=_OPTIONAL) as draft,
+        TemporaryDirectory(dir=draft) as scratch,
+    ):
         log = TaskLog(scenario, Path(scratch))
         summary = measure(scenario, policy, seed, [log], progress=True)
         trace = build_traffic(scenario, seed).trace

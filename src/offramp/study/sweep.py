@@ -30,12 +30,13 @@ def run_jobs(
         results[number] = result
         if number in keys and not isinstance(result, Failure):
             keep(keys[number], result)
-
-    # Users' code may read files that we cannot know of, so its runs are kept only to resume.
-    for number, key in keys.items():
-        if jobs[number].recipe.sources:
-            forget(key)
     return [results[number] for number in range(len(jobs))]
+
+
+def forget_own_code(jobs: Sequence[Job]) -> None:
+    """Users' code may read files that we cannot know of, so its runs are kept only to resume."""
+    for key in _keys([job for job in jobs if job.recipe.sources]).values():
+        forget(key)
 
 
 def _locally(

@@ -58,8 +58,7 @@ class Tuner:
         known: Sequence[Conditions],
         rng: np.random.Generator,
     ) -> None:
-        # The units, servers and links are the operator's own. What will happen to them is unknown.
-        self._scenario = scenario.model_copy(update={"changes": []})
+        self._scenario = scenario
         self.network, self._known, self._rng = network, known, rng
         self._rounds_left, self._free_s = 0, 0.0
 
