@@ -25,7 +25,7 @@ from offramp.workload.requests import BLOCK_S, Workload
 Sink = Callable[[Records], None]
 
 #: How far ahead the wheel of events reaches, and how finely it is cut.
-WHEEL_S, SLICES_PER_TASK = 2.0, 2
+WHEEL_S, SLICES_PER_TASK = 8.0, 1
 MAX_TASKS_UNDER_WAY = 2**24
 
 
@@ -99,7 +99,7 @@ class Engine:
             self.call_at(end_s, partial(self._load_block, number + 1))
 
     def _size_wheel(self, tasks_per_s: float) -> None:
-        """Grow the wheel with the load, so that a bucket holds an event or two."""
+        """Grow the wheel with the load, so that a bucket holds a few events."""
         buckets = 2 ** math.ceil(math.log2(1 + tasks_per_s * SLICES_PER_TASK * WHEEL_S))
         if buckets > len(self.world.wheel):
             empty_wheel(self.world)

@@ -16,10 +16,12 @@ from offramp.models.observation import ROUTE_NAMES, Route
 from offramp.policies.foresight.episodes import Episode
 from offramp.scenario.schema import Scenario
 
+Prior = dict[str, dict[str, tuple[float, float]]]
+
 #: The weights that the search moves: where each starts, and the size of a step. The start says
 #: that a task is missed if its estimated delay passes its deadline, and that a resource's price
 #: climbs steeply as its recent use nears its capacity.
-PRIOR: dict[str, dict[str, tuple[float, float]]] = {
+PRIOR: Prior = {
     "miss": {
         "one": (0, 1),
         "idle": (7, 2),
@@ -51,7 +53,16 @@ PRIOR: dict[str, dict[str, tuple[float, float]]] = {
         "own_sends": (0, 0.03),
     },
 }
-FIRST_SHARPNESS, SHARPNESS_STEP = 60.0, 0.4
+#: A fleet that reacts that sharply to old news swings. It starts calmer, and leans on the load.
+AGED_PRIOR: Prior = PRIOR | {
+    "miss": PRIOR["miss"] | {"wait": (1.5, 1.5)},
+    **{
+        f"{resource}_price": PRIOR[f"{resource}_price"]
+        | {"one": (-1.3, 0.6), f"{resource}_share": (2, 1), "demand": (1, 0.8)}
+        for resource in ("upload", "download", "work")
+    },
+}
+FIRST_SHARPNESS, AGED_SHARPNESS, SHARPNESS_STEP = 60.0, 30.0, 0.4
 MOST_GENERATIONS = 80
 #: Costs are compared by their square roots, offset by this, so that light loads matter too.
 SMALL_COST = 0.0005
@@ -60,10 +71,12 @@ SMALL_COST = 0.0005
 def first_network(scales: Scales, scenarios: Sequence[Scenario]) -> Network:
     unused = _unused(scenarios)
     weights = np.zeros((len(Route), len(HEADS), len(INPUTS)))
-    for head, terms in PRIOR.items():
+    for head, terms in _prior(scenarios).items():
         for name, (start, _) in terms.items():
             weights[:, HEADS.index(head), INPUTS.index(name)] = start * (name not in unused)
-    return Network(weights, FIRST_SHARPNESS, scales)
+    return Network(
+        weights, FIRST_SHARPNESS if _prior(scenarios) is PRIOR else AGED_SHARPNESS, scales
+    )
 
 
 def score(networks: Sequence[Network], episodes: Sequence[Episode]) -> Floats:
@@ -104,6 +117,11 @@ def generations_for(budget_tasks: int, tasks_each: float, fewest: int) -> int:
     return int(np.clip(budget_tasks / (POPULATION * max(tasks_each, 1)), fewest, MOST_GENERATIONS))
 
 
+def _prior(scenarios: Sequence[Scenario]) -> Prior:
+    aged = all(one.telemetry_age_s > 0 and one.observations != "client" for one in scenarios)
+    return AGED_PRIOR if aged else PRIOR
+
+
 def _unused(scenarios: Sequence[Scenario]) -> set[str]:
     """Inputs that never vary in these scenarios, so that nothing can be learned of them."""
     observations = {scenario.observations for scenario in scenarios}
@@ -122,7 +140,7 @@ def _directions(scenarios: Sequence[Scenario]) -> Floats:
     routes = sorted({ROUTE_NAMES.index(name) for one in scenarios for name in one.options})
     groups = [routes, *([route] for route in routes if len(routes) > 1)]
     directions, unused = [], _unused(scenarios)
-    for (head, terms), group in product(PRIOR.items(), groups):
+    for (head, terms), group in product(_prior(scenarios).items(), groups):
         for name, (_, step) in terms.items():
             if name not in unused:
                 direction = np.zeros((len(Route), len(HEADS), len(INPUTS)))
