@@ -55,10 +55,8 @@ def timed(decide, afterwards=lambda decision: None):
 
 
 def in_runtime(client):
-    application, units = (
-        next(iter(client.model.metadata["layout"]["applications"])),
-        [Unit(0, 80, 9)],
-    )
+    application = next(iter(client.model.metadata["layout"]["applications"]))
+    units = [Unit(0, distance_m=80, coverage_left_s=9)]
     client.hear(BROADCAST)
     figures = timed(lambda: client.choose(application, upload_kb=22, units=units), client.report)
     assert not client.counters["safe_choices"]

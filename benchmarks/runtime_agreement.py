@@ -34,6 +34,11 @@ def one_by_one(scenario, model, exported):
     chances = by_engine(scenario, model, tasks, options)
     rows = zip(options.view(np.recarray), chances, tasks["draw"], strict=True)
     answers = by_onnx(exported, tasks, options)
+    if "predicted_success" in answers:
+        for at in np.flatnonzero(answers["choice"] != chances.argmax(axis=1))[:10]:
+            # Shown so that a tie can be told from a fault.
+            print(f"Task {at}, engine's choice {chances[at].argmax()}:", file=sys.stderr)
+            print({name: values[at].tolist() for name, values in answers.items()}, file=sys.stderr)
     return [
         (chances, [sample(*row) for row in rows]),
         tuple(zip(*made, strict=True)),
