@@ -84,6 +84,12 @@ def test_without_runs_to_fit_on_the_second_half_is_held_out():
     assert one.models["car-following"].forecasts["time_s"].min() >= 11 - 1e-9
 
 
+def test_a_crowd_that_is_there_from_the_first_frame_is_seen_before_it_is_scored():
+    question = Question(0.1, Corridor(250, -17, 250, 0, 6), (1.0, 6.0))
+    scores = score_forecasts({"a": crossing()}, question, fit={"b": crossing(1)}, models=BASELINES)
+    assert scores.models["persistence"].forecasts["error"].abs().max() < 5
+
+
 def test_nobody_is_followed_across_a_gap_or_a_teleport():
     time_s = np.array([0.0, 1, 2, 3, 4, 5, 8, 9])
     x_m = np.array([0.0, 10, 20, 900, 910, 920, 950, 960])

@@ -210,6 +210,7 @@ def _cases(
 def _start_times_s(run: Trace, shares: tuple[float, float], horizon_s: float) -> Floats:
     """Times of samples, about four a second, from which the horizon stays within the shares."""
     from_s, to_s = run.start_s + np.array(shares) * (run.end_s - run.start_s)
+    from_s = max(from_s, run.start_s + _CASE_EVERY_S - 1e-6)  # at first nobody has a velocity
     sampled_s = np.unique(np.append(run.vehicles.time_s, run.pedestrians.time_s))
     sampled_s = sampled_s[(sampled_s >= from_s) & (sampled_s + horizon_s <= to_s)]
     slots = (sampled_s - from_s + 1e-6) // _CASE_EVERY_S
