@@ -65,11 +65,10 @@ def main(folder):
     pairs = read_runs(sorted(folder.glob("car-following/*.csv")))
 
     report("Corridor, people", corridor, len(corridor), CROWD)
-    printed = (*CROWD, "payne-upwind")
-    report("Corridor, inflow known", corridor, len(corridor), printed, (1.0, 4.0, 8.0), True)
     report("Crosswalk, people", crosswalk, len(crosswalk), CROWD, HORIZONS_S[:-1])
     report("Crosswalk, vehicles (m)", crosswalk, len(crosswalk), CARS, HORIZONS_S[:-1])
     report("Car following (m)", pairs, 2, CARS)
+    report("Corridor, inflow known", corridor, len(corridor), CROWD, (4.0,), known_inflow=True)
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def over_time(*, full: bool) -> Page:
 
 def by_vehicles(*, full: bool) -> Page:
     bench, seeds = (
-        (Bench((20, 40, 60, 80, 100), 15.0), 10) if full else (Bench((20, 60, 100), 4.0), 2)
+        (Bench((20, 40, 60, 80, 100), 15.0), 5) if full else (Bench((20, 60, 100), 4.0), 2)
     )
     runs = _run_all(bench, {name: name for name in DRAWN}, seeds)
     parts, totals = [], {}

@@ -29,7 +29,7 @@ CLAIMS = (("payne", "lwr"), ("payne", "constant-velocity"), ("lwr", "constant-ve
 
 
 def accuracy(*, full: bool) -> Page:
-    horizons_s, seeds = ((1.0, 2.0, 4.0, 8.0), 10) if full else ((DRAWN_HORIZON_S,), 3)
+    horizons_s, seeds = ((1.0, 2.0, 4.0, 8.0), 5) if full else ((DRAWN_HORIZON_S,), 3)
     fit, runs = _crowds(FIRST_TRAINING_SEED, 2), _crowds(0, seeds)
     scores = {
         horizon_s: score_forecasts(
