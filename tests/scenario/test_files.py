@@ -55,3 +55,8 @@ def test_a_bad_file_is_refused_by_name(tmp_path, content, said):
     (tmp_path / "bad.toml").write_bytes(content)
     with pytest.raises(InputError, match=rf"bad\.toml.*{said}"):
         load_scenario(tmp_path / "bad.toml")
+
+
+def test_setting_another_kind_drops_the_keys_of_the_old_one():
+    workload = plain(workload__cycle_s=5, workload__kind="crowd").workload
+    assert (workload.kind, workload.cycle_s) == ("crowd", 5)

@@ -25,7 +25,8 @@ def load_scenario(source: ScenarioLike, settings: Mapping[str, Any] | None = Non
         table, origin = source.model_dump(), source.name
     else:
         table, origin = _read(source), str(source)
-    for key, value in (settings or {}).items():
+    # A new kind empties its table, so it goes first.
+    for key, value in sorted((settings or {}).items(), key=lambda s: not s[0].endswith(".kind")):
         _assign(table, key, value, origin)
     if isinstance(table.get("workload"), dict):
         table["workload"].setdefault("kind", "poisson")
@@ -71,6 +72,8 @@ def _assign(table: dict[str, Any], key: str, value: Any, origin: str) -> None:
             if isinstance(place, dict) and place.get(part) is None:
                 place[part] = {}
             place = place[int(part) if isinstance(place, list) else part]
+        if leaf == "kind" and isinstance(place, dict) and place.get(leaf) != value:
+            place.clear()
         place[int(leaf) if isinstance(place, list) else leaf] = value
     except (TypeError, ValueError, IndexError):
         raise InputError(f"{origin}: there is no key {key} to set. Check its path.") from None
