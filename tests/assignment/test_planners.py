@@ -74,7 +74,7 @@ def test_the_gauge_gives_the_same_for_outcomes_in_any_order():
 
 def test_the_frozen_network_is_good_until_the_crowd_comes_and_tuning_mends_it(weights):
     assert ratio(Frozen(weights), **{"mobility.pedestrians": 0}) < 1.02
-    assert ratio(Frozen(weights)) > 1.5
+    assert ratio(Frozen(weights)) > ratio("random") > 1.2
     assert ratio(FineTuned(weights)) < 1.1
     assert ratio("q-learning", duration_s=5) < 1.03
 

@@ -28,7 +28,8 @@ from offramp.study.points import scenarios_at, sweep_points, usual_sweep
 from offramp.study.replay import record_replay
 from offramp.study.saving import save_comparison
 from offramp.study.statistics import estimate
-from offramp.study.sweep import forget_own_code, run_jobs
+from offramp.study.store import forget
+from offramp.study.sweep import own_code_keys, run_jobs
 
 _Case = tuple[int, str, int]  # a point, a policy and a seed
 
@@ -76,6 +77,7 @@ def compare(
         )
         for point, recipe, seed in product(range(len(points)), recipes, range(seeds))
     }
+    provisional = own_code_keys(jobs.values())
     runs, failures = _gather(jobs, run_jobs(list(jobs.values()), workers, cluster))
     comparison = Comparison(
         scenarios[0],
@@ -91,7 +93,8 @@ def compare(
     if out is not None:
         comparison = replace(comparison, replay=_replay(comparison, jobs))
         save_comparison(comparison, Path(out), force=force)
-    forget_own_code(list(jobs.values()))
+    for key in provisional:
+        forget(key)
     return comparison
 
 

@@ -1,6 +1,6 @@
 """Many runs, on every core or on a cluster, each stored as soon as it ends."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from offramp.progress import notify, track
 from offramp.study.cluster import on_cluster
 from offramp.study.jobs import Failure, Job, attempt
 from offramp.study.measuring import Summary
-from offramp.study.store import forget, keep, recall
+from offramp.study.store import keep, recall
 
 
 def run_jobs(
@@ -33,10 +33,9 @@ def run_jobs(
     return [results[number] for number in range(len(jobs))]
 
 
-def forget_own_code(jobs: Sequence[Job]) -> None:
-    """Users' code may read files that we cannot know of, so its runs are kept only to resume."""
-    for key in _keys([job for job in jobs if job.recipe.sources]).values():
-        forget(key)
+def own_code_keys(jobs: Iterable[Job]) -> list[str]:
+    """Users' code may read files that we cannot know of, so these runs are kept only to resume."""
+    return list(_keys([job for job in jobs if job.recipe.sources]).values())
 
 
 def _locally(
