@@ -44,6 +44,10 @@ def against_load(comparison: Comparison, measures: dict[str, str]) -> Figure:
                 panel.set(xlabel=axis, ylabel=label, title=title)
         for panel, key in zip(axes, measures, strict=False):
             _scale(panel, key, "y")
+            # An interval from the few tasks that a drowning policy finishes would flatten the rest.
+            longest_s = np.nanmax([0, *(row["delay_s"] for row in comparison.results)])
+            if key == "delay_s" and longest_s:
+                panel.set_ylim(top=min(panel.get_ylim()[1], 1.15 * longest_s))
         add_legend(figure, axes[0])
     return figure
 
