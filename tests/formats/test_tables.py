@@ -141,7 +141,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (b"PK\x03\x04....", "is a spreadsheet"),
         (b"PAR1 and no more", "cut short"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_fault_is_named(write, content, message):

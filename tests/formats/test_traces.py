@@ -278,7 +278,7 @@ BILLION_LAUGHS = (
         ("", "is empty"),
         ("<fcd-export/>", "empty trace"),
         (FCD[:400], "cut short at line"),
-        (gzip.compress(FCD.encode())[:-20], "cut short"),
+        (gzip.compress(FCD.encode(), mtime=0)[:-20], "cut short"),
         (FCD.replace('x="210"', 'x="nan"'), "line 12: vehicle '007' is at x=\"nan\""),
         (FCD.replace('x="210"', 'x="1e12"'), "must lie within"),
         (FCD.replace(' x="210"', ""), "has no 'x'. Include x and y"),
