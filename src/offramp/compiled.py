@@ -1,7 +1,7 @@
 """The one place for Numba's options and its cache."""
 
 import hashlib
-import os
+import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +9,11 @@ from functools import cache
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import overload, register_jitable
 
 from offramp.files import cache_folder
@@ -75,26 +77,59 @@ def _compile(function: F, options: dict[str, Any]) -> F:
     if not source.is_relative_to(_PACKAGE):
         # Users' code is checked for bounds. It may import anything, so it is not cached.
         return cast(F, numba.njit(boundscheck=True, **options)(function))
-    folder = _cache_for(source)
-    # Numba reads the location when it decorates, so other users of Numba keep their own.
+    compiled, folder = numba.njit(nogil=True, **options)(function), _cache_for(source)
+    # Numba reads the location when a cache is made, so other users of Numba keep their own.
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        return cast(F, numba.njit(cache=folder is not None, nogil=True, **options)(function))
-    finally:
-        numba.config.CACHE_DIR = usual
+    with suppress(RuntimeError):  # there is nowhere to write
+        # In place of a folder that it cannot write, Numba takes one that may hold stale code.
+        if Path((kept := _Cache(function)).cache_path).is_relative_to(folder):
+            compiled._cache = kept
+    numba.config.CACHE_DIR = usual
+    return cast(F, compiled)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, except that a damaged file or a full disk only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, code)
+
+
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Machine code is kept with its checksum and key, since one wrong byte in it would be run."""
+
+    def save(self, key: Any, code: Any) -> None:
+        content = self._dump((key, code))
+        super().save(key, (crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # a damaged pickle may raise anything
+            checksum, content = super().load(key)
+            if checksum == crc32(content):
+                its_key, code = pickle.loads(content)
+                return code if its_key == key else None
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
 
 
 @cache
-def _cache_for(source: Path) -> Path | None:
-    """A folder named after all the code that kernels in `source` can reach, if it is writable.
+def _cache_for(source: Path) -> Path:
+    """A folder named after all the code that kernels in `source` can reach.
 
     Numba by itself notices edits only to a kernel's own file, and would run stale code.
     """
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in _reachable_from(source)))
-    folder = cache_folder() / "kernels" / digest.hexdigest()[:16]
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else None
+    return cache_folder() / "kernels" / digest.hexdigest()[:16]
 
 
 def _reachable_from(source: Path) -> list[Path]:
