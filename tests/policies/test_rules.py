@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from worlds import outcomes_of, plain
 
+import offramp
 from offramp.policies.edgecloudsim import Bandit, Game, MovingAverage
-from offramp.policies.rules import Random
+from offramp.policies.rules import LeastDelay, Random
 
 #: The edge takes 10 s and is always late, the cellular link takes 5 s, and the WAN is quick.
 ONE_GOOD_ROUTE = {
@@ -39,3 +40,30 @@ def test_the_moving_average_favours_the_route_that_does_not_fail():
 def test_the_game_leaves_a_slow_edge_and_tosses_a_coin_between_the_clouds():
     assert settled_shares(Game()) == pytest.approx([0.01, 0.495, 0.495], abs=0.03)
     assert settled_shares(Game(), edge__core_gips=100)[0] > 0.97
+
+
+def test_the_bandit_spreads_the_crossings_tasks_over_its_units():
+    tasks = outcomes_of(offramp.load_scenario("crossing", {"duration_s": 3}), Bandit())
+    assert np.bincount(tasks.unit) / len(tasks) == pytest.approx([0.2] * 5, abs=0.02)
+    assert (tasks.fate != 0).mean() < 0.01
+
+
+@pytest.mark.parametrize("rule", [LeastDelay, Game])
+def test_units_that_look_alike_share_the_tasks(rule):
+    edge = {"placement": "choice", "choices": 3, "servers": 1, "cores": 99, "core_gips": 100}
+    alike = {"mobility__speeds_kmh": [36] * 3, "rsus__range_m": 3000, "observations": "client"}
+    tasks = outcomes_of(plain(vehicles=60, edge=edge, **alike), rule())
+    units = tasks.unit[tasks.route == offramp.Route.EDGE]
+    assert np.bincount(units) / len(units) == pytest.approx([1 / 3] * 3, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["bandit", "moving-average"])
+def test_a_rule_that_learns_from_the_fleet_is_refused_where_it_hears_nothing(name):
+    with pytest.raises(offramp.UnfitError, match=f"{name} learns from the fleet's outcomes"):
+        offramp.run(plain(observations="client"), name)
+
+
+def test_a_rule_says_what_it_cannot_see_or_take():
+    assert LeastDelay().cautions(plain()) == []
+    assert "sees no queues" in LeastDelay().cautions(plain(observations="client"))[0]
+    assert Game().cautions(plain()) == ["It never takes local while it has another option."]

@@ -1,7 +1,7 @@
 """The policy interface, in its three forms. The built-in policies use nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,12 @@ from offramp.scenario.schema import Scenario
 
 class UnfitError(InputError):
     """A policy cannot run in a scenario. `compare` leaves it out and gives this reason."""
+
+
+def never_takes(scenario: Scenario, routes: Collection[str]) -> list[str]:
+    """The cautions of a policy that chooses only among `routes`."""
+    others = [route for route in scenario.options if route not in routes]
+    return [f"It never takes {route} while it has another option." for route in others]
 
 
 class Swap(NamedTuple):
@@ -48,7 +54,7 @@ class BasePolicy:
         """Raise `UnfitError` if the policy cannot run in this scenario."""
 
     def cautions(self, scenario: Scenario) -> list[str]:
-        """What the user should know before trusting the policy in this scenario."""
+        """What the user should know before trusting the policy here, as whole sentences."""
         return []
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from offramp.models.observation import Fate, Option, Outcome, Route, Task
-from offramp.policies.base import UnfitError
+from offramp.policies.base import UnfitError, never_takes
 from offramp.policies.picking import least, sample
-from offramp.policies.rules import Rule
+from offramp.policies.rules import Rule, idle_estimates
 from offramp.scenario.schema import Scenario
 
 ROUTES = len(Route)
@@ -27,7 +27,22 @@ TINY = 1e-9
 PRICE = 0.6
 
 
-class MovingAverage(Rule):
+class Adaptive(Rule):
+    """A rule that knows nothing but the fleet's outcomes."""
+
+    def check(self, scenario: Scenario) -> None:
+        if not self.overhears_in(scenario):
+            raise UnfitError(
+                f"{self.name} learns from the fleet's outcomes, and hears none while observations"
+                ' is "client". Set it to "broadcast" or "both".'
+            )
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        by_route = "It keeps one record for all units, and so picks among them at random."
+        return [by_route] if "edge" in scenario.options and scenario.edge.choices > 1 else []
+
+
+class MovingAverage(Adaptive):
     """Picks at random, with odds inverse to each route's miss rate over four recent windows."""
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
@@ -57,7 +72,7 @@ class MovingAverage(Rule):
         return sample(options, self.scratch, task.draw)
 
 
-class Bandit(Rule):
+class Bandit(Adaptive):
     """Takes the least lower confidence bound on delay per unit of work.
 
     Larger tasks explore less, and each application keeps its own record.
@@ -85,7 +100,7 @@ class Bandit(Rule):
         for index in range(len(options)):
             at = 2 * (task.application * ROUTES + options[index].route)
             self.scratch[index] = self.fleet[at + 1] - boldness / math.sqrt(self.fleet[at] + TINY)
-        return least(options, self.scratch)
+        return least(options, self.scratch, task.draw)
 
 
 class Game(Rule):
@@ -100,23 +115,30 @@ class Game(Rule):
                 f"it weighs the edge against the cloud, and {scenario.name} lacks one."
             )
 
+    def cautions(self, scenario: Scenario) -> list[str]:
+        return idle_estimates(scenario) + never_takes(scenario, ("edge", "cloud-rsu", "cloud-cell"))
+
     def choose(self, task: Task, options: Sequence[Option]) -> int:
-        edge, edge_s, clouds, cloud_s, sent = -1, math.inf, 0, 0.0, 0.0
+        edge_s, clouds, cloud_s, sent = math.inf, 0, 0.0, 0.0
+        quickest_units = 0
         for index in range(len(options)):
             option = options[index]
-            if option.available and option.route == Route.EDGE and option.delay_s < edge_s:
-                edge, edge_s = index, option.delay_s
+            if option.available and option.route == Route.EDGE and option.delay_s <= edge_s:
+                quickest_units = quickest_units + 1 if option.delay_s == edge_s else 1
+                edge_s = option.delay_s
             if option.available and option.route in (Route.CLOUD_RSU, Route.CLOUD_CELL):
                 clouds, cloud_s = clouds + 1, cloud_s + option.delay_s
                 sent += option.recent_tasks
         to_cloud = 1.0 if clouds else 0.0
-        if edge >= 0 and clouds:
+        if quickest_units and clouds:
             contested = max(1 - math.exp(-sent * cloud_s / clouds), 1e-3)
             gain = (edge_s - cloud_s / clouds) / (2 * PRICE * task.deadline_s * contested)
             to_cloud = min(max(gain, 0.01), 0.99)
         for index in range(len(options)):
-            cloud = options[index].route in (Route.CLOUD_RSU, Route.CLOUD_CELL)
-            self.scratch[index] = (
-                to_cloud / max(clouds, 1) if cloud else (index == edge) * (1 - to_cloud)
-            )
+            option, odds = options[index], 0.0
+            if option.route in (Route.CLOUD_RSU, Route.CLOUD_CELL):
+                odds = to_cloud / max(clouds, 1)
+            elif option.route == Route.EDGE and option.delay_s == edge_s:
+                odds = (1 - to_cloud) / max(quickest_units, 1)
+            self.scratch[index] = odds
         return sample(options, self.scratch, task.draw)

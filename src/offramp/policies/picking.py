@@ -9,13 +9,22 @@ from offramp.models.observation import Option
 
 
 @inline
-def least(options: Sequence[Option], costs: Floats) -> int:
-    """The available option that costs least; of equals, the first."""
+def least(options: Sequence[Option], costs: Floats, draw: float) -> int:
+    """The available option that costs least, which overwrites `costs`.
+
+    Of equal routes it takes the first. Of a route's equal units it draws one, since their order
+    means nothing and every vehicle would crowd the first.
+    """
     best, lowest = -1, math.inf
     for index in range(len(options)):
         if options[index].available and (best < 0 or costs[index] < lowest):
             best, lowest = index, costs[index]
-    return best
+    route = options[best].route
+    if best + 1 == len(options) or options[best + 1].route != route:
+        return best
+    for index in range(len(options)):
+        costs[index] = options[index].route == route and costs[index] == lowest
+    return sample(options, costs, draw)
 
 
 @inline

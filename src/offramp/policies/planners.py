@@ -11,7 +11,7 @@ from offramp.assignment.optimum import optimal_units
 from offramp.assignment.qlearning import Sampling, explore
 from offramp.compiled import kernel
 from offramp.models.observation import Route
-from offramp.policies.base import BatchedPolicy, UnfitError
+from offramp.policies.base import BatchedPolicy, UnfitError, never_takes
 from offramp.scenario.schema import Scenario
 
 
@@ -24,6 +24,9 @@ class Planner(BatchedPolicy):
     def check(self, scenario: Scenario) -> None:
         if reason := unsuitable(scenario):
             raise UnfitError(reason)
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        return never_takes(scenario, ["edge"])
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         self.model, self.rng = DelayModel(scenario), rng

@@ -14,6 +14,12 @@ from offramp.scenario.schema import Scenario
 _NOT_OWN, _NOT_CELLULAR = 1e8, 1e9
 
 
+def idle_estimates(scenario: Scenario) -> list[str]:
+    """The caution of a rule that goes by estimated delays."""
+    blind = 'It sees no queues while observations is "client", and chooses as on an idle network.'
+    return [blind] if scenario.observations == "client" else []
+
+
 class Rule(CompiledPolicy):
     """A compiled policy with a number of scratch for each option."""
 
@@ -51,13 +57,16 @@ class Constant(Rule):
             self.scratch[index] = (
                 option.distance_m if option.route == self.weights[0] else otherwise
             )
-        return least(options, self.scratch)
+        return least(options, self.scratch, task.draw)
 
 
 class LeastDelay(Rule):
     """The option whose delay, estimated from the telemetry, is least."""
 
+    def cautions(self, scenario: Scenario) -> list[str]:
+        return idle_estimates(scenario)
+
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         for index in range(len(options)):
             self.scratch[index] = options[index].delay_s
-        return least(options, self.scratch)
+        return least(options, self.scratch, task.draw)
