@@ -27,6 +27,11 @@ def versions() -> dict[str, str]:
     return own | {library: version(library) for library in _LIBRARIES}
 
 
+def named_files(scenario: Section) -> dict[str, Path]:
+    """The file that each of a scenario's sections names, if it names one."""
+    return {name: path for name, section in scenario if (path := getattr(section, "file", None))}
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -77,7 +77,7 @@ def test_collect_then_train_then_run(tmp_path):
     ("words", "cause"),
     [
         (["log.csv", "--out", "model"], "already exists"),
-        (["log.csv", "--out", "log.csv", "--force"], "one of the tables"),
+        (["log.csv", "--out", "log.csv", "--force"], "is an input"),
         (["log.csv", "--test", "log.csv"], "given twice"),
         (["log.csv", "--vary", "load=1,2"], "need a scenario"),
         (["log.csv", "--model", "dqn"], "dqn needs a scenario"),

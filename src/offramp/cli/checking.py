@@ -19,13 +19,15 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say what a scenario was understood to mean, and warn of what looks wrong."""
+    from offramp.files import claim
     from offramp.study.check import check
 
-    checked = check(scenario, parse_settings(settings))
-    if map_file:
-        from offramp.report.map import draw_map
+    with claim(map_file, force=force, inputs=[scenario]):
+        checked = check(scenario, parse_settings(settings))
+        if map_file:
+            from offramp.report.map import draw_map
 
-        draw_map(checked, map_file, force=force)
+            draw_map(checked, map_file, force=force)
     if as_json:
         print_json(checked.as_dict() | {"map": map_file})
     else:

@@ -5,20 +5,19 @@ from pathlib import Path
 import polars as pl
 
 from offramp.errors import InputError
-from offramp.files import atomic_write, refuse_overwrite
+from offramp.files import atomic_write
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def check_table_name(path: Path, *, force: bool) -> None:
+def check_table_name(path: Path) -> None:
     """Call before long work, so that a name that will not do is refused at once."""
-    refuse_overwrite(path, force=force)
     if path.suffix.lower() not in (".parquet", *_SEPARATORS):
         raise InputError(f"{path}: end the table's name in .parquet, .csv or .tsv.")
 
 
 def write_table(table: pl.DataFrame, path: Path, *, force: bool) -> None:
-    check_table_name(path, force=force)
+    check_table_name(path)
     separator = _SEPARATORS.get(path.suffix.lower())
     if separator and any(kind.is_nested() for kind in table.dtypes):
         raise InputError(f"{path}: the table has columns of lists. Write it as .parquet.")

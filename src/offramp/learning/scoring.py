@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from offramp.arrays import Bools, Floats
 from offramp.errors import InputError
+from offramp.files import claim
 from offramp.formats.log_features import feature_values
 from offramp.formats.logs import in_our_terms, routes_of
 from offramp.formats.saving import check_table_name, write_table
@@ -33,8 +34,18 @@ def predict(
     `predicted_route` is the choice among them. `outside_training` marks the rows not to trust.
     """
     if out is not None:
-        check_table_name(Path(out), force=force)
-    predictor = model if isinstance(model, Predictor) else Predictor.load(model)
+        check_table_name(Path(out))
+    with claim(out, force=force, inputs=[model, table]):
+        predictor = model if isinstance(model, Predictor) else Predictor.load(model)
+        scored = _score(predictor, table, route_column)
+        if out is not None:
+            write_table(scored, Path(out), force=force)
+    return scored
+
+
+def _score(
+    predictor: Predictor, table: pl.DataFrame | str | PathLike[str], route_column: str | None
+) -> pl.DataFrame:
     if isinstance(table, pl.DataFrame):
         path, rows, written = Path("the table"), table, table
     else:
@@ -60,10 +71,7 @@ def predict(
             f"{', '.join(names)}. Their predictions are guesses; `outside_training` marks them."
         )
     columns = [pl.Series(name, column, nan_to_null=True) for name, column in added.items()]
-    scored = written.with_columns(*columns, outside_training=outside)
-    if out is not None:
-        write_table(scored, Path(out), force=force)
-    return scored
+    return written.with_columns(*columns, outside_training=outside)
 
 
 def _as_written(path: Path, rows: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from offramp.errors import InputError
-from offramp.files import atomic_write
+from offramp.files import atomic_write, reading
 
 FORMAT_VERSION = 1
 
@@ -48,7 +48,7 @@ def read_model(path: Path, kinds: Collection[str] | None = None) -> ModelFile:
     if not path.is_file():
         raise InputError(f"{path}: there is no such model file. `offramp train` makes one.")
     try:
-        with safe_open(path, framework="numpy") as stored:
+        with safe_open(reading(path), framework="numpy") as stored:
             header = stored.metadata() or {}
             _check_format(path, header.get("offramp_format"))
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118

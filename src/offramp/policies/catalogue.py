@@ -106,7 +106,7 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
         return read_model(path)
     notify(f"Training {name} for {scenarios[0].name}. The model is kept for next time.")
     model = family_of(name).train(name, scenarios)
-    with suppress(OSError):
+    with suppress(InputError, OSError):
         write_model(model, path, force=True)
     return model
 

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from offramp.errors import InputError
-from offramp.files import atomic_write
+from offramp.files import atomic_write, claim
+from offramp.fingerprints import named_files
 from offramp.models.observation import NO_UNIT
 from offramp.study.check import Check
 
@@ -24,7 +25,11 @@ def draw_map(checked: Check, path: Path | str, *, force: bool = False) -> None:
     path = Path(path)
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{path}: a map's name must end in .png, .pdf or .svg.")
-    with rc_context({"text.parse_math": False}), atomic_write(path, force=force) as draft:
+    with (
+        claim(path, force=force, inputs=named_files(checked.scenario).values()),
+        rc_context({"text.parse_math": False}),
+        atomic_write(path, force=force) as draft,
+    ):
         figure = Figure(layout="constrained")
         axes = figure.subplots()
         _draw_traffic(axes, checked)

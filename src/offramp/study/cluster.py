@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from offramp.errors import InputError
 from offramp.files import atomic_write
-from offramp.fingerprints import code_digest, versions
+from offramp.fingerprints import code_digest, named_files, versions
 from offramp.policies.catalogue import Recipe
 from offramp.progress import notify
 from offramp.scenario.schema import Scenario
@@ -18,7 +18,6 @@ from offramp.study.jobs import Failure, Job, attempt
 from offramp.study.measuring import Summary
 
 CONNECT_TIMEOUT_S = 10
-_SECTIONS_WITH_FILES = ("mobility", "workload")
 
 
 class _Parcel(NamedTuple):
@@ -71,7 +70,7 @@ def on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Sum
 
 
 def _pack(thing: Scenario | Recipe) -> _Parcel:
-    paths = thing.sources if isinstance(thing, Recipe) else _files_of(thing).values()
+    paths = thing.sources if isinstance(thing, Recipe) else named_files(thing).values()
     files = {path: path.read_bytes() for path in paths}
     return _Parcel(thing, files, sha256(b"".join(files.values())).hexdigest())
 
@@ -88,7 +87,7 @@ def _attempt_there(
     traces, sources = _unpack(world), _unpack(policy)
     sections = {
         name: getattr(world.thing, name).model_copy(update={"file": traces[path]})
-        for name, path in _files_of(world.thing).items()
+        for name, path in named_files(world.thing).items()
     }
     recipe = replace(policy.thing, sources=tuple(sources[path] for path in policy.thing.sources))
     return attempt(0, Job(world.thing.model_copy(update=sections), recipe, seed, window_s))[1]
@@ -113,8 +112,3 @@ def _unpack(parcel: _Parcel) -> dict[Path, Path]:
 @cache
 def _scratch() -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="offramp-")
-
-
-def _files_of(scenario: Scenario) -> dict[str, Path]:
-    files = {name: getattr(getattr(scenario, name), "file", None) for name in _SECTIONS_WITH_FILES}
-    return {name: path for name, path in files.items() if path}

@@ -11,7 +11,7 @@ import polars as pl
 
 from offramp.assignment.delay import unsuitable
 from offramp.errors import InputError
-from offramp.files import refuse_filled_folder
+from offramp.files import claim
 from offramp.fingerprints import versions
 from offramp.models.observation import ROUTE_NAMES
 from offramp.policies.base import BatchedPolicy, UnfitError
@@ -20,6 +20,7 @@ from offramp.progress import notify
 from offramp.report.finding import busiest_point, ranked
 from offramp.scenario.loading import ScenarioLike
 from offramp.scenario.schema import Scenario
+from offramp.study import RESULT_FILES
 from offramp.study.bound import miss_bound_pct
 from offramp.study.comparison import Comparison
 from offramp.study.jobs import Failure, Job
@@ -58,41 +59,40 @@ def compare(
     `bound` adds a lower bound on the misses of any policy.
     """
     settings = dict(settings or {})
-    if out is not None:
-        refuse_filled_folder(Path(out), force=force)
     if seeds < 1:
         raise InputError(f"The number of seeds is {seeds}. Give 1 or more.")
-    if not vary and not policies:
-        vary = usual_sweep(scenario, settings)
-    points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
-    scenarios = scenarios_at(scenario, settings, points)
-    recipes, left_out = _recipes(policies, scenarios)
-    bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
+    with claim(out, force=force, inputs=[scenario], holds=RESULT_FILES):
+        if not vary and not policies:
+            vary = usual_sweep(scenario, settings)
+        points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
+        scenarios = scenarios_at(scenario, settings, points)
+        recipes, left_out = _recipes(policies, scenarios)
+        bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
 
-    built = [recipe.build() for recipe in recipes]
-    windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
-    jobs = {
-        (point, recipe.name, seed): Job(
-            scenarios[point], recipe, seed, max(windows_s, default=None)
+        built = [recipe.build() for recipe in recipes]
+        windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
+        jobs = {
+            (point, recipe.name, seed): Job(
+                scenarios[point], recipe, seed, max(windows_s, default=None)
+            )
+            for point, recipe, seed in product(range(len(points)), recipes, range(seeds))
+        }
+        provisional = own_code_keys(jobs.values())
+        runs, failures = _gather(jobs, run_jobs(list(jobs.values()), workers, cluster))
+        comparison = Comparison(
+            scenarios[0],
+            points,
+            runs,
+            versions(),
+            {policy.name: policy.sees_more for policy in built if policy.sees_more},
+            left_out,
+            failures,
+            {recipe.name: recipe.metadata for recipe in recipes if recipe.metadata},
+            bounds_pct,
         )
-        for point, recipe, seed in product(range(len(points)), recipes, range(seeds))
-    }
-    provisional = own_code_keys(jobs.values())
-    runs, failures = _gather(jobs, run_jobs(list(jobs.values()), workers, cluster))
-    comparison = Comparison(
-        scenarios[0],
-        points,
-        runs,
-        versions(),
-        {policy.name: policy.sees_more for policy in built if policy.sees_more},
-        left_out,
-        failures,
-        {recipe.name: recipe.metadata for recipe in recipes if recipe.metadata},
-        bounds_pct,
-    )
-    if out is not None:
-        comparison = replace(comparison, replay=_replay(comparison, jobs))
-        save_comparison(comparison, Path(out), force=force)
+        if out is not None:
+            comparison = replace(comparison, replay=_replay(comparison, jobs))
+            save_comparison(comparison, Path(out), force=force)
     for key in provisional:
         forget(key)
     return comparison

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from offramp.files import atomic_folder, refuse_filled_folder
+from offramp.files import atomic_folder, claim
 from offramp.forecast.runs import read_runs
 from offramp.forecast.scene import Corridor
 from offramp.forecast.scoring import (
@@ -16,6 +16,7 @@ from offramp.forecast.scoring import (
     score_forecasts,
 )
 from offramp.formats.options import Movers, TraceOptions
+from offramp.report import PAGE_FILES
 
 
 def score_forecasters(
@@ -39,22 +40,16 @@ def score_forecasters(
     """
     question = Question(horizon_s, corridor, section_m, known_inflow)
     check_models(models)
-    if out is not None:
-        refuse_filled_folder(Path(out), force=force)
     if movers is None and len(meant := own_movers(models)) == 1:
         movers = meant[0]
-    runs, fitting = (
-        read_runs(
-            [paths] if isinstance(paths, str | Path) else paths,
-            options,
-            movers=movers,
-            paired=paired,
+    traces, fit = ([paths] if isinstance(paths, str | Path) else paths for paths in (traces, fit))
+    with claim(out, force=force, inputs=[*traces, *fit], holds=[*PAGE_FILES, "forecasts.parquet"]):
+        runs, fitting = (
+            read_runs(paths, options, movers=movers, paired=paired) for paths in (traces, fit)
         )
-        for paths in (traces, fit)
-    )
-    scores = score_forecasts(runs, question, fit=fitting, models=models)
-    if out is not None:
-        _save(scores, Path(out), force=force)
+        scores = score_forecasts(runs, question, fit=fitting, models=models)
+        if out is not None:
+            _save(scores, Path(out), force=force)
     return scores
 
 

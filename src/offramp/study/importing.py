@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offramp.errors import InputError
-from offramp.files import atomic_write, refuse_overwrite
+from offramp.files import atomic_write, claim
 from offramp.formats.edgecloudsim import read_edgecloudsim
 from offramp.formats.geography import network_projection
 from offramp.formats.options import TraceOptions
@@ -45,10 +45,9 @@ class Imported:
 def import_edgecloudsim(folder: Path | str, out: Path | str, *, force: bool = False) -> Imported:
     """Write the scenario that the configuration of EdgeCloudSim's vehicular example describes."""
     out = Path(out)
-    refuse_overwrite(out, force=force)
-    scenario, notes = read_edgecloudsim(Path(folder), out.stem)
-    checked = check(scenario)
     with atomic_write(out, force=force) as draft:
+        scenario, notes = read_edgecloudsim(Path(folder), out.stem)
+        checked = check(scenario)
         draft.write_text(scenario_toml(scenario, out.parent), encoding="utf-8")
     return Imported(scenario, [out], notes, checked)
 
@@ -63,10 +62,11 @@ def import_sites(
 ) -> SiteTable:
     """Write a site table in metres, as the CSV, TSV or Parquet that `out` is named for."""
     out = Path(out)
-    check_table_name(out, force=force)
-    projection = network_projection(Path(net)) if net else None
-    sites = read_sites(Path(table), options or SiteOptions(), projection)
-    write_table(sites.rows, out, force=force)
+    check_table_name(out)
+    with claim(out, force=force, inputs=[table, net]):
+        projection = network_projection(Path(net)) if net else None
+        sites = read_sites(Path(table), options or SiteOptions(), projection)
+        write_table(sites.rows, out, force=force)
     return sites
 
 
@@ -89,38 +89,38 @@ def import_trace(
     """
     file, out = Path(file), Path(out)
     stored = out.with_name(f"{out.stem}.trace.parquet")
-    for path in out, stored:
-        refuse_overwrite(path, force=force)
     if rsus and rsu_count is not None:
         raise InputError("Give --rsus or --rsu-count, not both.")
     if not 0.01 <= range_m <= 1e7:
         raise InputError(f"--range-m is {range_m:g}. Give one from 0.01 to 10,000,000.")
-    if rsus:
-        # A fault in the small table should not wait for the large trace.
-        read_sites(Path(rsus), rsu_options or SiteOptions(), unit_option="--rsu-unit")
+    inputs = [file, rsus, tasks, options and options.net]
+    with claim(out, force=force, inputs=inputs), claim(stored, force=force, inputs=inputs):
+        if rsus:
+            # A fault in the small table should not wait for the large trace.
+            read_sites(Path(rsus), rsu_options or SiteOptions(), unit_option="--rsu-unit")
 
-    trace = read_trace(file, options)
-    if not trace.vehicles.ids:
-        raise InputError(f"{file} has pedestrians and no vehicle, so nobody would send a task.")
-    if not (steps(trace.vehicles, trace.vehicles.time_s) <= GAP_PERIODS * trace.period_s).any():
-        raise InputError(
-            f"{file}: no vehicle is seen twice within {GAP_PERIODS * trace.period_s:g} s, so none "
-            "drives. Check --id-column and --period-s."
-        )
-    if rsus:
-        sites, notes = _join_sites(Path(rsus), rsu_options or SiteOptions(), trace, options)
-    else:
-        sites, notes = _place_sites(trace, range_m, rsu_count)
-    scenario = _replaying(trace, stored, sites, range_m, out.stem, str(file))
-    if tasks:
-        workload = {"kind": "table", "file": Path(tasks).absolute()}
-        scenario = load_scenario(scenario, {"workload": workload, "warmup_s": 0.0})
-    _refuse_no_coverage(scenario, trace, str(rsus or file))
+        trace = read_trace(file, options)
+        if not trace.vehicles.ids:
+            raise InputError(f"{file} has pedestrians and no vehicle, so nobody would send a task.")
+        if not (steps(trace.vehicles, trace.vehicles.time_s) <= GAP_PERIODS * trace.period_s).any():
+            raise InputError(
+                f"{file}: no vehicle is seen twice within {GAP_PERIODS * trace.period_s:g} s, "
+                "so none drives. Check --id-column and --period-s."
+            )
+        if rsus:
+            sites, notes = _join_sites(Path(rsus), rsu_options or SiteOptions(), trace, options)
+        else:
+            sites, notes = _place_sites(trace, range_m, rsu_count)
+        scenario = _replaying(trace, stored, sites, range_m, out.stem, str(file))
+        if tasks:
+            workload = {"kind": "table", "file": Path(tasks).absolute()}
+            scenario = load_scenario(scenario, {"workload": workload, "warmup_s": 0.0})
+        _refuse_no_coverage(scenario, trace, str(rsus or file))
 
-    with atomic_write(out, force=force) as text, atomic_write(stored, force=force) as samples:
-        write_trace(trace, samples)
-        checked = check(scenario, {"mobility.file": samples})
-        text.write_text(scenario_toml(scenario, out.parent), encoding="utf-8")
+        with atomic_write(out, force=force) as text, atomic_write(stored, force=force) as samples:
+            write_trace(trace, samples)
+            checked = check(scenario, {"mobility.file": samples})
+            text.write_text(scenario_toml(scenario, out.parent), encoding="utf-8")
     return Imported(scenario, [out, stored], [*trace.notes, *notes], checked)
 
 

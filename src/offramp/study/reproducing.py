@@ -5,8 +5,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from offramp.errors import InputError, suggest
-from offramp.files import atomic_folder, refuse_filled_folder
+from offramp.files import atomic_folder, claim
 from offramp.fingerprints import versions
+from offramp.report import PAGE_FILES
 from offramp.report.page import Page, Part, provenance, write_page
 
 _ROUTE_PREDICTION = {
@@ -51,13 +52,12 @@ def reproduce(
         raise InputError(
             f"There is no experiment '{experiment}'. {suggest(experiment, EXPERIMENTS)}"
         )
-    if out is not None:
-        refuse_filled_folder(Path(out), force=force)
-    page: Page = resolve_name(f"offramp.study.experiments.{EXPERIMENTS[experiment]}")(full=full)
-    page = replace(page, parts=[*page.parts, _provenance(experiment, full=full)])
-    if out is not None:
-        with atomic_folder(Path(out), force=force) as draft:
-            write_page(page, draft)
+    with claim(out, force=force, holds=PAGE_FILES):
+        page: Page = resolve_name(f"offramp.study.experiments.{EXPERIMENTS[experiment]}")(full=full)
+        page = replace(page, parts=[*page.parts, _provenance(experiment, full=full)])
+        if out is not None:
+            with atomic_folder(Path(out), force=force) as draft:
+                write_page(page, draft)
     return page
 
 

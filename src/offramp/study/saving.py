@@ -4,16 +4,16 @@ import json
 from dataclasses import fields
 from os import fspath
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from offramp.errors import InputError
-from offramp.files import atomic_folder, refuse_overwrite
-from offramp.fingerprints import versions
+from offramp.files import atomic_folder, claim
+from offramp.fingerprints import named_files, versions
 from offramp.mobility.traffic import build_traffic
 from offramp.policies.base import BasePolicy
+from offramp.report import PAGE_FILES
 from offramp.report.comparison_page import comparison_page
 from offramp.report.page import write_page
 from offramp.scenario.loading import load_scenario
@@ -28,7 +28,6 @@ FORMAT_VERSION = 1
 _OPTIONAL_TABLES = ("differences", "model-cards")
 _OPTIONAL_FIGURES = ("optimum-ratio", "calibration", "routes")
 _OPTIONAL = [
-    "tasks.parquet",
     *(f"tables/{name}.{kind}" for name in _OPTIONAL_TABLES for kind in ("csv", "tex")),
     *(f"figures/{name}.{kind}" for name in _OPTIONAL_FIGURES for kind in ("pdf", "svg")),
 ]
@@ -37,7 +36,7 @@ _IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario",
 
 
 def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
-    with atomic_folder(folder, force=force, outdates=_OPTIONAL) as draft:
+    with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
         _write(comparison, draft, folder)
 
 
@@ -51,11 +50,8 @@ def save_run(
     force: bool,
 ) -> Summary:
     """Measure one run, and store it as a comparison of one, beside the record of every task."""
-    with (
-        atomic_folder(folder, force=force, outdates=_OPTIONAL) as draft,
-        TemporaryDirectory(dir=draft) as scratch,
-    ):
-        log = TaskLog(scenario, Path(scratch))
+    with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
+        log = TaskLog(scenario, draft)
         summary = measure(scenario, policy, seed, [log], progress=True)
         trace = build_traffic(scenario, seed).trace
         log.write(draft / "tasks.parquet", trace.vehicles.ids if trace else None)
@@ -69,6 +65,15 @@ def save_run(
         )
         _write(alone, draft, folder)
     return summary
+
+
+def _outdated(folder: Path) -> list[str]:
+    """What an earlier study left there. In any other folder, files of these names are a user's."""
+    replay = folder / "replay.json"
+    if not (replay.is_file() and (folder / "study.json").is_file()):
+        return []
+    was_run = replay.stat().st_size == len("null")  # only `run` has no replay, and writes tasks
+    return [*_OPTIONAL, "tasks.parquet"] if was_run else _OPTIONAL
 
 
 def _write(comparison: Comparison, draft: Path, folder: Path) -> None:
@@ -102,7 +107,12 @@ def load_comparison(folder: Path | str) -> Comparison:
 def write_report(folder: Path | str, *, force: bool = False) -> Path:
     """Draw the report of stored results again, and return its page."""
     comparison, path = load_comparison(folder), Path(folder, "report.html")
-    refuse_overwrite(path, force=force)
-    with atomic_folder(Path(folder), force=True) as draft:
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Pass --force to draw it again.")
+    inputs = named_files(comparison.scenario).values()
+    with (
+        claim(folder, force=True, inputs=inputs, holds=PAGE_FILES),
+        atomic_folder(Path(folder), force=True) as draft,
+    ):
         write_page(comparison_page(comparison), draft)
     return path

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from offramp.errors import InputError
 from offramp.files import atomic_write, cache_folder
 from offramp.fingerprints import fingerprint
 
@@ -18,7 +19,7 @@ def recall(key: str) -> Any | None:
 
 def keep(key: str, value: Any) -> None:
     """A cache that is full or cannot be written costs only the chance to resume."""
-    with suppress(OSError), atomic_write(_path(key), force=True) as draft:
+    with suppress(OSError, InputError), atomic_write(_path(key), force=True) as draft:
         draft.write_text(json.dumps(value))
 
 

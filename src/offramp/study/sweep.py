@@ -1,8 +1,11 @@
 """Many runs, on every core or on a cluster, each stored as soon as it ends."""
 
+import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
+from threading import Thread
 
 from joblib import Parallel, cpu_count, delayed
 
@@ -47,7 +50,13 @@ def _locally(
         first = next(iter(jobs.values()))
         moment = first.scenario.model_copy(update={"duration_s": 0.1, "warmup_s": 0})
         attempt(0, replace(first, scenario=moment))
-    pool = Parallel(workers, return_as="generator_unordered", batch_size=1)
+    pool = Parallel(
+        workers,
+        return_as="generator_unordered",
+        batch_size=1,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+    )
     try:
         yield from pool(delayed(attempt)(number, job) for number, job in jobs.items())
     except BrokenExecutor:
@@ -55,6 +64,17 @@ def _locally(
             "A worker process died, perhaps for lack of memory. The finished runs are kept:"
             " run the same command again, with fewer --workers."
         ) from None
+
+
+def _end_with(parent: int) -> None:
+    """Make this worker end when its parent does, even if that is killed."""
+
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    Thread(target=wait, daemon=True).start()
 
 
 def _keys(jobs: Sequence[Job]) -> dict[int, str]:

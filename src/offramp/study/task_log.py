@@ -41,6 +41,8 @@ class TaskLog:
                 for key, values in names.items()
             ),
         ).sink_parquet(path)
+        for part in self._parts:
+            part.unlink()
 
     def _spill(self) -> None:
         if self._batches:

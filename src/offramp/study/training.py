@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from offramp.errors import InputError, suggest
-from offramp.files import refuse_overwrite
+from offramp.files import claim
 from offramp.formats.logs import LogOptions
 from offramp.formats.saving import check_table_name, write_table
 from offramp.learning.estimators import Estimators
@@ -41,15 +41,20 @@ def collect(
     Routes are drawn at random, or mostly chosen by `model` if one is given.
     """
     if out is not None:
-        check_table_name(Path(out), force=force)
-    scenarios, policy = _scenarios(scenario, vary, settings), None
-    if model is not None:
-        policy = predictive_policy(model if isinstance(model, Predictor) else Predictor.load(model))
-        for one in scenarios:
-            policy.check(one)
-    history = Episodes(scenarios, Schedule(episodes=episodes), seed).gather(policy, bool(policy))
-    if out is not None:
-        write_table(history, Path(out), force=force)
+        check_table_name(Path(out))
+    with claim(out, force=force, inputs=[scenario, model]):
+        scenarios, policy = _scenarios(scenario, vary, settings), None
+        if model is not None:
+            policy = predictive_policy(
+                model if isinstance(model, Predictor) else Predictor.load(model)
+            )
+            for one in scenarios:
+                policy.check(one)
+        history = Episodes(scenarios, Schedule(episodes=episodes), seed).gather(
+            policy, bool(policy)
+        )
+        if out is not None:
+            write_table(history, Path(out), force=force)
     return history
 
 
@@ -72,36 +77,42 @@ def train(
     `test` and `options` are for tables; `vary`, `settings` and `schedule` for a scenario. The
     result is a `Predictor`, or for a policy of another family the content of its model file.
     """
-    if out is not None:
-        refuse_overwrite(Path(out), force=force)
     if isinstance(model, str) and model not in (*LEARNED, BEST):
         raise InputError(f"There is no model '{model}'. {suggest(model, LEARNED)}")
     predicts = isinstance(model, Estimators) or model in (*KINDS, BEST)
     scenario = _scenario_in(source)
     trained: Predictor | ModelFile
-    if scenario is None:
-        if vary or settings or schedule or not predicts:
-            misfit = "--set, --vary, --rounds and --episodes need" if predicts else f"{model} needs"
-            raise InputError(f"{misfit} a scenario, and this is a table. Give a scenario instead.")
-        paths, spec = _paths(source), Specification(model, params or {}, seed)
-        _refuse_losing([*paths, *_paths(test)], out)
-        trained = train_on_logs(paths, spec, options or LogOptions(), _paths(test))
-    elif test or options not in (None, LogOptions()):
-        raise InputError(
-            "--test, --deadline-s, --features, --group and the column options are for tables, and "
-            "this is a scenario. `offramp collect` makes a table from it."
-        )
-    elif predicts:
-        spec = Specification(model, params or {}, seed)
-        scenarios = _scenarios(scenario, vary, settings)
-        trained = train_in_rounds(scenarios, spec, schedule or Schedule())
-    elif params or schedule or seed:
-        raise InputError(f"{model} takes no --param, --rounds, --episodes or --seed. Drop them.")
-    else:
-        trained = trained_model(str(model), _scenarios(scenario, vary, settings))
-    if out is not None:
-        stored = trained.to_file() if isinstance(trained, Predictor) else trained
-        write_model(stored, Path(out), force=force)
+    with claim(
+        out, force=force, inputs=[scenario] if scenario else [*_paths(source), *_paths(test)]
+    ):
+        if scenario is None:
+            if vary or settings or schedule or not predicts:
+                misfit = (
+                    "--set, --vary, --rounds and --episodes need" if predicts else f"{model} needs"
+                )
+                raise InputError(
+                    f"{misfit} a scenario, and this is a table. Give a scenario instead."
+                )
+            paths, spec = _paths(source), Specification(model, params or {}, seed)
+            trained = train_on_logs(paths, spec, options or LogOptions(), _paths(test))
+        elif test or options not in (None, LogOptions()):
+            raise InputError(
+                "--test, --deadline-s, --features, --group and the column options are for tables, "
+                "and this is a scenario. `offramp collect` makes a table from it."
+            )
+        elif predicts:
+            spec = Specification(model, params or {}, seed)
+            scenarios = _scenarios(scenario, vary, settings)
+            trained = train_in_rounds(scenarios, spec, schedule or Schedule())
+        elif params or schedule or seed:
+            raise InputError(
+                f"{model} takes no --param, --rounds, --episodes or --seed. Drop them."
+            )
+        else:
+            trained = trained_model(str(model), _scenarios(scenario, vary, settings))
+        if out is not None:
+            stored = trained.to_file() if isinstance(trained, Predictor) else trained
+            write_model(stored, Path(out), force=force)
     return trained
 
 
@@ -123,11 +134,6 @@ def _scenario_in(source: ScenarioLike | Tables) -> ScenarioLike | None:
 
 def _paths(tables: Any) -> list[Path]:
     return [Path(table) for table in ([tables] if isinstance(tables, str | Path) else tables)]
-
-
-def _refuse_losing(inputs: Sequence[Path], out: Path | str | None) -> None:
-    if out is not None and Path(out).resolve() in map(Path.resolve, inputs):
-        raise InputError(f"{out} is one of the tables given. Choose another name for the model.")
 
 
 def _scenarios(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from offramp.errors import InputError
-from offramp.files import atomic_write, refuse_overwrite
+from offramp.files import atomic_write, claim
 from offramp.models import cycles
 from offramp.runtime.dispatcher import load_assigner
 from offramp.runtime.foresight import ForesightModel
@@ -30,15 +30,14 @@ def export(
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: the file to write must end in .onnx.")
-    refuse_overwrite(out, force=force)
-    kind = stored_model(model, (*CLIENT_KINDS, *cycles.KINDS)).kind
-    if not find_spec("onnx"):
-        raise InputError("Exporting needs onnx. Install it with: pip install 'offramp[onnx]'")
+    with claim(out, force=force, inputs=[model, layout]), atomic_write(out, force=force) as draft:
+        kind = stored_model(model, (*CLIENT_KINDS, *cycles.KINDS)).kind
+        if not find_spec("onnx"):
+            raise InputError("Exporting needs onnx. Install it with: pip install 'offramp[onnx]'")
 
-    graph, options = _graph(model, kind, layout)
-    doc = f"offramp's {kind} policy. Its options, in order: {', '.join(options)}."
-    built = graph.model(doc, {"kind": kind, "options": json.dumps(options)}, version("offramp"))
-    with atomic_write(out, force=force) as draft:
+        graph, options = _graph(model, kind, layout)
+        doc = f"offramp's {kind} policy. Its options, in order: {', '.join(options)}."
+        built = graph.model(doc, {"kind": kind, "options": json.dumps(options)}, version("offramp"))
         size = draft.write_bytes(built.SerializeToString())
     ports = {"inputs": built.graph.input, "outputs": built.graph.output}
     described = {side: list(map(_described, declared)) for side, declared in ports.items()}
