@@ -1,5 +1,7 @@
 """One rule gives one run, in whichever form it is written."""
 
+import random
+
 import numpy as np
 import pytest
 from worlds import Listening, assert_same, on_trace, outcomes_of, plain, small_ring
@@ -79,6 +81,44 @@ def test_vehicles_share_a_policys_state_only_under_live_telemetry(age_s, options
     scenario = plain(vehicles=2, telemetry_age_s=age_s)
     tasks = outcomes_of(scenario, Counting(), at=[1.0, 2.0, 3.0], vehicle=[0, 1, 0])
     assert tasks.option.tolist() == options
+
+
+@pytest.mark.parametrize(("age_s", "options"), [(0, [0, 1, 2]), (0.1, [0, 0, 1])])
+@pytest.mark.parametrize("way", ["list", "number", "undeclared"])
+def test_class_attributes_are_shared_only_under_live_telemetry(age_s, options, way):
+    class Base(Policy):
+        sent, count = [], 0
+
+    class Counting(Base):
+        def choose(self, task, options):
+            self.sent.append(task.id)
+            Base.count += 1
+            Counting.late = getattr(Counting, "late", 0) + 1
+            return {"list": len(self.sent), "number": self.count, "undeclared": self.late}[way] - 1
+
+    scenario = plain(vehicles=2, telemetry_age_s=age_s)
+    tasks = outcomes_of(scenario, Counting(), at=[1.0, 2.0, 3.0], vehicle=[0, 1, 0])
+    assert tasks.option.tolist() == options
+
+
+def test_vehicles_do_not_all_make_the_same_draws():
+    class Dice(Policy):
+        of_class = np.random.default_rng(0)
+
+        def __init__(self):
+            self.own = random.Random(0)
+
+        def choose(self, task, options):
+            return 2 * self.own.randrange(2) + int(self.of_class.integers(2))
+
+    scenario = plain(vehicles=40, telemetry_age_s=1)
+    tasks = outcomes_of(scenario, Dice(), at=np.arange(40) / 4, vehicle=np.arange(40))
+    assert set(tasks.option) == {0, 1, 2, 3}
+
+
+def test_a_policy_is_told_that_it_will_overhear_nothing():
+    assert Wary().cautions(plain()) == []
+    assert "never called" in Wary().cautions(plain(observations="client"))[0]
 
 
 def rule(form, choose):

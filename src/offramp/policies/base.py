@@ -55,6 +55,8 @@ class BasePolicy:
 
     def cautions(self, scenario: Scenario) -> list[str]:
         """What the user should know before trusting the policy here, as whole sentences."""
+        if self.defines("overhear") and not self.overhears_in(scenario):
+            return ['Its overhear is never called while observations is "client".']
         return []
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:

@@ -1,9 +1,6 @@
 """Running a plain Python policy: the engine stops at each decision and resumes with the answer."""
 
-import copy
-from collections import defaultdict
 from collections.abc import Callable, Generator
-from functools import partial
 from operator import index
 from typing import Any
 
@@ -13,14 +10,14 @@ from offramp.compiled import specialise
 from offramp.engine.engine import Engine
 from offramp.engine.loop import step
 from offramp.engine.state import NONE, Status
-from offramp.errors import InputError
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy, Policy
-from offramp.policies.compiled_methods import read_only
+from offramp.policies.copies import Copies
 from offramp.policies.mistakes import bad_choice, raised
 from offramp.scenario.schema import Scenario
 
 Listener = Callable[[Outcome], None]
+Chooser = Callable[[Task, list[Option]], int]
 Decision = tuple[Task, list[Option]]
 
 _DECIDE, _REFUSED = int(Status.DECIDE), int(Status.REFUSED)
@@ -83,37 +80,16 @@ def decisions(
             return
 
 
-def _by_vehicle(policy: Policy, scenario: Scenario) -> Callable[[int], Policy]:
-    """With aged telemetry each vehicle gets a copy, so that none learns ahead of the news."""
+def _by_vehicle(policy: Policy, scenario: Scenario) -> tuple[Chooser, Listener]:
+    """`choose` and `hear`: the central policy's, or with aged telemetry the vehicle's copy's."""
     central = scenario.telemetry_age_s == 0 and scenario.observations != "client"
     if central or policy.sees_more:
-        return lambda vehicle: policy
-
-    def copy_of(original: Policy) -> Policy:
-        # Generators stay shared, or every vehicle would make the same draws.
-        kept = (v for v in vars(original).values() if isinstance(v, np.random.Generator | Scenario))
-        shared = (original.weights, original.fleet, *kept)
-        try:
-            return copy.deepcopy(original, {id(thing): thing for thing in shared})
-        except Exception as error:
-            raise InputError(
-                f"The policy {policy.name} cannot be copied for each vehicle: {error}."
-                " Keep what vehicles share in self.weights."
-            ) from error
-
-    copies: dict[int, Policy] = defaultdict(partial(copy_of, copy_of(policy)))
-
-    def own(vehicle: int) -> Policy:
-        its = copies[vehicle]
-        its.weights, its.fleet = _protected(policy.weights), _protected(policy.fleet)
-        return its
-
-    return own
-
-
-def _protected(shared: Any) -> Any:
-    """A vehicle that wrote to what all share would spread its news at once."""
-    return read_only(shared) if isinstance(shared, np.ndarray) else shared
+        return policy.choose, policy.hear
+    call = Copies(policy).call
+    return (
+        lambda task, options: call(task.vehicle, "choose", task, options),
+        lambda outcome: call(outcome.vehicle, "hear", outcome),
+    )
 
 
 def _as_index(choice: Any) -> int:
@@ -133,18 +109,17 @@ def guarded(policy: BasePolicy, listener: Listener) -> Listener:
 
 
 def drive_python(engine: Engine, policy: Policy) -> None:
-    own = _by_vehicle(policy, engine.scenario)
-    hear = guarded(policy, lambda outcome: own(outcome.vehicle).hear(outcome))
+    choose, hear = _by_vehicle(policy, engine.scenario)
     run = decisions(
         engine,
-        hear if policy.defines("hear") else None,
+        guarded(policy, hear) if policy.defines("hear") else None,
         guarded(policy, policy.overhear) if policy.overhears_in(engine.scenario) else None,
     )
     decision = next(run, None)
     while decision:
         task, options = decision
         try:
-            choice = own(task.vehicle).choose(task, options)
+            choice = choose(task, options)
         except Exception as error:
             raise raised(policy, error, task) from error
         try:

@@ -1,0 +1,93 @@
+"""A copy of a Python policy for each vehicle, so that none learns ahead of the telemetry."""
+
+import copy
+import random
+from collections import defaultdict
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.policies.base import Policy
+from offramp.policies.compiled_methods import read_only
+from offramp.scenario.schema import Scenario
+
+#: Generators stay shared, or every vehicle would make the same draws.
+_SHARED = (np.random.Generator, np.random.RandomState, random.Random, Scenario, ModuleType)
+
+
+class _Copy(NamedTuple):
+    policy: Policy
+    #: For each of the policy's classes, this vehicle's values of its attributes.
+    of_classes: list[dict[str, Any]]
+
+
+class Copies:
+    """Vehicles share `weights` and `fleet`. Every other attribute, even a class's, is their own.
+
+    A class may be reached by its name, so a vehicle's values are put into it for each call.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._classes = [cls for cls in type(policy).__mro__ if cls not in Policy.__mro__]
+        data = [_data_of(cls) for cls in self._classes]
+        self._copies = defaultdict[int, _Copy](partial(_copied, _copied(_Copy(policy, data))))
+        self._fixed = [
+            vars(cls).keys() - own.keys() for cls, own in zip(self._classes, data, strict=True)
+        ]
+
+    def call(self, vehicle: int, method: str, *arguments: Any) -> Any:
+        its, of_classes = self._copies[vehicle]
+        its.weights, its.fleet = _protected(self._policy.weights), _protected(self._policy.fleet)
+        self._exchange(of_classes)
+        try:
+            return getattr(its, method)(*arguments)
+        finally:
+            self._exchange(of_classes)
+
+    def _exchange(self, of_classes: list[dict[str, Any]]) -> None:
+        """Give the classes these attributes, and keep their present ones in their place."""
+        for index, cls in enumerate(self._classes):
+            present, fixed, coming = cls.__dict__, self._fixed[index], of_classes[index]
+            if not coming and len(present) == len(fixed):
+                continue
+            leaving = of_classes[index] = {name: present[name] for name in present.keys() - fixed}
+            for name in leaving.keys() - coming.keys():
+                delattr(cls, name)
+            for name, value in coming.items():
+                if name not in leaving or leaving[name] is not value:
+                    setattr(cls, name, value)
+
+
+def _data_of(cls: type) -> dict[str, Any]:
+    """Its own attributes, without methods, properties and Python's bookkeeping."""
+    return {
+        name: value
+        for name, value in vars(cls).items()
+        if not (name.startswith(("__", "_abc_")) or hasattr(type(value), "__get__"))
+    }
+
+
+def _copied(original: _Copy) -> _Copy:
+    policy, namespaces = original.policy, (vars(original.policy), *original.of_classes)
+    shared = [policy.weights, policy.fleet] + [
+        value
+        for namespace in namespaces
+        for name, value in namespace.items()
+        if name in ("weights", "fleet") or isinstance(value, _SHARED)
+    ]
+    try:
+        return copy.deepcopy(original, {id(thing): thing for thing in shared})
+    except Exception as error:
+        raise InputError(
+            f"The policy {policy.name} cannot be copied for each vehicle: {error}."
+            " Keep what vehicles share in self.weights."
+        ) from error
+
+
+def _protected(shared: Any) -> Any:
+    """A vehicle that wrote to what all share would spread its news at once."""
+    return read_only(shared) if isinstance(shared, np.ndarray) else shared
