@@ -12,11 +12,14 @@ from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace
-from offramp.streams import Stream, generator
+from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST
 
 _ANYONE = -1
-_QUANTITIES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
+_SIZES = ("upload_kb", "download_kb", "work_gi")
+_QUANTITIES = (*_SIZES, "deadline_s")
+#: In training, a task's sizes differ from its row's by up to this share.
+_SIZE_SPREAD = 0.05
 
 _read_tasks = kept_until_changed(read_tasks)
 
@@ -28,7 +31,10 @@ def task_table(scenario: Scenario, rule: ReplayedTasks) -> TaskTable:
 
 
 class ReplayedWorkload:
-    """At load 1, each row once. Less load leaves rows out at random, and more repeats them."""
+    """At load 1, each row once. Less load leaves rows out at random, and more repeats them.
+
+    The rows are what policies are scored on, so a training seed gets other tasks like them.
+    """
 
     def __init__(
         self, scenario: Scenario, rule: ReplayedTasks, traffic: Traffic, seed: int
@@ -56,7 +62,9 @@ class ReplayedWorkload:
         rng = generator(self._seed, Stream.WORKLOAD, number)
         end_s = min((number + 1) * BLOCK_S, self._scenario.duration_s)
         first, last = np.searchsorted(self._time_s, [number * BLOCK_S, end_s])
-        rows = self.tasks[first:last]
+        rows, for_anyone = self.tasks[first:last], self._for_anyone[first:last]
+        if self._seed >= FIRST_TRAINING_SEED and len(rows):
+            rows, for_anyone = self._resampled(rows, for_anyone, number * BLOCK_S, end_s, rng)
         copies = (self._scenario.load_at(rows.time_s) + rng.random(len(rows))).astype(int)
         if copies.sum() > MAX_TASKS_PER_S * BLOCK_S:
             raise InputError(
@@ -65,12 +73,35 @@ class ReplayedWorkload:
             )
         origin = np.repeat(np.arange(len(rows)), copies)
         tasks = rows[origin]
-        waiting = np.flatnonzero(self._for_anyone[first + origin])
+        waiting = np.flatnonzero(for_anyone[origin])
         self._draw_senders(tasks, waiting, number * BLOCK_S, rng)
         # A repeat falls anywhere in its row's second, which keeps the table's bursts and lulls.
         repeat = np.diff(origin, prepend=-1) == 0
         tasks.time_s[repeat] = np.floor(tasks.time_s[repeat]) + rng.random(repeat.sum())
         return tasks[np.argsort(tasks.time_s, kind="stable")]
+
+    def _resampled(
+        self,
+        rows: Records,
+        for_anyone: Bools,
+        begin_s: float,
+        end_s: float,
+        rng: np.random.Generator,
+    ) -> tuple[Records, Bools]:
+        """New tasks for a block, each like a random one of its rows, and which need a sender."""
+        time_s = begin_s + _bootstrapped_s(rows.time_s - begin_s, end_s - begin_s, rng)
+        time_s = time_s[self._on_road(time_s) > 0]
+        like = rng.integers(len(rows), size=len(time_s))
+        tasks = rows[like]
+        tasks.time_s = time_s
+        for key in _SIZES:
+            tasks[key] *= rng.uniform(1 - _SIZE_SPREAD, 1 + _SIZE_SPREAD, len(tasks))
+        present = locate_many(self._traffic.vehicles, tasks.vehicle, tasks.time_s)[1]
+        return tasks, for_anyone[like] | ~present
+
+    def _on_road(self, time_s: Floats) -> Ints:
+        census = self._traffic.census
+        return census.vehicles[np.searchsorted(census.time_s, time_s, "right") - 1]
 
     def _refuse(self, bad: Bools, cause: str) -> InputError:
         others = f" {bad.sum() - 1:,} more rows are like it." if bad.sum() > 1 else ""
@@ -119,8 +150,7 @@ class ReplayedWorkload:
 
     def _senders(self, rows: pl.DataFrame, time_s: Floats) -> Ints:
         motion, trace = self._traffic.vehicles, self._traffic.trace
-        census, during = self._traffic.census, time_s < self._scenario.duration_s
-        on_road = census.vehicles[np.searchsorted(census.time_s, time_s, "right") - 1]
+        during, on_road = time_s < self._scenario.duration_s, self._on_road(time_s)
         if (orphan := rows["vehicle"].is_null().to_numpy() & during & (on_road == 0)).any():
             raise self._refuse(orphan, "no vehicle is on the road at its time. Remove the row.")
         if not (trace and isinstance(self._scenario.mobility, ReplayedTrace)):
@@ -160,3 +190,16 @@ class ReplayedWorkload:
             waiting = waiting[
                 ~locate_many(motion, tasks.vehicle[waiting], tasks.time_s[waiting])[1]
             ]
+
+
+def _bootstrapped_s(time_s: Floats, length_s: float, rng: np.random.Generator) -> Floats:
+    """A circular block bootstrap of sorted times in [0, length_s), which keeps their bursts.
+
+    Each second takes the arrivals of a second that starts at random.
+    """
+    twice_s, seconds = np.r_[time_s, time_s + length_s], []
+    for second in np.arange(length_s):
+        start_s = rng.uniform(0, length_s)
+        first, last = np.searchsorted(twice_s, [start_s, start_s + min(1, length_s - second)])
+        seconds.append(twice_s[first:last] - start_s + second)
+    return np.concatenate(seconds)
