@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.wrappers import TimeLimit
 
 import offramp
 from offramp import Fate, InputError
@@ -123,6 +124,36 @@ def test_the_reward_is_the_users_to_choose():
     steps = rollout(make(reward=lambda outcome: -outcome.energy_j), by_work, seed=0)
     spent_j = sum(outcome.energy_j for *_, info in steps for outcome in info["outcomes"])
     assert 0 < spent_j == pytest.approx(-sum(step[1] for step in steps))
+
+
+def test_a_reward_that_is_no_number_is_refused():
+    def run(reward):
+        return rollout(make(settings=SMALL | {"load": 20}, reward=reward), lambda *_: 0, seed=0)
+
+    with pytest.raises(InputError, match=r"reward is nan .* dropped task's delay_s is NaN"):
+        run(lambda o: -(o.delay_s + o.energy_j))
+    steps = run(lambda o: -o.delay_s if o.fate <= Fate.LATE else -3 * o.deadline_s)
+    assert np.isfinite([reward for _, reward, _ in steps]).all()
+
+
+@pytest.mark.parametrize(
+    "limited", [lambda: make(max_episode_steps=90), lambda: TimeLimit(make(), 90)]
+)
+def test_under_a_time_limit_each_step_earns_what_it_would_without(limited):
+    def earned(steps):
+        credits = ((now, credit) for now, step in enumerate(steps) for credit in step[2]["credits"])
+        return sorted((now - ago, reward) for now, (ago, reward) in credits)
+
+    def episode(env):
+        return rollout(env, lambda *_: 0, seed=0)
+
+    env, whole = limited(), episode(make())
+    episode(env)
+    steps = episode(env)
+    outcomes = [sorted(o for s in run for o in s[2]["outcomes"])[:90] for run in (steps, whole)]
+    assert [step for step, _ in earned(steps)] == list(range(90))
+    assert [o.fate for o in outcomes[0]] == [o.fate for o in outcomes[1]]
+    np.testing.assert_array_equal(steps[-1][0], whole[89][0])
 
 
 def test_two_thousand_resets_in_mid_run_keep_memory_flat():

@@ -3,20 +3,24 @@
 Importing this module registers `offramp/Offloading-v0`.
 """
 
+import math
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import cache, partial
 from operator import attrgetter, index
+from traceback import walk_stack
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from offramp.arrays import Bools, Floats
 from offramp.engine.building import option_routes
 from offramp.engine.engine import Engine
 from offramp.errors import InputError, suggest
-from offramp.models.observation import ROUTE_NAMES, Fate, Option, Outcome, Route, Task
+from offramp.models.observation import FATE_NAMES, ROUTE_NAMES, Fate, Option, Outcome, Route, Task
 from offramp.policies.base import Policy
 from offramp.policies.python_driver import Decision, decisions
 from offramp.scenario.loading import ScenarioLike, load_scenario
@@ -54,6 +58,8 @@ OPTION_SCALES = {
     "own_recent_sends": 2.0,
 }
 _BOUNDS = (-1.0, 40.0)  # beyond the logarithm of anything that a scenario allows
+#: After a time limit, tasks go where one of this many latest actions went.
+_RECENT_ACTIONS = 100
 _ON_TIME = int(Fate.ON_TIME)
 _of_task, _of_option = attrgetter(*TASK_SCALES), attrgetter(*OPTION_SCALES)
 
@@ -114,6 +120,8 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         self._heard: list[Outcome] = []
         self._step_of: dict[int, int] = {}  # for each task under way, the step that decided it
         self._steps = 0
+        self._actions = deque[int](maxlen=_RECENT_ACTIONS)
+        self._limits: list[Any] = []
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -133,6 +141,8 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
 
         self.close()
         self._heard, self._step_of, self._steps = [], {}, 0
+        self._actions.clear()
+        self._limits = _time_limits_around(self)
         usual = partial(_usual_reward, self.scenario.onboard.misses_per_j)
         self._reward = self._own_reward or usual
         self._engine = Engine(self.scenario, scenario_seed, _discard)
@@ -151,15 +161,18 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         choice, step = _taken(self.options, action), self._steps
         self._step_of[self.task.id] = step
         self._steps += 1
+        self._actions.append(choice)
         try:
             self.task, self.options = self._run.send(choice)
+            if any(one._elapsed_steps + 1 >= one._max_episode_steps for one in self._limits):
+                self._await_outcomes(self._run)
         except StopIteration:
             self._run = None
 
         total, credits, outcomes = 0.0, [], []
         for outcome in self._heard:
             if outcome.id in self._step_of:  # a task with no option was never decided
-                reward = float(self._reward(outcome))
+                reward = self._reward_for(outcome)
                 total += reward
                 credits.append((step - self._step_of.pop(outcome.id), reward))
                 outcomes.append(outcome)
@@ -179,7 +192,32 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
     def close(self) -> None:
         if self._engine:
             self._engine.close()
-        self._run = self._engine = None
+        self._run, self._engine, self._limits = None, None, []
+
+    def _await_outcomes(self, run: Generator[Decision, int, None]) -> None:
+        """End the episode once its tasks have ended, under the load that the agent was making."""
+        self._run, task, options = None, self.task, self.options
+        awaited, checked = set(self._step_of), 0
+        while True:
+            awaited.difference_update(outcome.id for outcome in self._heard[checked:])
+            checked = len(self._heard)
+            if not awaited:
+                return
+            action = self._actions[int(task.draw * len(self._actions))]
+            task, options = run.send(_taken(options, action))
+
+    def _reward_for(self, outcome: Outcome) -> float:
+        if math.isfinite(reward := float(self._reward(outcome))):
+            return reward
+        self.close()
+        hint = (
+            "A dropped task's delay_s is NaN, so give it a reward of its own, as in"
+            " `-o.delay_s if o.fate <= Fate.LATE else -3 * o.deadline_s`."
+        )
+        raise InputError(
+            f"The reward is {reward} for a task whose fate is {FATE_NAMES[outcome.fate]}. "
+            + (hint if outcome.fate > Fate.LATE else "Return a finite number.")
+        )
 
 
 class AgentPolicy(Policy):
@@ -194,6 +232,16 @@ class AgentPolicy(Policy):
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         return _taken(options, self.act(observe(task, options), _mask(options)))
+
+
+def _time_limits_around(env: OffloadingEnv) -> list[Any]:
+    """The `TimeLimit` wrappers that are resetting `env`.
+
+    One ends an episode without telling the environment, whose last steps would go uncredited.
+    Gymnasium has no link from an environment to its wrappers, but they are among its callers.
+    """
+    resets = (frame for frame, _ in walk_stack(None) if frame.f_code is TimeLimit.reset.__code__)
+    return [limit for frame in resets if (limit := frame.f_locals["self"]).unwrapped is env]
 
 
 def _mask(options: Sequence[Option]) -> Bools:
