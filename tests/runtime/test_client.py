@@ -9,6 +9,7 @@ import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -292,3 +293,28 @@ def test_coroutines_share_a_client_and_a_cancelled_task_is_a_miss(model):
 def test_bad_settings_are_refused_at_once(model, settings, message):
     with pytest.raises(InputError, match=message):
         Client(model, **settings)
+
+
+def test_a_clock_that_steps_back_hides_neither_staleness_nor_news(listener, clock):
+    listener.hear(IDLE)
+    under_way = listener.choose()
+    clock.now_s -= 3600
+    assert listener.choose().trouble == "stale_telemetry"
+    listener.hear(IDLE)
+    clock.now_s += 1
+    assert listener.choose().trouble is None
+    listener.report(under_way)
+    clock.now_s += 1
+    assert listener.choose().trouble == "stale_telemetry"
+    assert (under_way.delay_s, listener.counters["clock_steps"]) == (1, 1)
+
+
+def test_arrays_never_raise(model):
+    client = Client(model, explore=1)
+    assert client.choose(without=np.array(client.options[:3])).option == "local"
+    assert client.choose(without=np.array("local")).probabilities["local"] == 0
+    assert client.choose(without=np.array([])).trouble is None
+    assert not client.counters["bad_requests"]
+    assert client.choose(upload_kb=np.array([1.0, 2.0])).trouble == "bad_requests"
+    client.report(client.choose(upload_kb=np.array([1.0])), delay_s=np.array([1.0]))
+    assert client.counters["on_time"] == 1

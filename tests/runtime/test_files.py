@@ -11,6 +11,7 @@ from runtime import untrained
 from runtime.replaying import feed_for, open_onnx
 from safetensors.numpy import save
 from typer.testing import CliRunner
+from worlds import plain
 
 from offramp.cli.app import app
 from offramp.errors import InputError
@@ -18,6 +19,7 @@ from offramp.learning.export.writing import export
 from offramp.models import file
 from offramp.models.cycles import Nominal
 from offramp.models.file import write_model
+from offramp.models.observation import Route
 from offramp.models.predictor import Predictor
 from offramp.runtime import Client, Dispatcher
 
@@ -157,3 +159,13 @@ def test_an_exported_svm_keeps_what_is_left_when_large_coefficients_cancel(tmp_p
     feed = feed_for(session, {"x": values, "available": np.ones((100, 1))})
     answers = session.run(["predicted_success", "predicted_delay_s"], feed)
     np.testing.assert_allclose(np.squeeze(answers), route.predict(values), rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["delay_s", "coverage_left_s", "compute_s"])
+def test_an_export_ranks_an_option_with_a_nan_last(name, tmp_path):
+    model = untrained.always(plain(), Route.EDGE, "leaving", "compute")
+    ports = export(model, tmp_path / "model.onnx")["inputs"]
+    feed = {port["name"]: np.ones([2, *port["shape"][1:]]) for port in ports}
+    feed["draw"][:], feed[name][1, 0] = 0.5, np.nan
+    session = open_onnx(tmp_path / "model.onnx")
+    assert session.run(["probabilities"], feed_for(session, feed))[0][:, 0].tolist() == [1, 0]

@@ -1,6 +1,9 @@
 """Learning from what a client met: through its log, and in the background."""
 
+import os
 import random
+import subprocess
+import sys
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -14,6 +17,7 @@ from worlds import plain
 import offramp
 from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
+from offramp.models.file import write_model
 from offramp.models.observation import Route
 from offramp.models.predictor import Predictor
 from offramp.runtime import Client, Log, log
@@ -208,3 +212,28 @@ def test_a_tuning_does_not_undo_the_callers_swap(model):
     client = tuned_once(model, lambda client, old: client.swap(callers) and replace(old))
     assert client.model is callers
     assert client.counters["tunings_declined"] == 1
+
+
+FORKING = """
+import os, sys, threading
+from offramp.runtime import Client
+
+tuned = threading.Event()
+client = Client(sys.argv[1], log=sys.argv[2], tune_every_s=0.01, tuner=lambda *_: tuned.set())
+client.report(client.choose(upload_kb=0))
+for child in range(1, 4):
+    if not os.fork():
+        tuned = threading.Event()
+        for _ in range(300):
+            client.report(client.choose(upload_kb=child))
+        os._exit(0 if tuned.wait(20) else 1)  # as multiprocessing does: nothing is closed
+sys.exit(any([os.wait()[1] for _ in range(3)]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_forked_processes_log_each_row_once_and_go_on_tuning(model, tmp_path):
+    write_model(model, tmp_path / "model")
+    command = [sys.executable, "-c", FORKING, tmp_path / "model", tmp_path / "log.csv"]
+    subprocess.run(command, check=True, timeout=60)
+    assert Counter(pl.read_csv(tmp_path / "log.csv")["upload_kb"]) == {0: 1, 1: 300, 2: 300, 3: 300}

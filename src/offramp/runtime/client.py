@@ -24,6 +24,8 @@ from offramp.runtime.refitting import refit, require_predictor
 from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_units
 from offramp.runtime.tuning import BackgroundTuning, Tuner
 
+_LONG_AGO_S = -1e300
+
 
 class Client:
     """Safe to share among threads and coroutines. `choose`, `report` and `hear` never raise.
@@ -55,12 +57,13 @@ class Client:
         )
         self._fallback, self._explore, self._stale_after_s = fallback, explore, stale_after_s
         self._clock, self._draw = clock, draw
+        self._last_read_s, self._stepped_back_s = -math.inf, 0.0
         self._counters = Counters()
         self._ledger = Ledger(give_up_after_s, self._counters)
         # These two are only ever replaced whole, so deciding reads them without the lock.
         self._model = self._load(model, None if layout is None else load_model(layout))
         self._heard = (SILENCE, -math.inf)  # a broadcast, and when it was taken
-        self._replacing = threading.Lock()
+        self._replacing = threading.RLock()
         if tune_every_s and tuner is refit:
             require_predictor(self.model)
 
@@ -97,7 +100,7 @@ class Client:
         work_gi: float | None = None,
         deadline_s: float | None = None,
         units: Sequence[Unit] | None = None,
-        without: Collection[str] = (),
+        without: Collection[str] | None = None,
         features: Features | None = None,
     ) -> Decision:
         """Decide a task, which counts as in flight until it is reported.
@@ -106,9 +109,9 @@ class Client:
         one. `units` are those in reach; left out, every option is. `without` names options or
         routes not to take. `features` are any others that the model was trained on.
         """
-        model, (broadcast, taken_s), counters = self._model, self._heard, self._counters
         task, trouble = SeenTask(), None
-        task.time_s = now_s = self._clock()
+        task.time_s = now_s = self._now_s()
+        model, (broadcast, taken_s), counters = self._model, self._heard, self._counters
         kind, fault = fill_task(
             task, model, application, upload_kb, download_kb, work_gi, deadline_s
         )
@@ -121,7 +124,7 @@ class Client:
             broadcast, age_s = SILENCE, math.nan
         wait_s = self._ledger.onboard_free_at_s - now_s
         options = model.observe(task, kind, units, broadcast, age_s, wait_s)
-        if without:
+        if without is not None:
             mask(model, options, without, counters)
         self._ledger.show(now_s, model.options, options)
 
@@ -147,7 +150,7 @@ class Client:
             if not failed:
                 self._counters.trouble("bad_reports", f"delay_s is {delay_s!r}, so it was measured")
             delay_s = None
-        awaited = self._ledger.settle(decision, self._clock(), failed, delay_s and float(delay_s))
+        awaited = self._ledger.settle(decision, self._now_s(), failed, delay_s and float(delay_s))
         if not awaited and decision.option is not None:
             detail = "a decision was reported twice, after it was given up, or to another client"
             self._counters.trouble("ignored_reports", detail)
@@ -160,7 +163,7 @@ class Client:
             self._counters.trouble("bad_telemetry", error)
             return False
         with self._replacing:
-            taken_s = self._clock() - checked.age_s
+            taken_s = self._now_s() - checked.age_s
             if taken_s >= self._heard[1] - 1e-9:  # they may overtake each other on the way
                 self._heard = (checked, taken_s)
         return True
@@ -190,6 +193,18 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _now_s(self) -> float:
+        """The clock's time, with its steps back taken out."""
+        with self._replacing:  # or one thread overtaking another would look like a step
+            read_s = self._clock()
+            if (step_s := self._last_read_s - read_s) > 0:
+                self._stepped_back_s += step_s
+                # The step hides how long it is since the last reading, and so the broadcast's age.
+                self._heard = (SILENCE, min(self._heard[1], _LONG_AGO_S))
+                self._counters.trouble("clock_steps", f"the clock went back by {step_s:g} s")
+            self._last_read_s = read_s
+            return read_s + self._stepped_back_s
 
     def _load(self, source: ModelLike, lender: Model | None) -> Model:
         model = load_model(source, lender.layout if lender else None)

@@ -4,10 +4,12 @@ import atexit
 import csv
 import io
 import math
+import os
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -29,13 +31,14 @@ _UNLOGGED = ("idle_delay_s",)
 class Log:
     """Appends to `path` from a thread of its own. Clients may share one; then close it yourself.
 
+    A forked process may end without warning, and has no such thread, so it writes each row at once.
     The columns are fixed by the first client's model. `features` adds others of the caller's.
     """
 
     def __init__(self, path: str | PathLike[str], features: Sequence[str] = ()) -> None:
         self._path, self._extra = Path(path), tuple(features)
         self._waiting, self._counters = deque[tuple[float, Decision]](), Counters()
-        self._starting, self._closing = threading.Lock(), threading.Event()
+        self._lock, self._closing = threading.Lock(), threading.Event()
         self._writer: threading.Thread | None = None
 
     @property
@@ -44,7 +47,7 @@ class Log:
 
     def start(self, model: Model) -> None:
         """Open the file, which must be new or a log of the same columns."""
-        with self._starting:
+        with self._lock:
             if self._writer:
                 return
             names = [name for name in model.features if name not in _UNLOGGED] + [*self._extra]
@@ -57,10 +60,14 @@ class Log:
             atexit.register(self.close)
 
     def add(self, decision: Decision) -> None:
-        if len(self._waiting) < MOST_WAITING and not self._closing.is_set():
-            self._waiting.append((time.time(), decision))
-        else:
+        forked = self._writer and not self._writer.is_alive()
+        if self._closing.is_set() or (len(self._waiting) >= MOST_WAITING and not forked):
             self._counters.trouble("log_rows_lost", f"{self._path} is closed or cannot keep up")
+        elif forked:
+            with self._lock:
+                self._append([(time.time(), decision)])
+        else:
+            self._waiting.append((time.time(), decision))
 
     def close(self) -> None:
         """Write what is waiting. Decisions still in flight get no row."""
@@ -78,7 +85,7 @@ class Log:
     def _open(self, header: bytes) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("ab+") as file:
+            with _held(self._path) as file:
                 file.seek(0)
                 if (found := file.read(len(header))) not in (header, b""):
                     raise InputError(
@@ -97,15 +104,18 @@ class Log:
         self._flush()
 
     def _flush(self) -> None:
-        if not (count := len(self._waiting)):
-            return
-        ended, rows = [self._waiting.popleft() for _ in range(count)], bytearray()
+        if count := len(self._waiting):
+            self._append([self._waiting.popleft() for _ in range(count)])
+
+    def _append(self, ended: list[tuple[float, Decision]]) -> None:
+        count, rows = len(ended), bytearray()
         try:
             for start in range(0, count, _ROWS_AT_ONCE):
+                if start:
+                    time.sleep(0)  # lets a decision that waits for the interpreter go first
                 rows += _encoded([self._row(*one) for one in ended[start : start + _ROWS_AT_ONCE]])
-                time.sleep(0)  # lets a decision that waits for the interpreter go first
             # Opened anew each time, so that the file can be rotated by renaming it.
-            with self._path.open("ab+") as file:
+            with _held(self._path) as file:
                 _end_last_row(file, self._header.count(b","))
                 file.write(rows if file.seek(0, io.SEEK_END) else self._header + rows)
         except Exception as error:
@@ -123,6 +133,15 @@ class Log:
             int(bool(decision.success)),
             *cells,
         ]
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[BinaryIO]:
+    """The file, while other processes wait. One could take another's unfinished row for damage."""
+    with path.open("ab+") as file:
+        with suppress(AttributeError, OSError):  # Windows and some network disks have no such lock
+            os.lockf(file.fileno(), os.F_LOCK, 0)
+        yield file
 
 
 def _encoded(rows: list[list[Any]]) -> bytes:

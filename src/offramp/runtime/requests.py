@@ -18,7 +18,7 @@ _LARGEST = 1e12
 
 def is_amount(value: Any) -> bool:
     try:
-        return bool(0 <= value < _LARGEST)
+        return bool(0 <= value < _LARGEST) and float(value) >= 0  # an array of one is no number
     except (TypeError, ValueError, ArithmeticError):
         return False
 
@@ -69,8 +69,11 @@ def copied(features: Features) -> Features:
 
 
 def mask(model: Model, options: list[Any], without: Collection[str], counters: Counters) -> None:
-    one = isinstance(without, str) or not isinstance(without, Iterable)
-    for unwanted in map(str, [without] if one else without):
+    try:
+        listed = [without] if isinstance(without, str) else list(without)
+    except TypeError:
+        listed = [str(without)]
+    for unwanted in map(str, listed):
         if unwanted not in model.options + model.routes:
             counters.trouble("bad_requests", f"there is no option '{unwanted}' to go without")
         for option, *names in zip(options, model.options, model.routes, strict=True):

@@ -27,21 +27,26 @@ class BackgroundTuning:
         self._client, self._tuner, self._counters = client, tuner, counters
         self._recent = deque[Decision](maxlen=MOST_REMEMBERED)
         self._news, self._stopping = False, threading.Event()
-        self._thread = threading.Thread(
-            target=self._run, args=(period_s,), name="offramp tuning", daemon=True
-        )
-        self._thread.start()
+        self._period_s = min(period_s, threading.TIMEOUT_MAX)
+        self._start()
 
     def add(self, decision: Decision) -> None:
         self._recent.append(decision)
         self._news = True
+        if not (self._thread.is_alive() or self._stopping.is_set()):  # a fork leaves threads behind
+            self._start()
 
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join()
 
-    def _run(self, period_s: float) -> None:
-        while not self._stopping.wait(min(period_s, threading.TIMEOUT_MAX)):
+    def _start(self) -> None:
+        thread = threading.Thread(target=self._run, name="offramp tuning", daemon=True)
+        thread.start()
+        self._thread = thread
+
+    def _run(self) -> None:
+        while not self._stopping.wait(self._period_s):
             if self._news:
                 self._news = False
                 self._tune()

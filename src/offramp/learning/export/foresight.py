@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.learning.export.graph import Value, ints
-from offramp.learning.export.ports import Ports
+from offramp.learning.export.ports import UNJUDGED, Ports
 from offramp.models.foresight import (
     HEADS,
     INPUTS,
@@ -61,7 +61,8 @@ def add_foresight(ports: Ports, network: Network, layout: Layout) -> None:
     cost = cost.op("Transpose", perm=[1, 0, 2]).op("Flatten")
     if scales.misses_per_j:
         cost = cost + ports["energy_j"] * scales.misses_per_j
-    ports.take_drawn(cost * -network.sharpness, ports.available())
+    # A comparison swallows a NaN, and so may Min and Max, depending on the runtime.
+    ports.take_drawn(ports.unknown().where(UNJUDGED, cost * -network.sharpness), ports.available())
 
 
 def _terms(ports: Ports, scales: Scales, routes: np.ndarray) -> dict[str, Term]:

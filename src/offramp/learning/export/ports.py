@@ -63,6 +63,10 @@ class Ports:
                 self._read[name] = self.graph.input(name, [TASKS, self.options], doc)
         return self._read[name]
 
+    def unknown(self) -> Value:
+        """Where any input that has been read so far is NaN."""
+        return self.graph.op("Sum", *self._read.values()).op("IsNaN")
+
     def available(self) -> Value:
         return self.graph.input("available", [TASKS, self.options], MEANINGS["available"], BOOL)
 
