@@ -14,8 +14,9 @@ from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.file import ModelFile
 from offramp.models.observation import ROUTE_NAMES, Option, Task
 from offramp.models.predictor import Predictor, RouteModel, quickest_likely
-from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
 from offramp.policies.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
+from offramp.policies.training_range import TrainingRange
 from offramp.scenario.schema import Scenario
 
 _UNSEEN_UNDER = {
@@ -55,6 +56,7 @@ def load(model: ModelFile) -> BasePolicy:
 class Predictive(BasePolicy):
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.name = predictor, predictor.kind
+        self._trained = TrainingRange(predictor.layout, predictor.card.get("settings"))
 
     def check(self, scenario: Scenario) -> None:
         if lacking := [name for name in self.predictor.features if name not in OBSERVABLE]:
@@ -67,20 +69,26 @@ class Predictive(BasePolicy):
                 f"The model {self.name} knows the routes {', '.join(self.predictor.routes)}, and "
                 f"{scenario.name} offers {', '.join(scenario.options)}. Train it on those."
             )
+        unseen = set(self.predictor.features) & _UNSEEN_UNDER[scenario.observations]
+        if unseen and scenario.observations not in self._trained.observations:
+            raise UnfitError(
+                f"The model {self.name} relies on {', '.join(sorted(unseen))}, which say nothing "
+                f'while observations is "{scenario.observations}". Set it to "both", or train a '
+                "model on this scenario."
+            )
 
     def cautions(self, scenario: Scenario) -> list[str]:
-        """Where `scenario` asks what the model's history cannot answer."""
-        predictor = self.predictor
-        cautions = [
-            f"{self.name} never takes {route} if it can help it: its history never tried it."
-            for route in scenario.options
-            if route not in predictor.routes
-        ]
-        if unseen := set(predictor.features) & _UNSEEN_UNDER[scenario.observations]:
+        cautions = never_takes(scenario, self.predictor.routes) + self._trained.cautions(scenario)
+        if "load" not in self._trained and (names := self._far_outside(scenario)):
             cautions.append(
-                f"{self.name} relies on {', '.join(sorted(unseen))}, which say nothing while "
-                f'observations is "{scenario.observations}". Train it on this scenario.'
+                f"{scenario.name} is far outside what it was trained on, in {', '.join(names)}, "
+                "so its predictions there are guesses."
             )
+        return cautions
+
+    def _far_outside(self, scenario: Scenario) -> list[str]:
+        """For a model that knows its history's range, but not the settings behind it."""
+        predictor = self.predictor
         nominal = [
             {"vehicles": scenario.vehicles, **application.model_dump()}
             for application in scenario.applications.values()
@@ -91,14 +99,7 @@ class Predictive(BasePolicy):
         far = np.all([model.far_outside(values) for model in predictor.routes.values()], axis=0)
         names = np.array(predictor.features)[far.any(axis=0)].tolist()
         loads = predictor.card.get("loads", [1.0])
-        if not 0.5 * min(loads) <= scenario.load <= 1.25 * max(loads):
-            names.append("load")
-        if names:
-            cautions.append(
-                f"{scenario.name} is far outside what {self.name} was trained on, in "
-                f"{', '.join(names)}, so its predictions there are guesses."
-            )
-        return cautions
+        return names if 0.5 * min(loads) <= scenario.load <= 1.25 * max(loads) else [*names, "load"]
 
 
 class CompiledPredictive(Predictive, CompiledPolicy):

@@ -21,6 +21,7 @@ from offramp.models.predictor import Predictor
 from offramp.policies.base import BasePolicy
 from offramp.policies.exploring import run_episode
 from offramp.policies.predictive import predictive_policy
+from offramp.policies.training_range import settings_beyond_layout
 from offramp.progress import track
 from offramp.scenario.schema import Scenario
 from offramp.streams import FIRST_TRAINING_SEED
@@ -78,6 +79,7 @@ def train_in_rounds(
     provenance = {
         "trained_on": list(dict.fromkeys(scenario.name for scenario in scenarios)),
         "loads": sorted({scenario.load for scenario in scenarios}),
+        "settings": settings_beyond_layout(scenarios),
         "schedule": vars(schedule),
         "round_kept": kept,
         "trial_costs": trials,

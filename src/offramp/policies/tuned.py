@@ -3,9 +3,10 @@
 This module is the catalogue's `Family` for them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from offramp.assignment.delay import DelayModel, unsuitable
 from offramp.assignment.foreseeing import Foreseer
 from offramp.assignment.qlearning import Sampling, best_units
 from offramp.assignment.states import nominal_values, states_of
+from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
 from offramp.errors import InputError
 from offramp.fingerprints import versions
@@ -24,6 +26,7 @@ from offramp.models.file import ModelFile
 from offramp.models.networks import Weights, dense, parts
 from offramp.policies.base import Swap, UnfitError
 from offramp.policies.planners import Planner
+from offramp.policies.training_range import TrainingRange, settings_beyond_layout
 from offramp.scenario.schema import Scenario
 from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
 
@@ -32,6 +35,8 @@ class Dqn(Planner):
     """Each task takes the unit with the highest Q."""
 
     sees_more: str | None = "how many of a cycle's tasks are near each unit"
+    #: Of its model file, if it came from one.
+    metadata: Mapping[str, Any] = {}
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
@@ -44,6 +49,13 @@ class Dqn(Planner):
                 f"{self.name} was trained for {units} units, and {scenario.name} has"
                 f" {len(scenario.sites)}. Train it for this scenario."
             )
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        trained = TrainingRange(self.metadata.get("layout"), self.metadata.get("settings"))
+        cautions = super().cautions(scenario)
+        if any(self.metadata.get(key, own) != own for key, own in _units_of(scenario).items()):
+            cautions.append("It was trained for other units, or for these in other places.")
+        return cautions + trained.cautions(scenario, ("servers", "links", "tasks"))
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
@@ -137,7 +149,9 @@ def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
     metadata = {
         "nominal": {key: np.asarray(value).tolist() for key, value in nominal._asdict().items()},
         "scenario": scenarios[0].name,
-        "units": [site.id for site in scenarios[0].sites],
+        **_units_of(scenarios[0]),
+        "layout": layout_of(scenarios[0]),
+        "settings": settings_beyond_layout(scenarios),
         "saw_crowds": imitating,
         "simulated_tasks": sum(len(lesson.states) for lesson in lessons),
         "versions": versions(),
@@ -148,4 +162,12 @@ def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
 def load(model: ModelFile) -> Dqn:
     if "layer0.weight" not in model.tensors:
         raise InputError(f"This {model.kind} model holds no network. Train it again.")
-    return KINDS[model.kind](model.tensors)
+    policy = KINDS[model.kind](model.tensors)
+    policy.metadata = model.metadata
+    return policy
+
+
+def _units_of(scenario: Scenario) -> dict[str, list[Any]]:
+    """A network has an output for each unit, in this order."""
+    sites = scenario.sites
+    return {"units": [one.id for one in sites], "places_m": [[one.x_m, one.y_m] for one in sites]}

@@ -43,6 +43,10 @@ class SimulatorTuner:
         layout = Layout.from_json(model.metadata["layout"])
         if list(layout.routes) != layout_of(self._scenario)["routes"]:
             raise InputError(f"The model was not trained on the options of {self._scenario.name}.")
+        if layout.observations != self._scenario.observations:
+            raise InputError(
+                f'The model needs a scenario with observations "{layout.observations}".'
+            )
         extra_s = _extra_delays_s([one for one in decisions if one.model is model])
         believed_s = {name: link.propagation_s for name, link in layout.links.items()}
         if (found_s := _propagation_s(believed_s, extra_s)) == believed_s:

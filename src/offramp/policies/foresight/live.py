@@ -13,6 +13,7 @@ from offramp.policies.foresight.frozen import Frozen, flatten
 from offramp.policies.foresight.hearsay import between, empty_log, note
 from offramp.policies.foresight.pricing import Pricer, needs_prices
 from offramp.policies.foresight.tuning import Conditions, Tuner
+from offramp.policies.training_range import TrainingRange
 from offramp.scenario.schema import Scenario
 
 WATCH_PERIOD_S = 4.0
@@ -27,16 +28,41 @@ class Foresight(Frozen):
     """
 
     def __init__(
-        self, network: Network, known: Sequence[Conditions] = (), *, forecasts: bool = True
+        self,
+        network: Network,
+        known: Sequence[Conditions] = (),
+        *,
+        forecasts: bool = True,
+        trained: TrainingRange | None = None,
     ) -> None:
         super().__init__(network)
-        self._known, self._forecasts = known, forecasts
+        self._known, self._forecasts, self._trained = known, forecasts, trained
 
     def check(self, scenario: Scenario) -> None:
         if needs_prices(self.network) and not only_assigns(scenario):
             raise UnfitError(
                 f"this model prices units for cycles of tasks. Train one for {scenario.name}."
             )
+        if not (trained := self._trained):
+            return
+        if scenario.observations not in (*trained.observations, "both"):
+            raise UnfitError(
+                f'The model {self.name} was trained with observations "{trained.observations[0]}",'
+                f' and would be blind with "{scenario.observations}". Set it to "both", or train'
+                " a model on this scenario."
+            )
+        if not set(scenario.options) & set(trained.routes):
+            raise UnfitError(
+                f"The model {self.name} knows the routes {', '.join(trained.routes)}, and "
+                f"{scenario.name} offers {', '.join(scenario.options)}. Train it on those."
+            )
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        if not (trained := self._trained):
+            return []
+        new = [route for route in scenario.options if route not in trained.routes]
+        untrained = [f"It never met {route}, and judges it by untrained weights." for route in new]
+        return untrained + trained.cautions(scenario)
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)

@@ -28,6 +28,7 @@ from offramp.policies.foresight.live import Foresight
 from offramp.policies.foresight.pricing import priced_network
 from offramp.policies.foresight.tuning import Conditions, nominal_capacities
 from offramp.policies.simulation import play
+from offramp.policies.training_range import TrainingRange, settings_beyond_layout
 from offramp.progress import track
 from offramp.scenario.schema import Scenario
 from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
@@ -60,6 +61,7 @@ def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_T
         "features": list(INPUTS),
         "routes": scenarios[0].options,
         "layout": layout_of(scenarios[0]),
+        "settings": settings_beyond_layout(scenarios),
         "trained_range": {
             "tasks_per_s": [min(rates), max(rates)],
             "capacities": [nominal_capacities(one) for one in scenarios],
@@ -74,7 +76,8 @@ def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_T
 def load(model: ModelFile) -> Foresight:
     trained = model.metadata["trained_range"]
     known = [Conditions(each, trained["tasks_per_s"][1]) for each in trained["capacities"]]
-    return Foresight(Network.from_model(model), known)
+    settings = TrainingRange(model.metadata["layout"], model.metadata.get("settings"))
+    return Foresight(Network.from_model(model), known, trained=settings)
 
 
 class _Course:
