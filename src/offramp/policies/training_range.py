@@ -108,7 +108,6 @@ def _layout_settings(layout: Mapping[str, Any]) -> dict[str, Any]:
         "links.model": "windowed" if layout["windowed"] else "queue",
         "applications": " ".join(sorted(layout["applications"])),
         "onboard.misses_per_j": layout["misses_per_j"],
-        **{f"radio {key}": value for key, value in layout["radio"].items()},
     }
     if layout["observations"] != "client":
         settings["telemetry's greatest age in seconds"] = layout["telemetry_age_s"]
@@ -131,4 +130,4 @@ def _layout_settings(layout: Mapping[str, Any]) -> dict[str, Any]:
             settings[f"links.{name}.propagation_s"] = link["propagation_s"]
     for name, application in layout["applications"].items():
         settings |= {f"applications.{name}.{key}": value for key, value in application.items()}
-    return settings
+    return settings | {f"radio {key}": value for key, value in layout["radio"].items()}
