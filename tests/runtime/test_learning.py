@@ -215,7 +215,7 @@ def test_a_tuning_does_not_undo_the_callers_swap(model):
 
 
 FORKING = """
-import os, sys, threading
+import multiprocessing, os, sys, threading
 from offramp.runtime import Client
 
 tuned = threading.Event()
@@ -227,7 +227,13 @@ for child in range(1, 4):
         for _ in range(300):
             client.report(client.choose(upload_kb=child))
         os._exit(0 if tuned.wait(20) else 1)  # as multiprocessing does: nothing is closed
-sys.exit(any([os.wait()[1] for _ in range(3)]))
+assert not any([os.wait()[1] for _ in range(3)])
+
+def open_and_never_close():
+    own = Client(sys.argv[1], log=sys.argv[2])
+    own.report(own.choose(upload_kb=4))
+
+multiprocessing.get_context("fork").Process(target=open_and_never_close).start()
 """
 
 
@@ -236,4 +242,5 @@ def test_forked_processes_log_each_row_once_and_go_on_tuning(model, tmp_path):
     write_model(model, tmp_path / "model")
     command = [sys.executable, "-c", FORKING, tmp_path / "model", tmp_path / "log.csv"]
     subprocess.run(command, check=True, timeout=60)
-    assert Counter(pl.read_csv(tmp_path / "log.csv")["upload_kb"]) == {0: 1, 1: 300, 2: 300, 3: 300}
+    rows = Counter(pl.read_csv(tmp_path / "log.csv")["upload_kb"])
+    assert rows == {0: 1, 1: 300, 2: 300, 3: 300, 4: 1}

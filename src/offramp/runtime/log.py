@@ -1,6 +1,5 @@
 """Decisions and their outcomes as a CSV table that `offramp train` reads as it is."""
 
-import atexit
 import csv
 import io
 import math
@@ -10,6 +9,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from multiprocessing.util import Finalize
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -57,7 +57,8 @@ class Log:
             self._open(_encoded([[*_OUTCOME, *self._features, "probability", *chances]]))
             self._writer = threading.Thread(target=self._write, name="offramp log", daemon=True)
             self._writer.start()
-            atexit.register(self.close)
+            # As atexit, which the workers of multiprocessing skip.
+            self._at_exit = Finalize(None, self.close, exitpriority=0)
 
     def add(self, decision: Decision) -> None:
         forked = self._writer and not self._writer.is_alive()
@@ -74,7 +75,7 @@ class Log:
         self._closing.set()
         if self._writer:
             self._writer.join()
-            atexit.unregister(self.close)
+            self._at_exit.cancel()
 
     def __enter__(self) -> Self:
         return self
