@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,9 +17,10 @@ from platformdirs import user_cache_path
 from offramp.errors import InputError
 
 T = TypeVar("T")
+Watcher = Callable[[Path, bool], None]  # given a file, and whether it is to be written
 
 _DRAFT = ".offramp-"
-_watchers: ContextVar[tuple[Callable[[Path], None], ...]] = ContextVar("watchers", default=())
+_watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 _claims: ContextVar[tuple["_Claim", ...]] = ContextVar("claims", default=())
 
 
@@ -33,34 +34,47 @@ def kept_until_changed(read: Callable[[Path], T]) -> Callable[[Path], T]:
     cached = lru_cache(maxsize=1)(lambda path, *version: read(path))
 
     def read_if_changed(path: Path) -> T:
-        status = reading(path).stat()
-        return cached(path, status.st_mtime_ns, status.st_size)
+        return cached(path, *stamp(reading(path)))
 
     return read_if_changed
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """What changes when a file does, even if its size and its date are kept."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def reading(path: Path) -> Path:
     """Announce an input that Python's `open` does not see: a kept one, or one read natively."""
     for watcher in _watchers.get():
-        watcher(path)
+        watcher(path, False)
     return path
 
 
 @contextmanager
-def watching(watcher: Callable[[Path], None]) -> Iterator[None]:
-    """Tell `watcher` of each file that this thread is about to read."""
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Tell `watcher` of each file that this thread is about to read or write."""
     _hear_of_opens()
     with _adding(_watchers, watcher):
         yield
 
 
+def unwatched(read: Callable[[], T]) -> T:
+    return Context().run(read)
+
+
 @cache
 def _hear_of_opens() -> None:
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _watchers.get():
-            name, _, flags = arguments
-            if not (isinstance(name, int) or flags & (os.O_WRONLY | os.O_RDWR)):
-                reading(Path(os.fsdecode(name)))
+        if event == "open":
+            name, writes = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        elif event == "os.rename":
+            name, writes = arguments[1], True
+        else:
+            return
+        for watcher in () if isinstance(name, int) else _watchers.get():
+            watcher(Path(os.fsdecode(name)), writes)
 
     sys.addaudithook(hear)
 
@@ -72,10 +86,10 @@ class _Claim:
     at_risk: list[os.stat_result]
     refusal: InputError | None = None  # kept, since a user's policy may swallow it
 
-    def refuse_input(self, path: Path) -> None:
+    def refuse_input(self, path: Path, writes: bool) -> None:
         with suppress(OSError):
             status = path.stat()
-            if any(os.path.samestat(status, other) for other in self.at_risk):
+            if not writes and any(os.path.samestat(status, other) for other in self.at_risk):
                 self.refusal = InputError(
                     f"{path} is an input, and writing {self.out} would replace it."
                     " Choose another output."

@@ -61,3 +61,11 @@ def test_other_files_are_refused_for_what_they_are(path, tmp_path, monkeypatch):
         write_model(MODEL, tmp_path / "newer")
     with pytest.raises(InputError, match="format 99"):
         read_model(tmp_path / "newer")
+
+
+def test_a_model_is_written_the_same_every_time(path):
+    contents = set()
+    for _ in range(8):
+        write_model(read_model(path), path, force=True)
+        contents.add(path.read_bytes())
+    assert len(contents) == 1

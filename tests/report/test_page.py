@@ -67,8 +67,10 @@ def test_the_page_plays_in_a_browser_and_names_stay_text(study, tmp_path):
 
 def test_the_finding_gives_the_paired_difference(study):
     comparison = study[0]
-    mine, best = (comparison.runs_of(name, 1)["missed_pct"] for name in comparison.policies)
-    assert finding(comparison).startswith("At vehicles = 120, least-delay misses")
+    mine, best = (
+        comparison.runs.filter(policy=pl.lit(p))["missed_pct"] for p in comparison.policies
+    )
+    assert finding(comparison).startswith("Averaged over the 2 points, least-delay misses")
     assert f"{(mine - best).mean():#.3g} points fewer" in finding(comparison)
 
 

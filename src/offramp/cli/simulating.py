@@ -43,7 +43,8 @@ def run(
         scenario, policy, settings=parse_settings(settings), seed=seed, out=out, force=force
     )
     if as_json:
-        print_json({key: value for key, value in summary.items() if not isinstance(value, list)})
+        single = {key: value for key, value in summary.items() if not isinstance(value, list)}
+        print_json(single | {"warnings": summary["warnings"]})
         return
     print(
         f"{summary['policy']}: {summary['tasks']:,} tasks, {summary['active_vehicles']:,} vehicles"
@@ -83,7 +84,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare policies on the same tasks, and write a report."""
-    from offramp.report.comparison_page import caveats, results_table
+    from offramp.report.comparison_page import BOUND_NOTE, results_table
     from offramp.report.finding import finding
 
     out = out or _new_folder(scenario)
@@ -100,11 +101,12 @@ def compare(
         bound=bound,
     )
     if as_json:
-        others = {"left_out": comparison.left_out, "failures": comparison.failures}
-        print_json({"results": comparison.results, **others, "report": out / "report.html"})
+        keys = ("results", "left_out", "failures", "warnings")
+        facts = {key: getattr(comparison, key) for key in keys}
+        print_json(facts | {"finding": finding(comparison), "report": out / "report.html"})
     else:
         print_frame(results_table(comparison))
-        print("", *caveats(comparison), finding(comparison), sep="\n")
+        print("", *[BOUND_NOTE] * bound, *comparison.warnings, finding(comparison), sep="\n")
         print(f"Report: {out / 'report.html'}")
     if comparison.failures:
         raise offramp.InputError(comparison.failures[0]["reason"])

@@ -28,19 +28,28 @@ class ModelFile:
     tensors: Tensors
     metadata: Mapping[str, Any]
 
+    def to_bytes(self) -> bytes:
+        """The file's content, which is the same every time."""
+        tensors = {name: np.asarray(tensor, order="C") for name, tensor in self.tensors.items()}
+        metadata = json.dumps(self.metadata, allow_nan=False)
+        header = {
+            "offramp_format": str(FORMAT_VERSION),
+            "kind": self.kind,
+            "metadata": metadata,
+            "sha256": _checksum(self.kind, metadata, tensors),
+        }
+        content = save(tensors, header)
+        # safetensors writes these four in a random order. Its header is JSON, after its length.
+        end = 8 + int.from_bytes(content[:8], "little")
+        ordered = json.loads(content[8:end]) | {"__metadata__": header}
+        text = json.dumps(ordered, separators=(",", ":"), ensure_ascii=False).encode()
+        return content[:8] + text.ljust(end - 8) + content[end:]
+
 
 def write_model(model: ModelFile, path: Path, *, force: bool = False) -> None:
     """Write `model` whole or not at all."""
-    tensors = {name: np.asarray(tensor, order="C") for name, tensor in model.tensors.items()}
-    metadata = json.dumps(model.metadata, allow_nan=False)
-    header = {
-        "offramp_format": str(FORMAT_VERSION),
-        "kind": model.kind,
-        "metadata": metadata,
-        "sha256": _checksum(model.kind, metadata, tensors),
-    }
     with atomic_write(path, force=force) as draft:
-        draft.write_bytes(save(tensors, header))
+        draft.write_bytes(model.to_bytes())
 
 
 def read_model(path: Path, kinds: Collection[str] | None = None) -> ModelFile:

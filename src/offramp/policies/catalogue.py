@@ -1,10 +1,11 @@
 """From what a user calls a policy to one that can run, training it first if need be."""
 
 import copy
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,12 +13,13 @@ from typing import Any, Protocol, TypeAlias, cast
 
 from offramp.errors import InputError, suggest
 from offramp.files import cache_folder
-from offramp.fingerprints import fingerprint
+from offramp.fingerprints import Inputs, fingerprint
 from offramp.models.file import ModelFile, read_model, write_model
 from offramp.models.observation import ROUTE_NAMES
 from offramp.policies.base import BasePolicy
+from offramp.policies.isolation import TURN, Statics, is_users, seeded
 from offramp.policies.mistakes import raised
-from offramp.policies.own import build_own, sources_beside
+from offramp.policies.own import OwnCode, build_in, read_own_code
 from offramp.policies.rules import Constant
 from offramp.progress import notify
 from offramp.scenario.schema import Scenario
@@ -62,30 +64,48 @@ class Recipe:
     """How to make a fresh policy, in any process."""
 
     name: str
-    make: Callable[..., BasePolicy]
+    source: Callable[[], BasePolicy] | OwnCode | BasePolicy
     content: str | None  # a digest of all that decides its behaviour, if that can be known
-    sources: tuple[Path, ...] = ()  # of a user's policy; `make` is given the first
     metadata: dict[str, Any] | None = None  # of its model file
+    cautions: dict[str, list[int]] = field(default_factory=dict)  # the scenarios that each is for
 
     def build(self) -> BasePolicy:
-        policy = self.make(*self.sources[:1])
-        policy.name = self.name
-        return policy
+        with self.fresh(0) as policy:
+            return policy
+
+    @contextmanager
+    def fresh(self, seed: int) -> Iterator[BasePolicy]:
+        """A policy for one run, which inherits nothing from another, whichever process it is in."""
+        with ExitStack() as stack:
+            if isinstance(self.source, OwnCode):
+                module = stack.enter_context(self.source.fresh())
+                stack.enter_context(seeded(seed))
+                policy = build_in(module, self.source.name)
+            elif isinstance(self.source, BasePolicy):
+                if is_users(type(self.source).__module__):
+                    stack.enter_context(TURN)
+                    stack.enter_context(Statics(type(self.source), self.source).copied())
+                    stack.enter_context(seeded(seed))
+                policy = _copy_of(self.source)
+            else:
+                policy = self.source()
+            policy.name = self.name
+            yield policy
 
 
 def recipe_for(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     """Raises `UnfitError` if the policy does not fit every one of the scenarios."""
     recipe = _look_up(policy, scenarios)
-    built = policy if isinstance(policy, BasePolicy) else recipe.build()
-    told = [built.told_of(scenario) for scenario in scenarios]
-    try:
-        for scenario in told:
-            built.check(scenario)
-        cautions = [text for scenario in told for text in built.cautions(scenario)]
-    except Exception as error:
-        raise raised(built, error) from error
-    for caution in dict.fromkeys(cautions):
-        notify(f"{recipe.name}: {caution}")
+    with nullcontext(policy) if isinstance(policy, BasePolicy) else recipe.fresh(0) as built:
+        told = [built.told_of(scenario) for scenario in scenarios]
+        try:
+            for scenario in told:
+                built.check(scenario)
+            for number, scenario in enumerate(told):
+                for caution in dict.fromkeys(built.cautions(scenario)):
+                    recipe.cautions.setdefault(caution, []).append(number)
+        except Exception as error:
+            raise raised(built, error) from error
     return recipe
 
 
@@ -101,11 +121,13 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
     """The model of a learned policy for these scenarios, from the cache if it is there."""
     for scenario in scenarios:
         family_of(name).check(name, scenario)
+    inputs = Inputs(scenarios)
     path = cache_folder() / "models" / f"{name}-{fingerprint(name, scenarios)}.safetensors"
     with suppress(InputError, OSError):
         return read_model(path)
     notify(f"Training {name} for {scenarios[0].name}. The model is kept for next time.")
     model = family_of(name).train(name, scenarios)
+    inputs.confirm_named()
     with suppress(InputError, OSError):
         write_model(model, path, force=True)
     return model
@@ -113,39 +135,36 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
 
 def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     if isinstance(policy, BasePolicy):
-        return Recipe(policy.name, partial(_fresh_copy, policy), None)
+        return Recipe(policy.name, policy, None)
     if isinstance(policy, str):
         if policy in CONSTANT:
             return Recipe(policy, partial(Constant, CONSTANT[policy]), policy)
         if policy in RULES:
             return Recipe(policy, resolve_name(RULES[policy]), policy)
         if policy in LEARNED:
-            model = trained_model(policy, scenarios)
-            return _from_model(policy, model, fingerprint(policy, scenarios))
+            return _from_model(policy, trained_model(policy, scenarios))
     text = str(policy)
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):
-        build_own(path := Path(file).absolute(), name)  # so that its imports are known
-        sources = sources_beside(path)
-        return Recipe(name, partial(build_own, name=name), fingerprint(name, sources), sources)
+        code = read_own_code(Path(file).absolute(), name)
+        return Recipe(name, code, code.content)
     if text.endswith(".py"):
         raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
     if Path(text).is_file():
-        model = read_model(Path(text), kinds=LEARNED)
-        return _from_model(Path(text).stem, model, fingerprint(Path(text)))
+        return _from_model(Path(text).stem, read_model(Path(text), kinds=LEARNED))
     built_in = [*CONSTANT, *RULES, *LEARNED]
     raise InputError(f"'{text}' is neither a policy nor a model file. {suggest(text, built_in)}")
 
 
-def _fresh_copy(policy: BasePolicy) -> BasePolicy:
-    """So that no run inherits another's state, whichever process it is in."""
+def _copy_of(policy: BasePolicy) -> BasePolicy:
     try:
         return copy.deepcopy(policy)
     except Exception as error:
         raise raised(policy, error) from error
 
 
-def _from_model(name: str, model: ModelFile, content: str) -> Recipe:
+def _from_model(name: str, model: ModelFile) -> Recipe:
+    content = sha256(model.to_bytes()).hexdigest()
     return Recipe(name, partial(_load, model), content, metadata=dict(model.metadata))
 
 

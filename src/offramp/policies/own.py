@@ -1,97 +1,213 @@
-"""Users' policies, from `file.py:Name`."""
+"""Users' policies, from `file.py:Name`. The code is read once, and then run from memory."""
 
 import os
-import site
 import sys
-import sysconfig
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
 from importlib import invalidate_caches
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
 
 from offramp.errors import InputError, suggest
-from offramp.fingerprints import file_digest
+from offramp.files import reading, unwatched
+from offramp.fingerprints import current_digest, fingerprint, is_installed, recording_reads
 from offramp.policies.base import BasePolicy
+from offramp.policies.isolation import TURN, Statics, code_words, is_users
 from offramp.policies.mistakes import describe
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_MAIN = "offramp_policy"
 
 
-class _Imported:
-    """A policy file, which can import its neighbours as a script does.
+class _Source(NamedTuple):
+    path: Path
+    text: bytes
 
-    Only one is in force at a time, since two folders may each have a `helper.py`.
-    """
-
-    in_force: "_Imported | None" = None
-
-    def __init__(self, path: Path) -> None:
-        if _Imported.in_force:
-            _Imported.in_force._unload()
-        _Imported.in_force = self
-        self.path, self._earlier = path, set(sys.modules)
-        self._digests: dict[Path, str] = {}
-        self.module = sys.modules["offramp_policy"] = ModuleType("offramp_policy")
-        self.module.__file__ = str(path)
-        sys.path.append(str(path.parent))
-        invalidate_caches()
-        try:
-            exec(compile(path.read_bytes(), path, "exec"), vars(self.module))
-        except Exception as error:
-            raise InputError(f"{path} cannot be imported: {describe(error)}") from error
-        self._digests = {source: file_digest(source) for source in sources_beside(path)}
-
-    def is_current(self, path: Path) -> bool:
-        unchanged = (p.is_file() and file_digest(p) == was for p, was in self._digests.items())
-        return path == self.path and bool(self._digests) and all(unchanged)
-
-    def _unload(self) -> None:
-        for name in _modules_beside(self.path).keys() - self._earlier:
-            del sys.modules[name]
-        if str(self.path.parent) in sys.path:
-            sys.path.remove(str(self.path.parent))
+    def compiled(self) -> CodeType:
+        return compile(self.text, self.path, "exec", dont_inherit=True)
 
 
-def build_own(path: Path, name: str) -> BasePolicy:
-    """`name` is a policy class, or a function that returns a policy, and takes no arguments."""
+@dataclass(frozen=True)
+class OwnCode:
+    """A policy file and the modules that it imports from its folder, as they were when read."""
+
+    sources: dict[str, _Source]  # by module
+    name: str  # of a policy class, or a function that returns a policy, without arguments
+    #: The digest of each file that the code spells out. A library may read one unseen by us.
+    mentioned: dict[Path, str | None]
+    content: str  # a digest of all this, and of the environment variables that the code names
+
+    @contextmanager
+    def fresh(self) -> Iterator[ModuleType]:
+        """The policy's module, with everything in it as it was just after import."""
+        with TURN, _fresh_import(self.sources).in_force() as module:
+            yield module
+
+
+def read_own_code(path: Path, name: str) -> OwnCode:
     if not path.is_file():
         raise InputError(f"There is no policy file {path}.")
-    with redirect_stdout(sys.stderr):
-        last = _Imported.in_force
-        imported = last if last and last.is_current(path) else _Imported(path)
-        return _build(imported.module, path, name)
+    with TURN:
+        last = _imports.get(path)
+        if not (last and all(source == _read(source.path) for source in last.sources.values())):
+            last = _Import({_MAIN: _read(path)})
+        imported = _fresh_import(last.sources)
+        with imported.in_force() as module:
+            build_in(module, name)  # which may import more
+            sources = imported.sources | imported.found
+    for source in sources.values():
+        reading(source.path)
+    words = [w for source in sources.values() for w in code_words(source.compiled(), "co_consts")]
+    folders = {Path.cwd(), *(source.path.parent for source in sources.values())}
+    folders |= {f / word for f in folders for word in words if os.path.isdir(f / word)}  # noqa: PTH112
+    files = {f / word for f in folders for word in words if os.path.isfile(f / word)}  # noqa: PTH113
+    mentioned = {file: current_digest(file) for file in sorted(files - {path})}
+    variables = {key: value for key, value in sorted(os.environ.items()) if key in words}
+    content = fingerprint(name, repr([sources, mentioned, variables, Path.cwd()]))
+    return OwnCode(sources, name, mentioned, content)
 
 
-def sources_beside(path: Path) -> tuple[Path, ...]:
-    """The policy file, and the loaded modules that it may have imported from its folder."""
-    others = {*_modules_beside(path).values()} - {path}
-    return path, *sorted(filter(Path.is_file, others))
-
-
-def _modules_beside(path: Path) -> dict[str, Path]:
-    files = {
-        name: vars(module).get("__file__")
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType)
-    }
-    installed = (*_LIBRARIES, str(Path(__file__).parents[1]) + os.sep)
-    return {
-        name: Path(file)
-        for name, file in files.items()
-        if file and not file.startswith(installed) and Path(file).is_relative_to(path.parent)
-    }
-
-
-def _build(module: ModuleType, path: Path, name: str) -> BasePolicy:
+def build_in(module: ModuleType, name: str) -> BasePolicy:
+    path = module.__file__
     if not hasattr(module, name):
-        own = [
-            k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
-        ]
+        own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == _MAIN]
         raise InputError(f"{path} defines no {name}. {suggest(name, own) if own else ''}")
     try:
-        policy = getattr(module, name)()
+        with redirect_stdout(sys.stderr):
+            policy = getattr(module, name)()
     except Exception as error:
         raise InputError(f"{path}: making {name}() raised {describe(error)}") from error
     if not isinstance(policy, BasePolicy):
         raise InputError(f"{path}: {name} is not a policy. Make it a subclass of offramp.Policy.")
     return policy
+
+
+class _Import:
+    """One import of a policy file, and the finder of its neighbours.
+
+    Its modules are in `sys.modules` only while it is in force, since two folders may each have a
+    `helper.py`. It is kept while nothing in it changes, which spares loading and compiling.
+    """
+
+    def __init__(self, sources: dict[str, _Source]) -> None:
+        main = sources[_MAIN]
+        self.sources, self.folder = sources, main.path.parent
+        self.modules = {_MAIN: module_from_spec(_spec(_MAIN, main))}
+        self._neighbours = {path.stem for path in self.folder.glob("*.py")} - {"__main__"}
+        self.found: dict[str, _Source] = {}  # since it was last put in force
+        self._statics, self.unused = Statics(), True
+        invalidate_caches()
+        with self._installed(), recording_reads() as self._reads, redirect_stdout(sys.stderr):
+            try:
+                exec(main.compiled(), vars(self.modules[_MAIN]))
+            except Exception as error:
+                raise InputError(f"{main.path} cannot be imported: {describe(error)}") from error
+            self.modules |= {name: sys.modules[name] for name in self.found.keys() & sys.modules}
+            self.sources = unwatched(partial(_imported_earlier, self.folder)) | sources | self.found
+            self._statics = self._walk()
+        self._reads -= {read for read in self._reads if self._is_source(read[0])}
+        _imports[main.path] = self
+
+    def is_as_imported(self) -> bool:
+        if any(current_digest(reading(path)) != digest for path, digest in self._reads):
+            return False
+        with self._installed():
+            digest = self._statics.digest
+            return self.unused or (digest is not None and digest == self._walk().digest)
+
+    @contextmanager
+    def in_force(self) -> Iterator[ModuleType]:
+        """Modules that the calling program shares cannot be imported again, so they are copied."""
+        self.unused = False
+        with self._installed(), self._statics.copied(except_in=self.modules):
+            yield self.modules[_MAIN]
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        if not (source := self.sources.get(name)):
+            spec = PathFinder.find_spec(name, path)
+            if spec and path is None and not is_installed(spec.origin or ""):
+                spec = PathFinder.find_spec(name, [str(self.folder)])
+            if not (spec and (source := _source_of(spec, self.folder))):
+                return None
+        self.found[name] = source
+        return _spec(name, source)
+
+    @contextmanager
+    def _installed(self) -> Iterator[None]:
+        hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if self._hides(name)}
+        self.found = {}
+        sys.modules.update(self.modules)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+        sys.path.append(entry := str(self.folder))
+        try:
+            yield
+        finally:
+            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(entry)]
+            sys.meta_path.remove(self)
+            for name in (*self.modules, *self.found):
+                sys.modules.pop(name, None)
+            sys.modules.update(hidden)
+
+    def _hides(self, name: str) -> bool:
+        """Whether a module of the calling program has the name of one of ours."""
+        return name in self.modules or (
+            name in self._neighbours
+            and is_users(name)
+            and not Path(sys.modules[name].__file__ or "").is_relative_to(self.folder)
+        )
+
+    def _is_source(self, path: Path) -> bool:
+        return any(path == source.path for source in self.sources.values())
+
+    def _walk(self) -> Statics:
+        spaces = (vars(module).items() for module in self.modules.values())
+        return Statics(*(item for space in spaces for item in space if item[0][:2] != "__"))
+
+
+_imports: dict[Path, _Import] = {}
+
+
+def _fresh_import(sources: dict[str, _Source]) -> _Import:
+    last = _imports.get(sources[_MAIN].path)
+    if last and sources.items() <= last.sources.items() and last.is_as_imported():
+        return last
+    return _Import(sources)
+
+
+def _read(path: Path) -> _Source:
+    """A package need not have an `__init__.py`."""
+    return _Source(path, path.read_bytes() if path.is_file() else b"")
+
+
+def _imported_earlier(folder: Path) -> dict[str, _Source]:
+    """Neighbours that the calling program had imported, which the policy may share."""
+    specs = {
+        name: vars(module).get("__spec__")
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType) and name != "__main__"
+    }
+    sources = {name: spec and _source_of(spec, folder) for name, spec in specs.items()}
+    return {name: source for name, source in sources.items() if source}
+
+
+def _source_of(spec: ModuleSpec, folder: Path) -> _Source | None:
+    """That of a Python module or a package under `folder`."""
+    places = [] if spec.origin else list(spec.submodule_search_locations or ())
+    file = spec.origin or "".join(f"{place}{os.sep}__init__.py" for place in places[:1])
+    if is_installed(file) or not (file.endswith(".py") and Path(file).is_relative_to(folder)):
+        return None
+    return _read(Path(file))
+
+
+def _spec(name: str, source: _Source) -> ModuleSpec:
+    class Loader(SourceFileLoader):
+        def get_code(self, _: str) -> CodeType:
+            return source.compiled()
+
+    spec = spec_from_file_location(name, source.path, loader=Loader(name, str(source.path)))
+    assert spec
+    return spec

@@ -18,6 +18,7 @@ from offramp.scenario.loading import load_scenario
 from offramp.study.comparison import Comparison
 from offramp.study.measuring import route_key
 
+BOUND_NOTE = "The bound is no policy: none can miss fewer, even one that knows the future."
 HEADLINES = {"missed_pct": "Missed (%)", "delay_s": "Mean delay (s)"}
 #: Other columns of the main table, where the runs have them.
 DETAILS = {
@@ -43,7 +44,9 @@ def comparison_page(comparison: Comparison) -> Page:
     if calibration := calibration_part(comparison.models):
         parts.append(calibration)
     parts.append(_provenance(comparison))
-    return Page(f"Offloading on {comparison.scenario.name}", finding(comparison), parts)
+    return Page(
+        f"Offloading on {comparison.scenario.name}", finding(comparison), parts, comparison.warnings
+    )
 
 
 def results_table(comparison: Comparison) -> pl.DataFrame:
@@ -59,22 +62,6 @@ def results_table(comparison: Comparison) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def caveats(comparison: Comparison) -> list[str]:
-    """What a reader of the tables has to know."""
-    notes = [f"† {policy} sees more: {what}." for policy, what in comparison.sees_more.items()]
-    notes += [f"{policy} was left out: {reason}" for policy, reason in comparison.left_out.items()]
-    if comparison.bounds_pct:
-        notes.append("The bound is no policy: none can miss fewer, even one that knows the future.")
-    for policy in dict.fromkeys(failure["policy"] for failure in comparison.failures):
-        own = [failure for failure in comparison.failures if failure["policy"] == policy]
-        first = ", ".join(filter(None, [comparison.describe_point(own[0]["point"]), "seed"]))
-        notes.append(
-            f"{len(own)} of {policy}'s runs failed and are in no figure."
-            f" The first, at {first} {own[0]['seed']}: {own[0]['reason']}"
-        )
-    return notes
-
-
 def _headlines(comparison: Comparison) -> Part:
     text = (
         "A task is missed if it is late or dropped. Delay is the mean over tasks that finished, so"
@@ -82,11 +69,13 @@ def _headlines(comparison: Comparison) -> Part:
     )
     if len(comparison.seeds) > 1:
         text += f" Whiskers are 95% intervals over {len(comparison.seeds)} seeds."
+    if comparison.bounds_pct:
+        text += f" {BOUND_NOTE}"
     figures = {"missed-and-delay": against_load(comparison, HEADLINES)}
     if "optimum_ratio" in comparison.runs:
         ratio = {"optimum_ratio": "Modelled delay over the optimum"}
         figures["optimum-ratio"] = against_load(comparison, ratio)
-    return Part("Missed tasks and delay", text, figures, notes=caveats(comparison))
+    return Part("Missed tasks and delay", text, figures)
 
 
 def _replay(comparison: Comparison) -> list[Part]:

@@ -33,6 +33,7 @@ class Page:
     title: str
     finding: str
     parts: list[Part]
+    warnings: list[str] = field(default_factory=list)
 
 
 def provenance(text: str, versions: Mapping[str, str], listing: str = "") -> Part:

@@ -1,37 +1,30 @@
 """Jobs on a Dask cluster, whose workers need none of our files on their own disks."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Generator, Mapping
+from functools import cache, lru_cache
 from hashlib import sha256
 from pathlib import Path
+from pickle import loads
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import Any
 
 from offramp.errors import InputError
-from offramp.files import atomic_write
-from offramp.fingerprints import code_digest, named_files, versions
-from offramp.policies.catalogue import Recipe
+from offramp.fingerprints import Inputs, code_digest, named_files, versions
 from offramp.progress import notify
-from offramp.scenario.schema import Scenario
-from offramp.study.jobs import Failure, Job, attempt
-from offramp.study.measuring import Summary
+from offramp.study.jobs import Attempt, Failure, Job, attempt
 
 CONNECT_TIMEOUT_S = 10
+_UNPACKING = Lock()
 
 
-class _Parcel(NamedTuple):
-    """Something that jobs share, and the content of each file that it names."""
-
-    thing: Any
-    files: dict[Path, bytes]
-    digest: str  # of that content
-
-
-def on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Summary | Failure]]:
+def on_cluster(
+    jobs: Mapping[int, Job], address: str, inputs: Inputs
+) -> Generator[Attempt, None, None]:
     """Results as they come. Dask gives the jobs of a worker that dies to the others."""
     try:
         from distributed import Client, as_completed
+        from distributed.protocol.pickle import dumps
     except ImportError:
         raise InputError(
             "--cluster needs Dask. Install it with: pip install 'offramp[cluster]'"
@@ -45,13 +38,18 @@ def on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Sum
         if not client.nthreads():
             notify(f"Waiting for workers to join {address}.")
         things = {id(part): part for job in jobs.values() for part in (job.scenario, job.recipe)}
+        paths = {path for job in jobs.values() for path in named_files(job.scenario).values()}
         # Submitted, not scattered, so that the scheduler can make them again for another worker.
-        sent = {key: client.submit(_same, _pack(part), pure=False) for key, part in things.items()}
+        # They stay pickled until a worker is known to have the Python that can read them.
+        sent = {key: client.submit(_same, dumps(part), pure=False) for key, part in things.items()}
+        files = {path: client.submit(_same, _pack(path, inputs), pure=False) for path in paths}
         numbers = {
             client.submit(
                 _attempt_there,
+                number,
                 _software(),
                 sent[id(job.scenario)],
+                {section: files[path] for section, path in named_files(job.scenario).items()},
                 sent[id(job.recipe)],
                 job.seed,
                 job.window_s,
@@ -62,51 +60,64 @@ def on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Sum
         for future in as_completed(numbers, loop=client.loop):
             if future.status == "cancelled" or client.status != "running":
                 raise InputError(f"Lost {address}. The finished runs are kept: run it again.")
-            fault = future.exception()
-            yield (
-                numbers[future],
-                Failure(f"on the cluster, {fault!r}") if fault else future.result(),
-            )
+            if fault := future.exception():
+                yield Attempt(numbers[future], Failure(f"on the cluster, {fault!r}"), set())
+            else:
+                yield future.result()
 
 
-def _pack(thing: Scenario | Recipe) -> _Parcel:
-    paths = thing.sources if isinstance(thing, Recipe) else named_files(thing).values()
-    files = {path: path.read_bytes() for path in paths}
-    return _Parcel(thing, files, sha256(b"".join(files.values())).hexdigest())
+def _pack(path: Path, inputs: Inputs) -> tuple[str, str, bytes]:
+    content = path.read_bytes()
+    inputs.confirm({(path.absolute(), digest := sha256(content).hexdigest())})
+    return digest, path.name, content
 
 
-def _same(parcel: _Parcel) -> _Parcel:
+def _same(parcel: Any) -> Any:
     return parcel
 
 
 def _attempt_there(
-    software: list[str], world: _Parcel, policy: _Parcel, seed: int, window_s: float | None
-) -> Summary | Failure:
-    if software != _software():
-        return Failure("A worker has other versions of offramp or its libraries. Install the same.")
-    traces, sources = _unpack(world), _unpack(policy)
+    number: int,
+    software: dict[str, str],
+    scenario: bytes,
+    files: Mapping[str, tuple[str, str, bytes]],
+    recipe: bytes,
+    seed: int,
+    window_s: float | None,
+) -> Attempt:
+    for name, here in _software().items():
+        if here != software.get(name):
+            reason = f"A worker has {name} {here}, not {software.get(name)}. Install the same."
+            return Attempt(number, Failure(reason), set())
+    with _UNPACKING:
+        world, policy = _load(scenario), _load(recipe)
+        moved = {section: _unpack(*file) for section, file in files.items()}
     sections = {
-        name: getattr(world.thing, name).model_copy(update={"file": traces[path]})
-        for name, path in named_files(world.thing).items()
+        section: getattr(world, section).model_copy(update={"file": path})
+        for section, path in moved.items()
     }
-    recipe = replace(policy.thing, sources=tuple(sources[path] for path in policy.thing.sources))
-    return attempt(0, Job(world.thing.model_copy(update=sections), recipe, seed, window_s))[1]
+    done = attempt(number, Job(world.model_copy(update=sections), policy, seed, window_s))
+    return done._replace(reads={read for read in done.reads if read[0] not in moved.values()})
 
 
-def _software() -> list[str]:
-    libraries = (v for name, v in versions().items() if name not in ("python", "platform"))
-    return [code_digest(), *libraries]
+#: Loaded once, a compiled policy object is compiled once.
+_load = lru_cache(maxsize=32)(loads)
 
 
-def _unpack(parcel: _Parcel) -> dict[Path, Path]:
-    """Where each file is on this worker. It stays, so that a trace is read only once."""
-    folder = Path(_scratch().name, parcel.digest)
-    moved = {path: folder.joinpath(*path.resolve().parts[1:]) for path in parcel.files}
-    for path, there in moved.items():
-        if not there.exists():
-            with atomic_write(there, force=True) as draft:
-                draft.write_bytes(parcel.files[path])
-    return moved
+def _software() -> dict[str, str]:
+    """Python's code is the same throughout a minor version."""
+    software = {name: version for name, version in versions().items() if name != "platform"}
+    python = software["python"].rpartition(".")[0]
+    return software | {"python": python, "offramp's source": code_digest()[:12]}
+
+
+def _unpack(digest: str, name: str, content: bytes) -> Path:
+    """Where a file is on this worker. It stays, so that a trace is read only once."""
+    path = Path(_scratch().name, digest, name)
+    if not (path.exists() and path.stat().st_size == len(content)):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+    return path
 
 
 @cache

@@ -12,20 +12,21 @@ import polars as pl
 from offramp.assignment.delay import unsuitable
 from offramp.errors import InputError
 from offramp.files import claim
-from offramp.fingerprints import versions
+from offramp.fingerprints import Inputs, recording_reads, versions
 from offramp.models.observation import ROUTE_NAMES
 from offramp.policies.base import BatchedPolicy, UnfitError
 from offramp.policies.catalogue import PolicyLike, Recipe, needs_training, recipe_for
 from offramp.progress import notify
-from offramp.report.finding import busiest_point, ranked
+from offramp.report.finding import busiest_point, rankings
 from offramp.scenario.loading import ScenarioLike
 from offramp.scenario.schema import Scenario
 from offramp.study import RESULT_FILES
 from offramp.study.bound import miss_bound_pct
+from offramp.study.cautions import gather_cautions
 from offramp.study.comparison import Comparison
 from offramp.study.jobs import Failure, Job
 from offramp.study.measuring import Summary
-from offramp.study.points import scenarios_at, sweep_points, usual_sweep
+from offramp.study.points import rank, scenarios_at, sweep_points, usual_sweep
 from offramp.study.replay import record_replay
 from offramp.study.saving import save_comparison
 from offramp.study.statistics import estimate
@@ -66,7 +67,12 @@ def compare(
             vary = usual_sweep(scenario, settings)
         points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
         scenarios = scenarios_at(scenario, settings, points)
-        recipes, left_out = _recipes(policies, scenarios)
+        inputs = Inputs(scenarios)
+        # A model is trained on them in this order, which must not be the order of typing.
+        order = sorted(range(len(points)), key=lambda point: rank(points[point]))
+        in_order = [scenarios[point] for point in order]
+        recipes, left_out = _recipes(policies, in_order)
+        cautions = gather_cautions([points[point] for point in order], in_order, recipes)
         bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
 
         built = [recipe.build() for recipe in recipes]
@@ -78,7 +84,7 @@ def compare(
             for point, recipe, seed in product(range(len(points)), recipes, range(seeds))
         }
         provisional = own_code_keys(jobs.values())
-        runs, failures = _gather(jobs, run_jobs(list(jobs.values()), workers, cluster))
+        runs, failures = _gather(jobs, run_jobs(list(jobs.values()), inputs, workers, cluster))
         comparison = Comparison(
             scenarios[0],
             points,
@@ -89,9 +95,12 @@ def compare(
             failures,
             {recipe.name: recipe.metadata for recipe in recipes if recipe.metadata},
             bounds_pct,
+            cautions=cautions,
         )
         if out is not None:
-            comparison = replace(comparison, replay=_replay(comparison, jobs))
+            with recording_reads() as reads:
+                comparison = replace(comparison, replay=_replay(comparison, jobs))
+            inputs.confirm(reads)
             save_comparison(comparison, Path(out), force=force)
     for key in provisional:
         forget(key)
@@ -116,7 +125,8 @@ def _gather(
 def _replay(comparison: Comparison, jobs: Mapping[_Case, Job]) -> dict[str, Any]:
     """The two best policies at the busiest point, on a seed that both finished."""
     point = busiest_point(comparison)
-    best = [row["policy"] for row in ranked(comparison, point)[:2]]
+    rows = rankings(comparison).get(point) or [r for r in comparison.results if r["point"] == point]
+    best = [row["policy"] for row in rows[:2]]
     seed = comparison.runs_of(best[0], point)["seed"][0]
     shown = [policy for policy in best if seed in comparison.runs_of(policy, point)["seed"]]
     return record_replay([jobs[point, policy, seed] for policy in shown])

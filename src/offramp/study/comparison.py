@@ -1,6 +1,8 @@
 """The runs of a study, and what follows from them."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -27,6 +29,7 @@ class Comparison:
     models: dict[str, dict[str, Any]] = field(default_factory=dict)  # metadata, by policy
     bounds_pct: list[float] = field(default_factory=list)  # on misses at each point, if asked for
     replay: dict[str, Any] | None = None
+    cautions: list[str] = field(default_factory=list)  # about the scenario and the policies
 
     @property
     def policies(self) -> list[str]:
@@ -45,7 +48,7 @@ class Comparison:
             if kind.is_numeric() and name not in (*IDENTITY, "tasks_per_s")
         ]
         rows = []
-        for (point, policy), runs in self.runs.group_by("point", "policy", maintain_order=True):
+        for (point, policy), runs in self._groups.items():
             row = {"policy": policy, **self.points[point], "point": point, "seeds": len(runs)}
             row |= {name: estimate(runs[name]).mean for name in measures}
             for name, key in _INTERVALS.items():
@@ -56,17 +59,62 @@ class Comparison:
             rows.append(row | {"sees_more": self.sees_more.get(policy)})
         return rows
 
-    def runs_of(self, policy: str, point: int) -> pl.DataFrame:
-        return self.runs.filter(policy=pl.lit(policy), point=point)
+    @cached_property
+    def failed_runs(self) -> Counter[str]:
+        return Counter(failure["policy"] for failure in self.failures)
 
-    def difference(self, policy: str, rival: str, point: int, key: str = "missed_pct") -> Estimate:
-        """`policy` less `rival`, seed by seed. Both had the same tasks, so the pairing is exact."""
-        pairs = self.runs_of(policy, point).join(self.runs_of(rival, point), on="seed")
-        return estimate(pairs[key] - pairs[f"{key}_right"])
+    @property
+    def warnings(self) -> list[str]:
+        """All that a reader of the figures has to know."""
+        notes = [f"† {policy} sees more: {what}." for policy, what in self.sees_more.items()]
+        notes += [f"{policy} was left out: {reason}" for policy, reason in self.left_out.items()]
+        for policy, count in self.failed_runs.items():
+            first = next(failure for failure in self.failures if failure["policy"] == policy)
+            place = ", ".join(filter(None, [self.describe_point(first["point"]), "seed"]))
+            rest = ", and its figures are of the others" if policy in self.policies else ""
+            notes.append(
+                f"‡ {count} of {policy}'s runs failed{rest}."
+                f" The first, at {place} {first['seed']}: {first['reason']}"
+            )
+        repeats = dict.fromkeys(
+            policy
+            for (_, policy), runs in self._groups.items()
+            if len(runs) > 1 and runs.drop(*IDENTITY, "tasks_per_s").n_unique() == 1
+        )
+        if repeats:
+            notes.append(
+                f"Every seed gave the same run of {', '.join(repeats)} where no interval is shown."
+                " Such a figure is exact for these tasks, and says nothing of others."
+            )
+        return notes + self.cautions
+
+    def runs_of(self, policy: str, point: int) -> pl.DataFrame:
+        runs = self._groups.get((point, policy))
+        return self.runs.clear() if runs is None else runs
+
+    def difference(
+        self, policy: str, rival: str, point: int | Sequence[int], key: str = "missed_pct"
+    ) -> Estimate:
+        """`policy` less `rival`, seed by seed, at a point or as the mean of several.
+
+        Both had the same tasks, so the pairing is exact.
+        """
+        points = point if isinstance(point, Sequence) else [point]
+        own, other = (
+            pl.concat(self.runs_of(name, at).select("point", "seed", key) for at in points)
+            for name in (policy, rival)
+        )
+        pairs = own.join(other, on=("point", "seed"), maintain_order="left")
+        lead = (pl.col(key) - pl.col(f"{key}_right")).sort().mean()
+        return estimate(pairs.group_by("seed", maintain_order=True).agg(lead)[key])
 
     def label(self, policy: str) -> str:
-        """A policy's name, marked if it sees more than the others."""
-        return f"{policy} †" if policy in self.sees_more else policy
+        """A policy's name, marked if it sees more than the others, or if a run of it failed."""
+        return policy + " †" * (policy in self.sees_more) + " ‡" * (policy in self.failed_runs)
 
     def describe_point(self, point: int) -> str:
         return ", ".join(f"{key} = {value}" for key, value in self.points[point].items())
+
+    @cached_property
+    def _groups(self) -> dict[Any, pl.DataFrame]:
+        return self.runs.partition_by("point", "policy", as_dict=True)

@@ -1,8 +1,12 @@
-"""One run of a sweep, as it is handed to a worker."""
+"""One run of a sweep, as it is handed to a worker, and what comes back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from offramp.errors import InputError
+from offramp.fingerprints import Reads, recording_reads
 from offramp.policies.base import BasePolicy
 from offramp.policies.catalogue import Recipe
 from offramp.policies.mistakes import describe
@@ -17,11 +21,12 @@ class Job:
     seed: int
     window_s: float | None = None  # that of a batched rival
 
-    def policy(self) -> BasePolicy:
-        built = self.recipe.build()
-        policy = built.in_window(self.window_s) if self.window_s else built
-        policy.name = built.name
-        return policy
+    @contextmanager
+    def policy(self) -> Iterator[BasePolicy]:
+        with self.recipe.fresh(self.seed) as built:
+            policy = built.in_window(self.window_s) if self.window_s else built
+            policy.name = built.name
+            yield policy
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,18 @@ class Failure:
     reason: str
 
 
-def attempt(number: int, job: Job) -> tuple[int, Summary | Failure]:
-    try:
-        return number, measure(job.scenario, job.policy(), job.seed)
-    except (Exception, SystemExit) as error:
-        return number, Failure(str(error) if isinstance(error, InputError) else describe(error))
+class Attempt(NamedTuple):
+    number: int
+    result: Summary | Failure
+    reads: Reads
+
+
+def attempt(number: int, job: Job) -> Attempt:
+    result: Summary | Failure
+    with recording_reads() as reads:
+        try:
+            with job.policy() as policy:
+                result = measure(job.scenario, policy, job.seed)
+        except (Exception, SystemExit) as error:
+            result = Failure(str(error) if isinstance(error, InputError) else describe(error))
+    return Attempt(number, result, reads)

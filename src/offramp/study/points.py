@@ -1,8 +1,8 @@
 """The points of a sweep, and the scenario at each."""
 
 import math
-from collections.abc import Mapping, Sequence
-from itertools import pairwise, product
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby, pairwise, product
 from numbers import Real
 from typing import Any
 
@@ -14,6 +14,7 @@ from offramp.scenario.schema import Scenario
 from offramp.study.measuring import rehearse
 
 MAX_RUNS = 100_000
+_MOST_NAMED = 3
 
 
 def usual_sweep(scenario: ScenarioLike, settings: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -41,6 +42,40 @@ def sweep_points(
         raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
     plain = [[v.item() if isinstance(v, np.generic) else v for v in each] for each in vary.values()]
     return [dict(zip(vary, values, strict=True)) for values in product(*plain)]
+
+
+def rank(point: Mapping[str, Any]) -> list[tuple[float, str]]:
+    """Sorts points by their values, whatever order those were given in."""
+    return list(map(_order, point.values()))
+
+
+def describe_points(points: Sequence[Mapping[str, Any]], chosen: Collection[int]) -> str:
+    """Some of a sweep's points, as in "load = 2 to 6 and vehicles = 300"."""
+    some = sorted((points[number] for number in chosen), key=rank)
+    if len(some) == len(points):
+        return "every point"
+    every, used = (
+        {key: sorted({_order(point[key]) for point in group}) for key in points[0]}
+        for group in (points, some)
+    )
+    if math.prod(map(len, used.values())) == len(some):
+        return " and ".join(
+            f"{key} = {_spans(every[key], used[key])}" for key in used if used[key] != every[key]
+        )
+    named = [", ".join(f"{key} = {value}" for key, value in p.items()) for p in some[:_MOST_NAMED]]
+    more = f" and {len(some) - len(named)} more" if len(some) > len(named) else ""
+    return ", ".join(f"({text})" for text in named) + more
+
+
+def _spans(every: list[tuple[float, str]], used: Collection[tuple[float, str]]) -> str:
+    spans: list[str] = []
+    for inside, group in groupby(every, set(used).__contains__):
+        numbers, texts = zip(*group, strict=True)
+        if inside:
+            spans += (
+                [f"{texts[0]} to {texts[-1]}"] if texts[2:] and numbers[-1] < math.inf else texts
+            )
+    return ", ".join(spans)
 
 
 def _order(value: Any) -> tuple[float, str]:

@@ -61,7 +61,8 @@ def _side(job: Job, traffic: Traffic, times_s: Floats, span_s: float) -> dict[st
         batches.append(outcomes[outcomes.heard_s >= start_s])
 
     workload = build_workload(job.scenario, traffic, job.seed)
-    play(Engine(until_end, job.seed, keep, traffic=traffic, workload=workload), job.policy())
+    with job.policy() as policy:
+        play(Engine(until_end, job.seed, keep, traffic=traffic, workload=workload), policy)
     tasks: Records = np.concatenate(batches).view(np.recarray)
     tasks = tasks[np.argsort(tasks.id)]
     drawn = tasks[(tasks.unit != NO_UNIT) & (tasks.unit < units)]

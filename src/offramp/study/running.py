@@ -1,6 +1,7 @@
 """`run`: one policy on one seed."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,11 @@ from offramp.files import claim
 from offramp.fingerprints import named_files
 from offramp.policies.base import BasePolicy
 from offramp.policies.catalogue import PolicyLike, recipe_for
+from offramp.policies.isolation import seeded
 from offramp.scenario.loading import ScenarioLike, load_scenario
 from offramp.streams import check_evaluation_seed
 from offramp.study import RESULT_FILES
+from offramp.study.cautions import gather_cautions
 from offramp.study.measuring import Summary, measure, rehearse
 
 
@@ -31,9 +34,17 @@ def run(
     ):
         rehearse(world)
         recipe = recipe_for(policy, [world])
-        chosen = policy if isinstance(policy, BasePolicy) else recipe.build()
-        if out is None:
-            return measure(world, chosen, seed, progress=True)
-        from offramp.study.saving import save_run  # tables and figures are slow to import
+        cautions = gather_cautions([{}], [world], [recipe])
+        # An object is run itself, so that its owner can look at what it has kept.
+        made = nullcontext(policy) if isinstance(policy, BasePolicy) else recipe.fresh(seed)
+        with seeded(seed), made as chosen:
+            if out is None:
+                summary = measure(world, chosen, seed, progress=True)
+            else:
+                from offramp.study.saving import save_run  # tables and figures are slow to import
 
-        return save_run(world, chosen, recipe.metadata, seed, Path(out), force=force)
+                summary = save_run(
+                    world, chosen, recipe.metadata, cautions, seed, Path(out), force=force
+                )
+    unfair = [f"† {chosen.name} sees more: {chosen.sees_more}."] if chosen.sees_more else []
+    return summary | {"warnings": unfair + cautions}

@@ -44,6 +44,7 @@ def save_run(
     scenario: Scenario,
     policy: BasePolicy,
     metadata: dict[str, Any] | None,
+    cautions: list[str],
     seed: int,
     folder: Path,
     *,
@@ -52,8 +53,8 @@ def save_run(
     """Measure one run, and store it as a comparison of one, beside the record of every task."""
     with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
         log = TaskLog(scenario, draft)
-        summary = measure(scenario, policy, seed, [log], progress=True)
         trace = build_traffic(scenario, seed).trace
+        summary = measure(scenario, policy, seed, [log], progress=True)
         log.write(draft / "tasks.parquet", trace.vehicles.ids if trace else None)
         alone = Comparison(
             scenario,
@@ -62,6 +63,7 @@ def save_run(
             versions(),
             sees_more={policy.name: policy.sees_more} if policy.sees_more else {},
             models={policy.name: metadata} if metadata else {},
+            cautions=cautions,
         )
         _write(alone, draft, folder)
     return summary
@@ -97,7 +99,7 @@ def load_comparison(folder: Path | str) -> Comparison:
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has a newer format. Upgrade offramp.")
         runs = pl.read_parquet(path.with_name("runs.parquet"), glob=False)
-        recorded = {key: manifest[key] for key in _IN_MANIFEST}
+        recorded = {key: ({"cautions": []} | manifest)[key] for key in _IN_MANIFEST}
         recorded["replay"] = json.loads(path.with_name("replay.json").read_bytes())
     except _DAMAGE as error:
         raise InputError(f"The results in {folder} are damaged: {error!r}.") from None

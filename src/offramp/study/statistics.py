@@ -15,11 +15,14 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Iterable[float | None]) -> Estimate:
-    """The mean of the values that are defined, with Student's 95% interval: NaN from just one."""
+    """The mean of the values that are defined, with Student's 95% interval.
+
+    The interval is NaN unless the values differ: repeats of one run say nothing of its precision.
+    """
     sample = np.array(list(values), float)
     sample = sample[~np.isnan(sample)]
     mean = float(sample.mean()) if len(sample) else math.nan
-    if len(sample) < 2:
+    if len(sample) < 2 or not np.ptp(sample):
         return Estimate(mean, math.nan, math.nan)
     margin = float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / math.sqrt(len(sample)))
     return Estimate(mean, mean - margin, mean + margin)

@@ -2,48 +2,90 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from threading import Thread
+from warnings import catch_warnings, filterwarnings
 
 from joblib import Parallel, cpu_count, delayed
 
 from offramp.errors import InputError
-from offramp.fingerprints import fingerprint
+from offramp.files import stamp
+from offramp.fingerprints import Inputs, changed, current_digest, fingerprint
+from offramp.policies.own import OwnCode
 from offramp.progress import notify, track
 from offramp.study.cluster import on_cluster
-from offramp.study.jobs import Failure, Job, attempt
+from offramp.study.jobs import Attempt, Failure, Job, attempt
 from offramp.study.measuring import Summary
 from offramp.study.store import keep, recall
 
 
 def run_jobs(
-    jobs: Sequence[Job], workers: int | None = None, cluster: str | None = None
+    jobs: Sequence[Job], inputs: Inputs, workers: int | None = None, cluster: str | None = None
 ) -> list[Summary | Failure]:
     """The result of each job, in order. Those finished by an earlier call are not run again."""
     keys = _keys(jobs)
-    results = {number: done for number, key in keys.items() if (done := recall(key)) is not None}
+    inputs.confirm_named()
+    results: dict[int, Summary | Failure] = {
+        number: done for number, key in keys.items() if (done := _recalled(key, inputs))
+    }
     missing = {number: job for number, job in enumerate(jobs) if number not in results}
     if results and missing:
         notify(f"{len(results)} of {len(jobs)} runs are already done.")
 
-    attempts = on_cluster(missing, cluster) if cluster else _locally(missing, workers)
-    for number, result in track(attempts, "Simulating", len(missing)):
-        results[number] = result
-        if number in keys and not isinstance(result, Failure):
-            keep(keys[number], result)
+    attempts = on_cluster(missing, cluster, inputs) if cluster else _locally(missing, workers)
+    with closing(attempts):
+        for number, result, reads in track(attempts, "Simulating", len(missing)):
+            inputs.confirm(reads)
+            results[number] = result
+            if number in keys and not (isinstance(result, Failure) or _edited(jobs[number])):
+                others = {str(path): digest for path, digest in reads if path not in inputs.named}
+                keep(keys[number], {"summary": result, "reads": others})
+    _refuse_unseen_edits(jobs, results)
     return [results[number] for number in range(len(jobs))]
 
 
 def own_code_keys(jobs: Iterable[Job]) -> list[str]:
-    """Users' code may read files that we cannot know of, so these runs are kept only to resume."""
-    return list(_keys([job for job in jobs if job.recipe.sources]).values())
+    """Users' code may depend on more than we can see, so these runs are kept only to resume."""
+    return list(_keys([job for job in jobs if isinstance(job.recipe.source, OwnCode)]).values())
 
 
-def _locally(
-    jobs: Mapping[int, Job], workers: int | None
-) -> Iterator[tuple[int, Summary | Failure]]:
+def _recalled(key: str, inputs: Inputs) -> Summary | None:
+    """A stored run, if each file that it read is still as it was."""
+    if (stored := recall(key)) is None:
+        return None
+    reads = {(Path(name), digest) for name, digest in stored["reads"].items()}
+    if any(current_digest(path) != digest for path, digest in reads):
+        return None
+    inputs.confirm(reads)
+    return stored["summary"]
+
+
+def _edited(job: Job) -> list[Path]:
+    """The files that a user's code mentions, and that have changed since the code was read."""
+    mentioned = job.recipe.source.mentioned if isinstance(job.recipe.source, OwnCode) else {}
+    return [path for path, was in mentioned.items() if current_digest(path) != was]
+
+
+def _refuse_unseen_edits(jobs: Sequence[Job], results: Mapping[int, Summary | Failure]) -> None:
+    """Such a file may be the policy's weights, or only its log. Repeating its first run tells."""
+    firsts: dict[str, tuple[Job, Summary]] = {}
+    for number, result in results.items():
+        if not isinstance(result, Failure):
+            firsts.setdefault(jobs[number].recipe.name, (jobs[number], result))
+    for job, first in firsts.values():
+        if stamps := {path: stamp(path) for path in _edited(job) if path.exists()}:
+            again = attempt(0, job).result
+            if isinstance(again, Failure) or again["delay_counts"] != first["delay_counts"]:
+                for path, before in stamps.items():
+                    if path.exists() and stamp(path) == before:
+                        raise changed(path)
+
+
+def _locally(jobs: Mapping[int, Job], workers: int | None) -> Generator[Attempt, None, None]:
     workers = max(min(workers or cpu_count(), len(jobs)), 1)
     if workers > 1:
         # A moment of one run compiles the engine here, so that the workers do not all do it.
@@ -58,7 +100,9 @@ def _locally(
         initargs=(os.getpid(),),
     )
     try:
-        yield from pool(delayed(attempt)(number, job) for number, job in jobs.items())
+        with catch_warnings():
+            filterwarnings("ignore", ".*adjusting the input task iterator")  # when we stop early
+            yield from pool(delayed(attempt)(number, job) for number, job in jobs.items())
     except BrokenExecutor:
         raise InputError(
             "A worker process died, perhaps for lack of memory. The finished runs are kept:"

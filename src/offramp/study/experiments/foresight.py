@@ -157,4 +157,5 @@ def _part(name: str, comparison: Comparison) -> Part:
         tables[f"{name}-training"] = pl.DataFrame(
             {"Policy": list(counts), "Simulated tasks trained on": list(counts.values())}
         )
-    return Part(name, finding(comparison), {name: against_load(comparison, HEADLINES)}, tables)
+    figures = {name: against_load(comparison, HEADLINES)}
+    return Part(name, finding(comparison), figures, tables, comparison.warnings)
