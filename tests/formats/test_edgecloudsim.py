@@ -55,6 +55,11 @@ def folder(write):
     return folder
 
 
+def test_the_cloud_servers_that_its_round_robin_skips_are_noted(folder, tmp_path):
+    notes = import_edgecloudsim(folder("cloud_host=3", "cloud_host=20"), tmp_path / "a.toml").notes
+    assert any("reaches only 20 of their 40 VMs" in note for note in notes)
+
+
 def test_every_value_arrives_in_our_units(folder, tmp_path):
     imported = import_edgecloudsim(folder(), tmp_path / "a.toml")
     world = load_scenario(tmp_path / "a.toml")

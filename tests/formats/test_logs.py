@@ -1,10 +1,14 @@
+from datetime import timedelta
+
 import numpy as np
+import polars as pl
 import pytest
 
 from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
 
 NAN = np.nan
+STAMPS = {"sent": "a", "received": "b"}
 EDGECLOUDSIM = (
     "Decision,Result,ServiceTime,ProcessingTime,VehicleLocation,SelectedHostID,TaskLength,"
     "TaskInput,TaskOutput,WANUploadDelay,WANDownloadDelay,GSMUploadDelay,GSMDownloadDelay,"
@@ -25,7 +29,7 @@ def read(tmp_path):
 
 
 def test_edgecloudsims_log_takes_our_names_and_units(read):
-    history, _, unused = read(EDGECLOUDSIM, "1400_learnerOutputFile.cvs")
+    history, _, unused, _ = read(EDGECLOUDSIM, "1400_learnerOutputFile.cvs")
     first = dict(zip(history.features, history.values[0].tolist(), strict=True))
     assert first == pytest.approx(
         {"work_gi": 3, "upload_kb": 22, "download_kb": 20, "wlan_up_s": 0.02, "wlan_down_s": 0.03}
@@ -49,6 +53,39 @@ def test_edgecloudsims_log_takes_our_names_and_units(read):
             [1, 0],
             [0.009, 0.01],
         ),
+        ("x,rtt_s\n1,0.5\n2,-1\n3,0\n", {"lost_values": [-1, "0"]}, [1, 0, 0], [0.5, NAN, NAN]),
+        ("x,rtt_s\n1,0.5\n2,Timeout\n", {"lost_values": "timeout"}, [1, 0], [0.5, NAN]),
+        ("x,rtt_s\n1,0.5\n2,0\n", {"lost_values": "none"}, [1, 1], [0.5, 0]),
+        ("x,rtt_s\n1,0.5\n2,-\n", {}, [1, 0], [0.5, NAN]),
+        ("x,lost,rtt_s\n1,0,0.5\n2,1,0\n", {}, [1, 0], [0.5, NAN]),
+        ("x,isDropped,rtt_s\n1,false,0.5\n2,true,-1\n", {}, [1, 0], [0.5, NAN]),
+        ("x,lost\n1,0\n2,1\n", {"result": "lost"}, [1, 0], [NAN, NAN]),
+        ("x,lost\n1,0\n2,0\n", {"result": "lost"}, [1, 1], [NAN, NAN]),
+        ("x,timeout,rtt_s\n1,1,0.5\n2,1,0.2\n", {}, [1, 1], [0.5, 0.2]),
+        ("x,exit_code,rtt_s\n1,0,0.5\n2,137,0.1\n", {}, [1, 0], [0.5, NAN]),
+        ("x,status,rtt_s\n1,204,0.5\n2,503,0.1\n", {}, [1, 0], [0.5, NAN]),
+        ("x,status,rtt_s\n1,0,0.5\n2,1,\n", {}, [1, 0], [0.5, NAN]),
+        ("x,status,rtt_s\n1,0,0.5\n2,2,0.1\n", {"success_values": 0}, [1, 0], [0.5, NAN]),
+        (
+            "x,a,b\n1,1700000000000,1700000000030\n2,1700000000100,\n",
+            STAMPS | {"deadline_s": 0.03},
+            [1, 0],
+            [0.03, NAN],
+        ),
+        (
+            "x,a,b\n1,1700000000000,1700000000030\n2,1700000000100,0\n3,1700000000200,0\n",
+            STAMPS | {"lost_values": 0},
+            [1, 0, 0],
+            [0.03, NAN, NAN],
+        ),
+        ("x,a,b\n1,23:59:59.9,00:00:00.1\n", STAMPS, [1], [0.2]),
+        ("x,a,b\n1,100,130\n", STAMPS | {"delay_unit": "ms"}, [1], [0.03]),
+        (
+            "x,a,b\n1,1/2/24 10:00:01,1/2/24 10:00:03\n",
+            STAMPS | {"time_format": "%d/%m/%y %H:%M:%S"},
+            [1],
+            [2],
+        ),
         ("x,Status\n1,OK\n2,Timeout\n", {}, [1, 0], [NAN, NAN]),
         ("deadline_ms,delay_s\n500,0.4\n500,0.6\n", {}, [1, 0], [0.4, 0.6]),
         ("deadline_s,success,delay_s\n1,0,1.5\n1,0,0\n", {}, [0, 0], [1.5, NAN]),
@@ -68,14 +105,14 @@ def test_success_is_finishing_within_any_deadline(read, text, options, success, 
 
 def test_identifiers_and_hindsight_are_not_features(read):
     header = "n,taskId,area,time_s,last_delay_s,roaming,queue_time_ms,reply_kb,rtt_ms,delay_s\n"
-    finished = [f"{n},9,x,{n},0.1,yes,3,5,1,0.2" for n in range(15)]
+    finished = [f"{n},9,x,{n},0.1,{'no' if n % 2 else 'yes'},3,5,1,0.2" for n in range(15)]
     dropped = [f"{n},9,y,{n},0.3,no,3,,1," for n in range(15, 30)]
-    history, roles, unused = read(header + "\n".join(finished + dropped))
+    history, roles, unused, _ = read(header + "\n".join(finished + dropped))
     assert history.features == ("last_delay_s", "roaming")
     np.testing.assert_allclose(history.values[[0, -1]], [[0.1, 1], [0.3, 0]])
     assert roles == {"delay": "delay_s", "time": "time_s"}
-    hindsight = {name for name, reason in unused.items() if reason == "known only afterwards"}
-    assert hindsight == {"queue_time_ms", "reply_kb", "rtt_ms"}
+    assert unused["queue_time_ms"] == unused["rtt_ms"] == "known only afterwards"
+    assert unused["reply_kb"] == "gives the outcome away"
 
 
 def test_a_named_text_column_becomes_a_flag_for_each_value(read):
@@ -91,6 +128,7 @@ def test_a_named_text_column_becomes_a_flag_for_each_value(read):
         "2025-01-02T00:00:00Z 2025-01-01T09:00:00Z 2025-01-01T10:00:00Z",
         "11:00:00 9:00:00 10:00:00",
         "2025/1/10 2025/1/8 2025/1/9",
+        "00:00:01 23:59:58 23:59:59",
         "01.02.2025 30.01.2025 31.01.2025",
     ],
 )
@@ -109,6 +147,19 @@ def test_a_time_in_any_unit_is_no_feature(read):
     assert history.values.tolist() == [[1], [2]]
 
 
+@pytest.mark.parametrize(
+    "delays",
+    [
+        pl.Series([timedelta(seconds=0.1), timedelta(seconds=0.2)]),
+        pl.Series([0.1, 0.2], dtype=pl.Float32),
+    ],
+)
+def test_a_parquet_delay_equal_to_its_deadline_is_on_time(tmp_path, delays):
+    pl.DataFrame({"x": [1, 2], "delay_s": delays}).write_parquet(tmp_path / "log")
+    history = read_logs([tmp_path / "log"], LogOptions(deadline_s=0.1)).history
+    assert (history.success.tolist(), history.delay_s.tolist()) == ([True, False], [0.1, 0.2])
+
+
 def test_each_file_is_a_run_unless_a_column_names_them(tmp_path):
     paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
     for path in paths:
@@ -124,6 +175,16 @@ def test_each_file_is_a_run_unless_a_column_names_them(tmp_path):
         ("x,latency\n1,2\n", {}, "no unit. Give --delay-unit"),
         ("x,delay_s\n1,2\n", {"delay_unit": "ms"}, "is in s, but"),
         ("x,delay_s\n1,2\n1,-1\n", {}, "data row 2.*negative"),
+        ("x,delay_s\n1,2\n1,0\n", {}, "zero in 1 of 2 rows.*--lost-value 0"),
+        ("x,delay_s\n1,2\n1,lost\n", {}, "'lost' is no delay.*--lost-value"),
+        (
+            "x,delay_ms\n" + "".join(f"1,{n}\n1,9999\n" for n in range(1, 20)),
+            {},
+            "--lost-value 9999",
+        ),
+        ("x,status,delay_s\n1,0,2\n1,1,3\n", {}, "--success-value 0 or --success-value 1"),
+        ("x,a,b\n1,100,130\n", STAMPS, "no unit. Give --delay-unit"),
+        ("x,delay_s\n1,2\n", {"success_values": 0}, "no results for --success-value"),
         ("x,ok\n1,1\n2,maybe\n", {}, "data row 2.*'maybe' is not a result"),
         ("x,ok\n1,1\n2,1\n3 kB,1\n", {}, "data row 3, column 'x'"),
         ("x,y,ok\n1,(80),1\n2,(90),1\n", {}, "data row 1, column 'y'"),

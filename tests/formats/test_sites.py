@@ -19,13 +19,31 @@ def test_each_site_may_have_its_own_equipment(write):
         | dict.fromkeys(["range_m", "servers", "capacity_gips"]),
     ]
     assert sites.notes == [
-        "table.csv: left out 1 of its rows, which repeat a site.",
-        "table.csv: columns not used: Owner.",
+        "table.csv: left out 1 row repeating a site.",
+        "table.csv: left out 1 column with no use here (Owner).",
     ]
 
 
 def test_sites_without_ids_are_numbered(write):
     assert read(write("x,y\n0,0\n50,0\n")).rows["id"].to_list() == ["rsu-1", "rsu-2"]
+
+
+def test_a_site_far_from_the_rest_is_named(write):
+    rows = "".join(f"s{n},{500 * n},0\n" for n in range(9))
+    assert not read(write("id,x,y\n" + rows)).notes
+    assert "'stray' (900 km)" in read(write(f"id,x,y\n{rows}stray,2000,900000\n")).notes[0]
+
+
+def test_sites_may_be_points(write):
+    points = read(write("id,WKT\na,POINT (11.32 44.49)\nb,POINT (11.32 44.5)\n")).rows
+    assert points.equals(read(write("id,lon,lat\na,11.32,44.49\nb,11.32,44.5\n")).rows)
+
+
+def test_a_name_that_a_spreadsheet_would_run_is_written_as_text_and_comes_back(write, tmp_path):
+    out = tmp_path / "out.csv"
+    import_sites(write("id,x_m,y_m\n=1+1,-5,0\n-E1,9,0\n-3,20,0\n"), out)
+    assert out.read_text() == "id,x_m,y_m\n'=1+1,-5.0,0.0\n'-E1,9.0,0.0\n-3,20.0,0.0\n"
+    assert read(out).rows["id"].to_list() == ["=1+1", "-E1", "-3"]
 
 
 def test_latitude_may_come_first(write):

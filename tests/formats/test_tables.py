@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from offramp.errors import InputError
 from offramp.formats import opening, tables
 from offramp.formats.cells import numbers
-from offramp.formats.columns import find_column, require_column
+from offramp.formats.columns import Header
 from offramp.formats.tables import read_table
 
 CLEAN = "id,x,y\n007,1498.5,-3\n7,20.25,4\nStraße,0.5,5\n"
@@ -32,6 +33,8 @@ SAVED = {
     "quoted decimal commas": 'id,x,y\n007,"1498,5",-3\n7,"20,25",4\nStraße,"0,5",5\n',
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "typeset minus": CLEAN.replace("-", "−"),
+    "Excel on Windows": SEMICOLONS.encode("cp1252"),
+    "joined end to end": CLEAN.replace("\n7", "\nid,x,y\n7"),
     "UTF-16": CLEAN.encode("utf-16"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -71,6 +74,22 @@ def test_a_point_between_semicolons_is_decimal_if_another_number_shows_it(write,
     assert read_table(write(f"id;x\na;1.240\nb;{other}\n"))["x"].to_list() == [1.24, float(other)]
 
 
+@pytest.mark.parametrize(
+    ("names", "code_page"),
+    [
+        ("Brücke Münster", "cp1252"),
+        ("Café Châtelet", "cp1252"),
+        ("Peñíscola Logroño", "cp1252"),
+        ("Łódź Świętokrzyska", "cp1250"),
+        ("Москва Тверская", "cp1251"),
+        ("北京路 中山公园", "gbk"),
+    ],
+)
+def test_excels_plain_csv_keeps_its_letters(write, names, code_page):
+    text = "name;x\n" + "".join(f"{name};1\n" for name in names.split())
+    assert read_table(write(text.encode(code_page)))["name"].to_list() == names.split()
+
+
 def test_parquet_ids_become_text(tmp_path):
     pl.DataFrame({"id": [7, 8], "x": [1.5, 2.5]}).write_parquet(tmp_path / "t[1].data")
     assert read_table(tmp_path / "t[1].data", text=["id"]).rows() == [("7", 1.5), ("8", 2.5)]
@@ -83,7 +102,7 @@ def test_a_table_with_no_header_keeps_its_first_row(write):
 
 
 def test_blank_cells_leave_a_column_numeric(write):
-    path = write("id,x\na,1.5\nb,\nc,NA\nd,nan\n")
+    path = write("id,x\na,1.5\nb,\nc,-\nd,nan\n")
     table = read_table(path)
     assert table["x"].to_list() == [1.5, None, None, None]
     np.testing.assert_array_equal(numbers(table, "x", path, blank_ok=True), [1.5, *3 * [np.nan]])
@@ -138,7 +157,6 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
         ("id,x\na,1\nTotal,1\n", "row of totals"),
         ('id,x\n"a,1\nb,2\n', "cut short, damaged or not a table"),
         ("id,xs\na,1\n", "no column 'x'. Did you mean 'xs'"),
-        (CLEAN.encode("cp1252"), "not UTF-8"),
         (b"PK\x03\x04....", "is a spreadsheet"),
         (b"PAR1 and no more", "cut short"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
@@ -147,7 +165,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
 def test_a_fault_is_named(write, content, message):
     def read(path):
         table = read_table(path)
-        numbers(table, require_column(table, path, "x"), path, low=0)
+        numbers(table, Header(table, path).require("x"), path, low=0)
 
     with pytest.raises(InputError, match=message):
         read(write(content))
@@ -155,8 +173,8 @@ def test_a_fault_is_named(write, content, message):
 
 def test_columns_are_found_in_any_case_and_punctuation():
     table = pl.DataFrame({"Delay (s)": [1], "ID": [1]})
-    assert find_column(table, "latency_s", "delay_s") == "Delay (s)"
-    assert find_column(table, "delay") is None
+    assert Header(table, Path()).find("latency_s", "delay_s") == "Delay (s)"
+    assert Header(table, Path()).find("delay") is None
 
 
 def test_a_gzip_bomb_is_refused(write):

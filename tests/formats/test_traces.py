@@ -106,6 +106,8 @@ def test_persons_in_a_sumo_table_without_labels_are_not_taken_for_vehicles(write
     assert read_trace(table(car=10, queued=0.2)).vehicles.ids == ("car", "queued")
     with pytest.raises(InputError, match="1 of 2 ids, such as 'anna', move at a walk"):
         read_trace(table(car=10, anna=1.3))
+    named = read_trace(table(car=10, anna=1.3), TraceOptions(pedestrian_types="an*"))
+    assert (named.vehicles.ids, named.pedestrians.ids) == (("car",), ("anna",))
     stated = TraceOptions(movers="vehicles")
     assert read_trace(table(car=10, robot=1.3), stated).vehicles.ids == ("car", "robot")
 
@@ -279,7 +281,7 @@ BILLION_LAUGHS = (
         ("<fcd-export/>", "empty trace"),
         (FCD[:400], "cut short at line"),
         (gzip.compress(FCD.encode(), mtime=0)[:-20], "cut short"),
-        (FCD.replace('x="210"', 'x="nan"'), "line 12: vehicle '007' is at x=\"nan\""),
+        (FCD.replace('x="210"', 'x="nan"'), "'007' at time 11: x nan, y 5 is no position"),
         (FCD.replace('x="210"', 'x="1e12"'), "must lie within"),
         (FCD.replace(' x="210"', ""), "has no 'x'. Include x and y"),
         (FCD.replace("10.00", "noon"), 'the time "noon"'),

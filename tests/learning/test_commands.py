@@ -52,6 +52,43 @@ def test_predict_chooses_for_new_rows_and_marks_those_outside_training(folder):
     assert "1 of 3 rows lie far outside" in result.stderr
 
 
+def test_predict_leaves_cells_as_written_and_trusts_no_blank_row(folder, tmp_path):
+    rows = ["1E5,1.10,=1+1,1e1", "NA,2.50,-3,"]
+    (tmp_path / "new.csv").write_text("\n".join(["car,version,note,size_kb", *rows]))
+    scored = offramp.predict(folder / "model", tmp_path / "new.csv", out=tmp_path / "out.csv")
+    first, second = (tmp_path / "out.csv").read_text().splitlines()[1:]
+    assert first.startswith("1E5,1.10,'=1+1,1e1,")
+    assert second.startswith("NA,2.50,-3,,")
+    assert scored.select("car", "size_kb", "outside_training").rows() == [
+        ("1E5", 10, False),
+        ("NA", None, True),
+    ]
+
+
+def test_predict_gives_each_route_its_own_column_of_a_feature(folder):
+    rows = pl.DataFrame({"size_kb": [50.0], "size_kb_near": [10.0]})
+    scored = offramp.predict(folder / "model", rows).row(0, named=True)
+    assert scored["predicted_delay_s_near"] == pytest.approx(0.03, rel=0.1)
+    assert scored["predicted_delay_s_far"] == pytest.approx(0.105, rel=0.1)
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(1900, None), slice(None, None, -7)])
+def test_test_rows_that_are_training_rows_are_refused(folder, tmp_path, part):
+    copy = pl.read_csv(folder / "log.csv")[part].with_columns(request_id=0)
+    copy.write_parquet(tmp_path / "copy")
+    options = offramp.LogOptions(delay="took", delay_unit="ms")
+    with pytest.raises(InputError, match=f"{len(copy):,} of its {len(copy):,} rows are also in"):
+        offramp.train(folder / "log.csv", test=tmp_path / "copy", options=options)
+
+
+def test_coarse_rows_that_meet_by_chance_are_not_refused(tmp_path):
+    random = np.random.default_rng(0)
+    for name in "ab":
+        rows = {"cqi": random.integers(15, size=900), "rtt_ms": random.integers(20, 80, 900)}
+        pl.DataFrame(rows).write_csv(tmp_path / name)
+    assert offramp.train(tmp_path / "a", test=tmp_path / "b").card["routes"]["all"]["rows"] == 900
+
+
 def test_predict_scores_each_row_for_its_own_route(folder):
     rows = pl.DataFrame({"route": ["near", "Far", "moon"], "size_kb": [70.0] * 3})
     near, far, moon = offramp.predict(folder / "model", rows)["predicted_success"]

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from offramp.cli.common import Force, Json, print_json, print_table
-from offramp.cli.trace_options import reads_traces
-from offramp.errors import InputError
+from offramp.cli.trace_options import parse_numbers, reads_traces
 from offramp.formats.options import Movers, TraceOptions
 
 Traces = Annotated[list[Path], typer.Argument(metavar="TRACE...", help="The runs to score on.")]
@@ -77,8 +76,8 @@ def forecast(
     from offramp.progress import notify
     from offramp.study.forecasting import score_forecasters
 
-    strip = _numbers(corridor, "--corridor", "X0,Y0,X1,Y1,WIDTH")
-    ends_m = _numbers(section_m, "--section-m", "FROM,TO")
+    strip = parse_numbers(corridor, "--corridor", "X0,Y0,X1,Y1,WIDTH")
+    ends_m = parse_numbers(section_m, "--section-m", "FROM,TO")
     summary = score_forecasters(
         traces,
         horizon_s=horizon_s,
@@ -109,12 +108,3 @@ def forecast(
         for row in summary["models"].values()
     )
     print_table(("model", "of", "RMSE", "bias", "forecasts", "failed %"), rows, names=2)
-
-
-def _numbers(text: str | None, option: str, form: str) -> list[float]:
-    if text is None:
-        return []
-    try:
-        return [float(word) for word, _ in zip(text.split(","), form.split(","), strict=True)]
-    except ValueError:
-        raise InputError(f"{option} is '{text}'. Give numbers in the form {form}.") from None

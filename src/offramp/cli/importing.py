@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from offramp.cli.common import Force, Json, print_json
-from offramp.cli.trace_options import IdColumn, Net, PositionUnit, XColumn, YColumn, reads_traces
+from offramp.cli.trace_options import (
+    IdColumn,
+    LatitudeFirst,
+    Net,
+    PositionUnit,
+    XColumn,
+    YColumn,
+    reads_traces,
+)
 from offramp.formats.options import Movers, TraceOptions, Unit
 
 if TYPE_CHECKING:
@@ -23,9 +31,12 @@ ScenarioOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="The sc
 @app.command()
 @reads_traces
 def trace(
-    file: Annotated[
-        Path,
-        typer.Argument(help="SUMO floating car data, ns-2 movements, or a table of positions."),
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="SUMO floating car data, ns-2 movements, GPX, tables of positions, or a folder.",
+        ),
     ],
     out: ScenarioOut,
     rsus: Annotated[
@@ -39,6 +50,10 @@ def trace(
     rsu_unit: Annotated[Unit | None, typer.Option(help="What the units' x and y are in.")] = None,
     tasks: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Your own tasks, to replay.")
+    ] = None,
+    task_column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=COLUMN", help="As in upload_bytes=Size. May be repeated."),
     ] = None,
     net: Net = None,
     movers: Annotated[
@@ -54,7 +69,7 @@ def trace(
     from offramp.study.importing import import_trace
 
     imported = import_trace(
-        file,
+        files,
         out,
         replace(options, movers=movers, net=net),
         rsus=rsus,
@@ -62,6 +77,7 @@ def trace(
         rsu_count=rsu_count,
         range_m=range_m,
         tasks=tasks,
+        task_columns=task_column or (),
         force=force,
     )
     _report(imported, json)
@@ -76,6 +92,7 @@ def sites(
     id_column: IdColumn = None,
     x_column: XColumn = None,
     y_column: YColumn = None,
+    latitude_first: LatitudeFirst = False,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -83,7 +100,13 @@ def sites(
     from offramp.formats.sites import SiteOptions
     from offramp.study.importing import import_sites
 
-    options = SiteOptions(id_column=id_column, x_column=x_column, y_column=y_column, unit=unit)
+    options = SiteOptions(
+        id_column=id_column,
+        x_column=x_column,
+        y_column=y_column,
+        unit=unit,
+        latitude_first=latitude_first,
+    )
     imported = import_sites(table, out, options, net=net, force=force)
     count, projection = imported.rows.height, imported.projection and imported.projection.definition
     if json:

@@ -18,6 +18,7 @@ from offramp.cli.common import (
     print_frame,
     print_json,
 )
+from offramp.cli.trace_options import TimeFormat
 
 TableOut = Annotated[Path, typer.Option(metavar="TABLE", help="A .parquet, .csv or .tsv to write.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
@@ -80,8 +81,19 @@ def train(
     route_column: RouteColumn = None,
     result_column: Annotated[str | None, _column("Success or failure.")] = None,
     delay_column: Annotated[str | None, _column("The delay, blank if never finished.")] = None,
+    sent_column: Annotated[str | None, _column("When it was sent, in place of a delay.")] = None,
+    received_column: Annotated[str | None, _column("When its reply came.")] = None,
+    lost_value: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A delay that marks a lost task. May be repeated."),
+    ] = None,
+    success_value: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A result that means success. May be repeated."),
+    ] = None,
     delay_unit: Annotated[str | None, typer.Option(metavar="UNIT", help="s, ms or us.")] = None,
     time_column: Annotated[str | None, _column("Puts the rows in order.")] = None,
+    time_format: TimeFormat = None,
     vary: Sweeps = None,
     settings: Settings = None,
     rounds: Annotated[
@@ -103,6 +115,11 @@ def train(
         time=time_column,
         group=group,
         deadline_s=deadline_s,
+        sent=sent_column,
+        received=received_column,
+        lost_values=lost_value or (),
+        success_values=success_value or (),
+        time_format=time_format,
     )
     sizes = {k: v for k, v in {"rounds": rounds, "episodes": episodes}.items() if v is not None}
     trained = offramp.train(

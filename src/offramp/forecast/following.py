@@ -17,6 +17,9 @@ _HALF_LANE_M = 1.6
 _MOVING_MPS = 0.3  # any slower, and a measured direction is noise
 _AMBITION_MPS = 2.0  # nobody aims for more than this above the fastest vehicle in the scene
 _LONGEST_STEP_S = 0.1
+#: Two vehicles on one bend differ in heading by at most this, and corner no harder than this.
+_WIDEST_TURN_RAD, _CORNERING_MPS2 = 0.8, 5.0
+_STRAIGHT_RAD = 0.05  # any less is noise in the headings
 _NOBODY = -1
 _USUAL = Driver()
 
@@ -28,6 +31,7 @@ _CAR = record_type(
     covered_m=float,
     leader=int,
     spacing_m=float,  # to the leader, at the start
+    bend_per_m=float,  # of the road between it and the leader, positive to the left
     line_m=float,  # from its bumper to where it would stop for pedestrians, at the start
     yield_from_s=float,
     yield_until_s=float,
@@ -44,7 +48,7 @@ class _Habits(NamedTuple):
 
 @dataclass(frozen=True)
 class CarFollowing:
-    """The Intelligent Driver Model along straight lines, found from positions alone.
+    """The Intelligent Driver Model along straight lines and arcs, found from positions alone.
 
     Drivers differ from the model, so each starts at constant velocity and comes round to the
     model over `reaction_s`. A driver yields from when a pedestrian is `yield_before_m` short of
@@ -111,10 +115,40 @@ def _find_leaders(cars: Records, vehicles: Records, pairs: Ints, wrap_m: float) 
     for pair in pairs:
         for one, other in ((pair[0], pair[1]), (pair[1], pair[0])):
             car = cars[one]
-            ahead_m, aside_m = _seen_from(car, vehicles[one], vehicles[other], wrap_m)
-            oncoming = car.east * cars[other].east + car.north * cars[other].north < 0
-            if 0 < ahead_m < car.spacing_m and abs(aside_m) < _HALF_LANE_M and not oncoming:
-                car.leader, car.spacing_m = other, ahead_m
+            spacing_m, bend_per_m = _way_to(
+                car, vehicles[one], cars[other], vehicles[other], wrap_m
+            )
+            if spacing_m < car.spacing_m:
+                car.leader, car.spacing_m, car.bend_per_m = other, spacing_m, bend_per_m
+    # The head of a platoon is on the bend that its follower is on, if the next one agrees.
+    for car in cars:
+        if car.leader != _NOBODY:
+            middle = cars[car.leader]
+            agreed = abs(car.bend_per_m - middle.bend_per_m) < abs(middle.bend_per_m) / 4
+            if agreed and cars[middle.leader].leader == _NOBODY:
+                cars[middle.leader].bend_per_m = middle.bend_per_m
+
+
+@inline
+def _way_to(
+    car: Record, own: Record, ahead: Record, other: Record, wrap_m: float
+) -> tuple[float, float]:
+    """The length and curvature of the lane to another vehicle. Infinite if it is in another.
+
+    The chord of an arc halves the angle between the headings at its ends.
+    """
+    ahead_m, aside_m = _seen_from(car, own, other, wrap_m)
+    alike = car.east * ahead.east + car.north * ahead.north
+    if ahead_m <= 0 or alike < 0:
+        return math.inf, 0.0
+    turn = math.atan2(car.east * ahead.north - car.north * ahead.east, alike)
+    if _STRAIGHT_RAD < abs(turn) < _WIDEST_TURN_RAD:
+        off_chord_m = aside_m * math.cos(turn / 2) - ahead_m * math.sin(turn / 2)
+        arc_m = math.hypot(ahead_m, aside_m) * (turn / 2) / math.sin(turn / 2)
+        gentle = car.speed_mps**2 * abs(turn) < _CORNERING_MPS2 * arc_m
+        if gentle and abs(off_chord_m) < min(_HALF_LANE_M, abs(aside_m) / 2):
+            return arc_m, turn / arc_m
+    return (ahead_m if abs(aside_m) < _HALF_LANE_M else math.inf), 0.0
 
 
 @kernel
@@ -180,10 +214,24 @@ def _drive(
             covered_m, car.speed_mps = advance(car.speed_mps, car.change_mps2, step_s)
             car.covered_m += covered_m
     for number, car in enumerate(cars):
-        vehicle = vehicles[number]
-        vehicle.x_m += car.covered_m * car.east
-        vehicle.y_m += car.covered_m * car.north
-        vehicle.vx_mps, vehicle.vy_mps = car.speed_mps * car.east, car.speed_mps * car.north
+        _move(cars, car, vehicles[number])
+
+
+@inline
+def _move(cars: Records, car: Record, vehicle: Record) -> None:
+    """Along the arc to where the leader was, then along the leader's own, and so on."""
+    left_m, heading, stretch = car.covered_m, complex(car.east, car.north), car
+    while left_m > 0:
+        length_m = min(left_m, max(stretch.spacing_m, VEHICLE_LENGTH_M))
+        half = stretch.bend_per_m * length_m / 2
+        turn = complex(math.cos(half), math.sin(half))
+        chord = heading * turn * length_m * (math.sin(half) / half if half else 1.0)
+        vehicle.x_m += chord.real
+        vehicle.y_m += chord.imag
+        heading, left_m = heading * turn * turn, left_m - length_m
+        if stretch.leader != _NOBODY:
+            stretch = cars[stretch.leader]
+    vehicle.vx_mps, vehicle.vy_mps = car.speed_mps * heading.real, car.speed_mps * heading.imag
 
 
 @inline

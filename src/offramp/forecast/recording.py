@@ -5,7 +5,7 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records, records
 from offramp.compiled import kernel
 from offramp.formats.trace import Tracks
-from offramp.mobility.motion import GAP_PERIODS, IMPOSSIBLE_SPEED_MPS, POSITION
+from offramp.mobility.motion import IMPOSSIBLE_SPEED_MPS, POSITION
 
 
 class Recording:
@@ -16,15 +16,16 @@ class Recording:
         self.time_s, self.x_m, self.y_m = tracks.time_s, tracks.x_m, tracks.y_m
         span_s = np.diff(self.time_s, prepend=-np.inf)
         stride_m = np.hypot(np.diff(self.x_m, prepend=0), np.diff(self.y_m, prepend=0))
-        begins = (span_s > GAP_PERIODS * period_s) | (stride_m > IMPOSSIBLE_SPEED_MPS * span_s)
-        begins[tracks.offsets[:-1]] = True
+        begins = ~np.roll(tracks.joined(period_s), 1) | (stride_m > IMPOSSIBLE_SPEED_MPS * span_s)
         self.mover = np.cumsum(begins) - 1  # of each sample
         self._first = np.flatnonzero(begins)
         self._last = np.append(self._first[1:], len(begins))[: len(self._first)] - 1
+        owner = np.searchsorted(tracks.offsets, self._first, "right") - 1
+        self._periods_s = tracks.periods_s(period_s)[owner]
 
     def seen_at(self, time_s: float, window_s: float) -> Records:
         """From samples up to `time_s` alone, with velocities measured over the last `window_s`."""
-        fresh = self.time_s[self._last] > time_s - self.period_s + self._slack_s
+        fresh = self.time_s[self._last] > time_s - self._periods_s + self._slack_s
         movers = np.flatnonzero(fresh & (self.time_s[self._first] < time_s - self._slack_s))
         latest = self._sample_at(movers, time_s)
         measured = latest > self._first[movers]

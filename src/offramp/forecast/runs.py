@@ -9,18 +9,19 @@ import polars as pl
 
 from offramp.arrays import Floats
 from offramp.errors import InputError
-from offramp.formats.cells import numbers
-from offramp.formats.columns import find_column, require_column
-from offramp.formats.options import METRES_PER, Movers, TraceOptions
+from offramp.formats.cells import numbers, texts
+from offramp.formats.columns import Header
+from offramp.formats.options import METRES_PER, SELECTING, Movers, TraceOptions
 from offramp.formats.tables import read_table, table_batches
 from offramp.formats.trace import Trace, Tracks
 from offramp.formats.traces import read_trace
+from offramp.formats.trajectories import find_clock
 from offramp.progress import notify
 
 _RUNNING_MPS = 3.5
 _IMPOSSIBLE_MPS2 = 12.0
-_LEADER = ("leader_position_m", "leader_position")
-_FOLLOWER = ("follower_position_m", "follower_position")
+_LEADER = "leader_position"
+_FOLLOWER = "follower_position"
 _PAIR = ("trajectory_number", "pair", "pair_id", "run")
 _NOBODY = Tracks((), np.zeros(1, int), np.empty(0), np.empty(0), np.empty(0))
 
@@ -51,7 +52,10 @@ def read_runs(
 
 
 def _read_trace(path: Path, options: TraceOptions, movers: Movers | None) -> Trace:
+    movers = movers or options.movers
     trace = read_trace(path, replace(options, movers=movers))
+    for note in trace.omissions:
+        notify(note)
     speed_mps, change_mps2 = _briskness(trace.vehicles, trace.period_s)
     if not movers and not trace.pedestrians.ids and speed_mps < _RUNNING_MPS:
         trace = read_trace(path, replace(options, movers="pedestrians"))
@@ -104,27 +108,32 @@ def _pair_up(runs: dict[str, Trace]) -> dict[str, Trace]:
 
 def _holds_pairs(path: Path) -> bool:
     try:
-        return find_column(next(table_batches(path)), *_LEADER) is not None
+        return bool(Header(next(table_batches(path)), path).find(_LEADER, units=METRES_PER))
     except InputError:
         return False  # not a table: the trace reader knows the other formats and their faults
 
 
 def _read_pairs(path: Path, options: TraceOptions) -> dict[str, Trace]:
     """Car-following studies keep a leader's and a follower's position on one row."""
+    options.refuse(path, "a table of leaders and followers", *SELECTING)
     table = read_table(path, text=_PAIR)
-    clock = require_column(table, path, options.time_column or "time", "time_s", "t", "frame")
-    metres = METRES_PER.get(options.unit or "m", 1.0)
-    pair = find_column(table, *_PAIR)
-    if pair and table[pair].has_nulls():
-        row = table[pair].is_null().arg_true()[0] + 1
-        raise InputError(f"{path}, data row {row}, column '{pair}': the cell is blank. Fill it in.")
+    header = Header(table, path)
+
+    def metres(name: str) -> Floats:
+        column = header.require(name, units=METRES_PER)
+        unit = options.unit or header.found[column] or "m"
+        return numbers(table, column, path) * METRES_PER.get(unit, 1.0)
+
+    if options.frame_rate_hz and not options.time_column:
+        options = replace(options, time_column=header.peek("frame", "time"))
+    pair = header.find(*_PAIR)
     rows = pl.DataFrame(
         {
-            "time_s": numbers(table, clock, path) / (options.frame_rate_hz or 1),
-            "leader": numbers(table, require_column(table, path, *_LEADER), path) * metres,
-            "follower": numbers(table, require_column(table, path, *_FOLLOWER), path) * metres,
+            "time_s": find_clock(header, options).seconds(table),
+            "leader": metres(_LEADER),
+            "follower": metres(_FOLLOWER),
         }
-    ).with_columns(pair=table[pair] if pair else pl.lit("1"))
+    ).with_columns(pair=texts(table, pair, path) if pair else pl.lit("1"))
     runs = {}
     for (name,), run in rows.unique(maintain_order=True).group_by("pair", maintain_order=True):
         time_s, leader_m, follower_m = run.drop("pair").sort("time_s").to_numpy().T

@@ -6,14 +6,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import duckdb
+import clevercsv
 
 from offramp.errors import InputError
 
 MAX_COLUMNS = 2000
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _SAMPLE_CHARS = 200, 20_000
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -54,7 +53,7 @@ def detect_dialect(path: Path, text: str) -> Dialect:
 
 
 def _separator(lines: list[str]) -> str:
-    # DuckDB favours the split with the most cells, which decimal commas often win.
+    # Detectors favour the split with the most cells, which decimal commas often win.
     for separator in "\t;| ":
         rows = lines[next((i for i, line in enumerate(lines) if separator in line), 0) :]
         if not all(separator in row for row in rows):
@@ -64,20 +63,14 @@ def _separator(lines: list[str]) -> str:
         if separator != " " and (headed or rows == lines):
             lines = pointed
             break
-        # It never tries spaces. One space may only be parting a date from its time.
+        # One space may only be parting a date from its time.
         spaced = separator == " " and (headed or (rows == lines and rows[0].count(" ") > 1))
         if spaced and not re.search(r"[,;|\t]", "".join(pointed)):
             return " "
-    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        query = """select Delimiter, len(Columns)
-            from sniff_csv(?, all_varchar = true, ignore_errors = true, null_padding = true)"""
-        try:
-            [(separator, columns)] = database.execute(query, [str(sample)]).fetchall()
-        except duckdb.Error:
-            return ","
-    return separator if columns > 1 else " "
+    # Its time grows with the sample, and with the kinds of character that might be escapes.
+    sample = re.sub(r"[^\w\n,;|\t\". -]", "_", "\n".join(lines[:40]))[:_SAMPLE_CHARS]
+    dialect = clevercsv.Detector().detect(sample, [*",;|\t"], skip=True)
+    return (dialect.delimiter or " ") if dialect else ","
 
 
 def _cells(path: Path, line: str, separator: str) -> list[str]:

@@ -14,6 +14,7 @@ from offramp.scenario.loading import load_scenario, validate_scenario
 from offramp.scenario.schema import Scenario
 
 MAX_FILE_BYTES = 20_000_000
+_MOST_SERVERS = 100_000  # a scenario refuses more
 _FILES = ("default_config.properties", "applications.xml", "edge_devices.xml")
 _SPEEDS_KMH = {0: 20.0, 1: 40.0, 2: 60.0}  # by attractiveness
 _OTHER_EXAMPLES = re.compile(
@@ -228,6 +229,15 @@ def _world(reading: _Reading, config: _Settings) -> dict[str, Any]:
             f"simulation_scenarios is {other[0]}, another example's mobility and network model"
         )
     hosts = config.number("number_of_host_on_cloud_datacenter", whole=True)
+    per_host = config.number("number_of_vm_on_cloud_host", whole=True)
+    servers = hosts * per_host
+    turns = range(servers if servers <= _MOST_SERVERS else 0)
+    if 0 < (reached := len({(n // hosts % hosts, n % per_host) for n in turns})) < servers:
+        reading.notes.append(
+            f"{config.file}: with {hosts} cloud hosts, EdgeCloudSim's round robin reaches only "
+            f"{reached} of their {servers} VMs. offramp uses all. To match its results, set "
+            f"cloud.servers={reached}."
+        )
     delays_s = {
         "wlan": 0.0,
         "man": config.number("lan_internal_delay", zero_ok=True),
@@ -246,7 +256,7 @@ def _world(reading: _Reading, config: _Settings) -> dict[str, Any]:
         "warmup_s": 60 * config.number("warm_up_period", zero_ok=True),
         "links": {"model": "windowed", **links},
         "cloud": {
-            "servers": hosts * config.number("number_of_vm_on_cloud_host", whole=True),
+            "servers": servers,
             "cores": config.number("core_for_cloud_vm", whole=True),
             "core_gips": config.number("mips_for_cloud_vm") / 1000,
         },

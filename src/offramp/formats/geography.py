@@ -9,6 +9,8 @@ from offramp.errors import InputError
 from offramp.formats.trace import Projection
 from offramp.formats.xml import walk_xml
 
+_FAR_M = 1e5
+
 
 def fit_degrees(longitude: Floats, latitude: Floats) -> bool:
     return bool(np.abs(longitude).max() <= 180 and np.abs(latitude).max() <= 90)
@@ -23,15 +25,15 @@ def resemble_degrees(x: Floats, y: Floats) -> bool:
 
 
 def check_degrees(path: Path, longitude: Floats, latitude: Floats) -> None:
-    if fit_degrees(longitude, latitude):
-        return
-    worst = np.maximum(np.abs(longitude) / 2, np.abs(latitude)).argmax()
-    swapped = fit_degrees(latitude, longitude)
+    if not fit_degrees(longitude, latitude):
+        worst = np.maximum(np.abs(longitude) / 2, np.abs(latitude)).argmax()
+        raise InputError(f"{path}: {off_earth(longitude[worst], latitude[worst])}")
+
+
+def off_earth(longitude: float, latitude: float) -> str:
+    swapped = abs(latitude) <= 180 and abs(longitude) <= 90
     fix = "Are the two swapped?" if swapped else "If these are metres, pass --unit m."
-    raise InputError(
-        f"{path}: longitude {longitude[worst]:g}, latitude {latitude[worst]:g} "
-        f"is not on Earth. {fix}"
-    )
+    return f"longitude {longitude:g}, latitude {latitude:g} is not on Earth. {fix}"
 
 
 def local_projection(longitude: Floats, latitude: Floats) -> Projection:
@@ -55,6 +57,18 @@ def project(
             "from the rest of the map to project. Correct it, or remove the row."
         )
     return x_m + projection.offset_x_m, y_m + projection.offset_y_m
+
+
+def onto_network(network: Projection | None, x_m: Floats, y_m: Floats) -> tuple[Floats, Floats]:
+    """Points in a network's metres, whether given in those or in its projection's, such as UTM.
+
+    SUMO's --fcd-output.utm mixes the two: it leaves persons in the network's metres.
+    """
+    if network is None or np.hypot(network.offset_x_m, network.offset_y_m) < _FAR_M:
+        return x_m, y_m
+    east_m, north_m = x_m + network.offset_x_m, y_m + network.offset_y_m
+    nearer = np.hypot(east_m, north_m) < np.hypot(x_m, y_m) / 2
+    return np.where(nearer, east_m, x_m), np.where(nearer, north_m, y_m)
 
 
 def network_projection(path: Path) -> Projection:

@@ -4,14 +4,29 @@ import re
 
 import polars as pl
 
-from offramp.formats.columns import column_key, column_words, find_column, unit_of
+from offramp.formats.columns import column_key, column_words, unit_of
+from offramp.formats.options import DELAY_UNITS
 
 ROUTE = ("route", "decision", "offloading_decision")
 RESULT = ("success", "result", "succeeded", "successful", "ok", "status", "outcome")
 RUN = ("run", "run_id", "drive", "drive_id", "trip", "trip_id")
 TIME = ("time", "timestamp", "datetime", "t")
 DELAY = ("delay", "latency", "service_time", "response_time", "rtt", "round_trip")
-DELAY_UNITS = ("s", "ms", "us")
+#: Columns that mark the tasks that failed, by a flag, a code other than 0, or HTTP's status.
+LOSS_FLAGS: tuple[str, ...] = (
+    "lost",
+    "loss",
+    "packetloss",
+    "dropped",
+    "drop",
+    "failed",
+    "fail",
+    "failure",
+    "error",
+)
+LOSS_FLAGS += ("timeout", "timedout")
+EXIT_CODES = ("exitcode", "exitstatus", "returncode", "errorcode", "errno")
+HTTP = ("httpstatus", "httpcode", "httpstatuscode", "statuscode", "responsecode", "status")
 
 #: EdgeCloudSim's columns under our names, with what turns its units into ours.
 EDGECLOUDSIM = {
@@ -51,8 +66,8 @@ _AFTERWARDS = re.compile(
 )
 
 
-def is_edgecloudsim(table: pl.DataFrame) -> bool:
-    return all(find_column(table, name) for name in ("TaskLength", "TaskInput", "TaskOutput"))
+def is_a_code(column: str) -> bool:
+    return not {"status", "code", "state", "exit", "rc"}.isdisjoint(column_words(column))
 
 
 def route_name(written: str) -> str:
@@ -66,12 +81,6 @@ def quantity_of(column: str) -> str:
     return "".join(words[:-1] if unit_of(column, DELAY_UNITS) else words)
 
 
-def find_quantity(table: pl.DataFrame, *quantities: str) -> str | None:
-    """The column of the first quantity that the table has, in any unit of time."""
-    columns = {quantity_of(name): name for name in reversed(table.columns)}
-    return next(filter(None, (columns.get(column_key(name)) for name in quantities)), None)
-
-
 def why_not_a_feature(cells: pl.Series) -> str | None:
     """Why a column is no feature unless the user names it."""
     words = column_words(cells.name)
@@ -80,7 +89,7 @@ def why_not_a_feature(cells: pl.Series) -> str | None:
     if words[:1] in (["probability"], ["propensity"]):
         return "how the route was chosen"
     named = column_key(cells.name) in _IDENTIFIERS or _IDENTIFYING_WORDS & set(words)
-    timed = quantity_of(cells.name) in TIME or cells.dtype.is_temporal()
+    timed = quantity_of(cells.name) in TIME or cells.dtype in (pl.Date, pl.Datetime, pl.Time)
     if named or timed or _counts_rows(cells):
         return "an identifier"
     if cells.null_count() == len(cells):

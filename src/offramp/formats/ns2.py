@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,7 @@ import polars as pl
 from offramp.arrays import Floats
 from offramp.errors import InputError
 from offramp.formats.opening import line_blocks
-from offramp.formats.options import TraceOptions
-from offramp.formats.samples import Kind, Samples
+from offramp.formats.samples import Samples
 
 #: Positions are worked out, not read, so a few lines could otherwise ask for any number.
 MAX_SAMPLES = 100_000_000
@@ -25,7 +25,9 @@ _COMMAND = re.compile(
     \s*(?(time)["}])\s*(?:;?\s*\#.*|;)?""",
     re.VERBOSE,
 )
+_ABOUT_NODES = re.compile(r"\$node|setdest|^\$ns_?\s+at\s*[^\"{]*$")
 _JUMP_S = 1e-6
+_LINES_AT_ONCE = 50_000
 
 
 @dataclass
@@ -35,49 +37,87 @@ class _Node:
     """Time, x, y and speed. A jump has infinite speed, and NaN on the axis that it leaves."""
 
 
-def read_ns2(path: Path, options: TraceOptions) -> Samples:
-    """A node takes part from its first timed command until its last move ends."""
-    nodes = _read_nodes(path)
-    routes = {name: _corners(path, name, node) for name, node in nodes.items() if node.orders}
-    if not routes:
+def read_ns2(samples: Samples) -> None:
+    samples.stated_unit, samples.states_time_unit, samples.counts_days = "m", True, True
+    parts = _read_parts(samples.path)
+    first = next(parts)
+    (_add_recorded if _is_recorded(first) else _add_scripted)(samples, chain([first], parts))
+
+
+def _is_recorded(nodes: dict[str, _Node]) -> bool:
+    """Whether each command is a sample, as SUMO's traceExporter writes them.
+
+    A node's first order then names the place where it already is, and the rest come evenly.
+    """
+    ordered = [node for node in nodes.values() if node.orders]
+    gaps_s = _gaps_s(ordered)
+    return (
+        len(ordered) >= len(nodes) - 1
+        and all(n.orders[0][1:3] == (n.start.get("X"), n.start.get("Y")) for n in ordered)
+        and all(order[3] < math.inf for node in ordered for order in node.orders)
+        and (len(gaps_s) > 1 or len(ordered) > _LINES_AT_ONCE / 5)
+        and np.isclose(gaps_s, np.median(gaps_s) if len(gaps_s) else 0).sum() >= 0.9 * len(gaps_s)
+    )
+
+
+def _add_recorded(samples: Samples, parts: Iterable[dict[str, _Node]]) -> None:
+    """A vehicle is there from its first sample to its last, as in the exporter's activity file."""
+    first_s, last_s = math.inf, 0.0
+    for nodes in parts:
+        ids = pl.Series(
+            [name for name, node in nodes.items() for _ in node.orders], dtype=pl.String
+        )
+        orders = [order for node in nodes.values() for order in node.orders]
+        time_s, x, y, _ = np.reshape(orders, (-1, 4)).T.copy()
+        samples.add(ids, samples.usual_kind, time_s, x, y)
+        first_s, last_s = time_s.min(initial=first_s), time_s.max(initial=last_s)
+    if first_s < last_s / 10:  # the script has no empty steps, and ns-2's clock starts at 0
+        samples.add_steps(np.zeros(1))
+
+
+def _add_scripted(samples: Samples, parts: Iterable[dict[str, _Node]]) -> None:
+    """As in ns-2, every node is there from time 0 until the last move of any ends."""
+    path, kept = samples.path, samples.selection
+    nodes: dict[str, _Node] = defaultdict(_Node)
+    for name, node in chain.from_iterable(part.items() for part in parts):
+        nodes[name].start = node.start | nodes[name].start
+        nodes[name].orders += node.orders
+    if not any(node.orders for node in nodes.values()):
         raise InputError(f"{path} is an empty trace: no node is ever given a timed command.")
-    start_s = min(corners[0, 0] for corners in routes.values())
-    end_s = max(corners[-1, 0] for corners in routes.values())
-    for name, node in nodes.items():
-        if not node.orders:
-            routes[name] = np.array([(t, *_start(path, name, node)) for t in (start_s, end_s)])
-    period_s = _period_s(nodes)
-    if sum(np.ptp(corners[:, 0]) for corners in routes.values()) > MAX_SAMPLES * period_s:
+    routes = {name: _corners(path, name, node) for name, node in nodes.items()}
+    end_s = min(max(corners[-1, 0] for corners in routes.values()), kept.end_s)
+    begin_s, gaps_s = max(kept.begin_s, 0.0), _gaps_s(nodes.values())
+    period_s = round(float(np.clip(np.median(gaps_s), 0.1, 1.0)), 2) if len(gaps_s) else 1.0
+    period_s = max(period_s, kept.every_s or 0)
+    if len(routes) * (end_s - begin_s) > MAX_SAMPLES * period_s:
         raise InputError(
             f"{path} moves its nodes until {end_s:g} s, which takes over {MAX_SAMPLES:,} samples, "
-            "the limit. Look for a slipped time or a speed near zero."
+            "the limit. Look for a slipped time or a speed near zero, or pass --end."
         )
-    samples = Samples(path, options)
-    samples.stated_unit, samples.states_time_unit = "m", True
+    steps = np.arange(math.ceil(begin_s / period_s - 1e-6), int(end_s / period_s + 1e-6) + 1)
+    time_s = (period_s * steps.astype(float)).round(9)
     for name, corners in routes.items():
-        first_s, last_s = corners[[0, -1], 0]
-        count = int((last_s - first_s) / period_s + 1e-6) + 1
-        time_s = (first_s + period_s * np.arange(count)).round(9)
         x, y = (np.interp(time_s, corners[:, 0], corners[:, axis]) for axis in (1, 2))
-        kinds = np.full(count, Kind.PERSON if options.movers == "pedestrians" else Kind.VEHICLE)
-        samples.add(pl.repeat(name, count, eager=True), kinds, time_s, x, y)
-    return samples
+        samples.add(pl.repeat(name, len(time_s), eager=True), samples.usual_kind, time_s, x, y)
 
 
-def _read_nodes(path: Path) -> dict[str, _Node]:
-    nodes: dict[str, _Node] = defaultdict(_Node)
+def _read_parts(path: Path) -> Iterator[dict[str, _Node]]:
+    """What each stretch of the file says of each node."""
     lines = chain.from_iterable(block.removesuffix("\n").split("\n") for block in line_blocks(path))
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line.startswith("#") or not re.search(r"\$node|setdest|^\$ns_?\s+at\s*[^\"{]*$", line):
-            continue
-        try:
-            _obey(line, nodes)
-        except ValueError:
-            raise InputError(
-                f"{path}, line {number}: cannot read {line[:80]!r}. Expected a line like "
-                '$node_(0) set X_ 5.0 or $ns_ at 1.0 "$node_(0) setdest 5.0 8.0 2.5".'
-            ) from None
-    return nodes
+    numbered = enumerate(map(str.strip, lines), 1)
+    while stretch := list(islice(numbered, _LINES_AT_ONCE)):
+        nodes: dict[str, _Node] = defaultdict(_Node)
+        for number, line in stretch:
+            if line.startswith("#") or not _ABOUT_NODES.search(line):
+                continue
+            try:
+                _obey(line, nodes)
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {number}: cannot read {line[:80]!r}. Expected a line like "
+                    '$node_(0) set X_ 5.0 or $ns_ at 1.0 "$node_(0) setdest 5.0 8.0 2.5".'
+                ) from None
+        yield nodes
 
 
 def _obey(line: str, nodes: dict[str, _Node]) -> None:
@@ -112,9 +152,9 @@ def _corners(path: Path, name: str, node: _Node) -> Floats:
     """Rows of time, x and y, between which the node moves evenly. Each order ends the last."""
     node.orders.sort(key=lambda order: order[0])
     x, y = _start(path, name, node)
-    corners: list[tuple[float, float, float]] = []
+    corners = [(0.0, x, y)]
     ends_s = [order[0] for order in node.orders[1:]] + [math.inf]
-    for (time_s, to_x, to_y, speed), end_s in zip(node.orders, ends_s, strict=True):
+    for (time_s, to_x, to_y, speed), end_s in zip(node.orders, ends_s, strict=False):
         if speed == math.inf:
             while corners and corners[-1][0] > time_s - _JUMP_S:
                 corners.pop()
@@ -129,8 +169,7 @@ def _corners(path: Path, name: str, node: _Node) -> Floats:
     return np.array(corners)
 
 
-def _period_s(nodes: dict[str, _Node]) -> float:
-    """The usual time between a node's commands, kept from 0.1 s to 1 s."""
-    gaps_s = np.concatenate([np.diff([o[0] for o in node.orders]) for node in nodes.values()])
-    gaps_s = gaps_s[gaps_s > 0]
-    return round(float(np.clip(np.median(gaps_s), 0.1, 1.0)), 2) if len(gaps_s) else 1.0
+def _gaps_s(nodes: Iterable[_Node]) -> Floats:
+    """The times between each node's commands."""
+    gaps_s = np.concatenate([[], *(np.diff([o[0] for o in node.orders]) for node in nodes)])
+    return gaps_s[gaps_s > 0]

@@ -6,9 +6,10 @@ import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from json import detect_encoding
 from pathlib import Path
 from typing import IO, Any
+
+import chardet
 
 from offramp.errors import InputError
 
@@ -16,6 +17,9 @@ from offramp.errors import InputError
 MAX_INFLATION = 200
 MAX_LINE_CHARS = 2**20
 _BUFFER_BYTES = 2**16
+#: Unicode, and the code pages in which Excel saves plain CSV on Windows.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += ["cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
 
 
 @contextmanager
@@ -31,14 +35,20 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 
 
 @contextmanager
-def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
-    """The file's text, in UTF-8 or the UTF-16 that it announces, with any line end as a newline."""
+def open_text(path: Path, errors: str = "strict", sample_bytes: int = 2**24) -> Iterator[IO[str]]:
+    """The file's text, with any line end as a newline. Its first bytes tell its encoding."""
+    with open_bytes(path) as stream:
+        found = chardet.detect(
+            stream.read(sample_bytes), max_bytes=sample_bytes, include_encodings=_ENCODINGS
+        )
+    encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
     with open_bytes(path) as stream:
         try:
-            yield io.TextIOWrapper(stream, detect_encoding(stream.peek(4)), errors)
+            yield io.TextIOWrapper(stream, encoding, errors)
         except UnicodeDecodeError:
             raise InputError(
-                f"{path} is not UTF-8 text. Save it as UTF-8: in a spreadsheet, as CSV UTF-8."
+                f"{path} is not {encoding} text throughout. Save it as UTF-8: in a spreadsheet, "
+                "as CSV UTF-8."
             ) from None
 
 

@@ -1,6 +1,6 @@
-"""Positions as a reader finds them, in any order, and their assembly into a trace."""
+"""Positions as the readers find them, in any order and any files, and their assembly as a trace."""
 
-from enum import IntEnum
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,165 +9,269 @@ import polars as pl
 from offramp.arrays import Floats, Ints
 from offramp.errors import InputError
 from offramp.formats.geography import (
-    check_degrees,
     local_projection,
     network_projection,
+    off_earth,
+    onto_network,
     project,
 )
-from offramp.formats.options import METRES_PER, TraceOptions, Unit
-from offramp.formats.speeds import check_scale, refuse_walkers, steps
+from offramp.formats.omissions import Omissions
+from offramp.formats.options import METRES_PER, SELECTING, TraceOptions, Unit
+from offramp.formats.persons import SAY_WHO, Kind, refuse_containers, refuse_persons
+from offramp.formats.selection import Selection
+from offramp.formats.speeds import check_scale
+from offramp.formats.times import DAY_S, HOUR_S, past_midnight
 from offramp.formats.trace import Trace, Tracks
-from offramp.progress import notify
+from offramp.formats.tracks import sorted_tracks, usual_period_s, with_own_periods
 
 MAX_SAMPLES = 500_000_000
 MAX_COORDINATE_M = 1e8
 MAX_SPAN_S = 1e7
-#: A receiver may log two fixes under one time stamp. Further apart, they are two movers.
-_SAME_FIX_M = 50.0
-
-
-class Kind(IntEnum):
-    VEHICLE = 0
-    PERSON = 1  # on foot, unless exactly where a vehicle is
-    UNSURE = 2  # on an edge but no lane: a person if the file has lanes, otherwise a vehicle
-    IGNORED = 3
+#: More faulty rows than this share are no accident.
+_FEW = 0.1
+_FILE_MARK = "\x1f"
+_THIN_EVERY = 2**18
 
 
 class Samples:
-    """Collects a file's samples at 29 bytes each."""
+    """Collects the samples that the user keeps, at 29 bytes each."""
 
-    def __init__(self, path: Path, options: TraceOptions) -> None:
-        self.path, self.options = path, options
-        self.stated_unit: Unit | None = None
+    def __init__(self, source: Path, options: TraceOptions) -> None:
+        self.source, self.options = source, options
+        self.projection = network_projection(options.net) if options.net else None
+        self.selection = Selection(options, self.projection)
+        self.omissions = Omissions(source.name)
+        self.notes: dict[str, None] = {}
         self.states_time_unit = bool(options.time_unit or options.frame_rate_hz)
-        self.has_lanes = self.may_hide_persons = False
-        self.notes: list[str] = []
-        self._start_s, self._end_s = np.inf, -np.inf
+        self.counts_days = False  # whether the clock runs on past midnight
+        #: The types of ids that were taken for each kind with no column to say so.
+        self.unsure: dict[Kind, dict[str, str]] = {Kind.VEHICLE: {}, Kind.PERSON: {}}
+        self.usual_kind = Kind.PERSON if options.movers == "pedestrians" else Kind.VEHICLE
+        self._units: dict[Unit | None, Path] = {}
+        self._seen_s, self._steps_s = (np.array([np.inf, -np.inf]) for _ in range(2))
         self._batches: list[pl.DataFrame] = []
-        self._count = 0
+        self._rows = self._faults = self._held = self._thinned = 0
+        self._first_fault = ""
         self._id_type = pl.Categorical(pl.Categories.random())
+        self.open(source, None)
+
+    def open(self, path: Path, name: str | None) -> None:
+        """Begin a file. One of several has a `name`, for the movers that it does not name."""
+        self.path, self.name = path, name
+        self.stated_unit: Unit | None = None
 
     def add_steps(self, time_s: Floats) -> None:
         """Count these instants as part of the trace, even if nobody is there."""
-        self._start_s = time_s.min(initial=self._start_s)
-        self._end_s = time_s.max(initial=self._end_s)
+        time_s = time_s[np.isfinite(time_s)]
+        for ends_s, times_s in (
+            (self._seen_s, time_s),
+            (self._steps_s, time_s[self.selection.during(time_s)]),
+        ):
+            ends_s[:] = times_s.min(initial=ends_s[0]), times_s.max(initial=ends_s[1])
 
-    def add(self, ids: pl.Series, kinds: Ints, time_s: Floats, x: Floats, y: Floats) -> None:
+    def add(
+        self,
+        ids: pl.Series,
+        kinds: Ints | Kind,
+        time_s: Floats,
+        x: Floats,
+        y: Floats,
+        explain: Callable[[int], str | None] = lambda row: None,
+    ) -> None:
+        """Faulty rows are left out. `explain` says what is wrong in one, if the reader knows."""
         self.add_steps(time_s)
-        columns = {"id": ids.cast(self._id_type), "kind": kinds.astype(np.uint8)}
-        batch = pl.DataFrame(columns | {"time_s": time_s, "x": x, "y": y})
-        self._batches.append(batch.filter(pl.col("kind") != int(Kind.IGNORED)))
-        self._count += len(ids)
-        if self._count > MAX_SAMPLES:
+        unit = self.options.unit or self.stated_unit
+        wanted = np.broadcast_to(kinds != Kind.IGNORED, len(ids)).copy()
+        if wanted.any():
+            self._units.setdefault(unit, self.path)
+        if unit == "degrees":
+            unfixed, fits = (x == 0) & (y == 0), (abs(x) <= 180) & (abs(y) <= 90)
+        else:
+            reach = MAX_COORDINATE_M / METRES_PER[unit or "m"]
+            unfixed, fits = np.zeros(len(x), bool), (abs(x) <= reach) & (abs(y) <= reach)
+        # A receiver may be without a fix for any share of the time.
+        unfixed |= np.isnan(x) & np.isnan(y)
+        faulty = wanted & ~unfixed & ~(fits & np.isfinite(time_s) & ids.is_not_null().to_numpy())
+        for rows, cause in (wanted & unfixed, "with no fix"), (faulty, "with a faulty fix"):
+            if rows.any():
+                at = int(rows.argmax())
+                place = f"'{ids[at]}' at time {time_s[at]:.15g}"
+                what = explain(at) or f"{place}: {_misplaced(x[at], y[at], unit)}"
+                where = f"{self.path.name}, " * bool(self.name)
+                self.omissions.add(rows.sum(), "row", cause, where + place)
+                if rows is faulty or not wanted[~unfixed].any():
+                    self._first_fault = self._first_fault or f"{self.path}, {what}"
+        self._rows, self._faults = self._rows + wanted.sum(), self._faults + faulty.sum()
+
+        if unit in (None, "m"):
+            x, y = onto_network(self.projection, x, y)
+        kept = wanted & ~unfixed & ~faulty & self.selection.holds(time_s, x, y)
+        ids = ids.filter(kept)
+        if self.name:
+            ids = f"{self.name}{_FILE_MARK}" + ids
+        kind = np.broadcast_to(kinds, len(kept))[kept].astype(np.uint8)
+        columns = {"id": ids.cast(self._id_type), "kind": kind}
+        self._hold(pl.DataFrame(columns | {"time_s": time_s[kept], "x": x[kept], "y": y[kept]}))
+
+    def settle(self, kind: Kind, types: dict[str, str]) -> None:
+        """Say what the open file's unsure movers are taken for, and the types of those to check."""
+        unsure = pl.col("kind").replace(int(Kind.UNSURE), int(kind))
+        self._batches = [batch.with_columns(unsure) for batch in self._batches]
+        self.unsure[kind] |= types | {
+            f"{self.name}/{name}": t for name, t in types.items() if self.name
+        }
+
+    def _hold(self, batch: pl.DataFrame) -> None:
+        if batch.height:
+            self._batches.append(batch)
+            self._held += batch.height
+        if self.selection.every_s and self._held > 1.5 * self._thinned + _THIN_EVERY:
+            self._batches = [self.selection.thinned(pl.concat(self._batches))]
+            self._held = self._thinned = self._batches[0].height
+        if self._held > MAX_SAMPLES:
             raise InputError(
-                f"{self.path} has over {MAX_SAMPLES:,} samples, which is the limit. "
-                "Record a shorter time, or less often."
+                f"{self.source} has over {MAX_SAMPLES:,} samples, which is the limit. "
+                "Keep part of it with --begin and --end, --area or --every-s."
             )
 
     def trace(self) -> Trace:
-        if not any(batch.height for batch in self._batches):
-            raise InputError(f"{self.path} is an empty trace: it has no vehicle or pedestrian.")
-        if self._start_s == self._end_s:
-            raise InputError(f"{self.path} holds one instant only. A trace needs two or more.")
-        if self._end_s - self._start_s > MAX_SPAN_S:
-            raise InputError(
-                f"{self.path} runs from {self._start_s:.15g} s to {self._end_s:.15g} s, and the "
-                f"limit is {MAX_SPAN_S:,.0f} s. Look for a stray time, or pass --time-unit."
-            )
-        table, self._batches = pl.concat(self._batches), []
-        unit = self.options.unit or self.stated_unit
-        projection = network_projection(self.options.net) if self.options.net else None
-        if unit == "degrees":
-            table = table.filter((pl.col("x") != 0) | (pl.col("y") != 0))  # no satellite fix
-            if not table.height:
-                raise InputError(f"{self.path} has no position but longitude 0, latitude 0.")
-            x, y = table["x"].to_numpy(), table["y"].to_numpy()
-            check_degrees(self.path, x, y)
-            projection = projection or local_projection(x, y)
-            x, y = project(self.path, projection, x, y)
-            table = table.with_columns(x=x, y=y)
-        elif unit not in (None, "m"):
-            table = table.with_columns(pl.col("x", "y") * METRES_PER[unit])
-
-        on_foot = (
-            pl.col("kind") != int(Kind.VEHICLE)
-            if self.has_lanes
-            else pl.col("kind") == int(Kind.PERSON)
-        )
-        vehicles, persons = table.filter(~on_foot), table.filter(on_foot)
+        table = self._named(self._on_one_clock(self._table()))
+        table, unit = self._in_metres(table)
+        on_foot = pl.col("kind") == int(Kind.PERSON)
+        driving, walking = table.filter(~on_foot), table.filter(on_foot)
         del table
-        if vehicles.height and persons.height:
-            persons = persons.join(vehicles, on=["time_s", "x", "y"], how="anti")  # passengers
-        groups = {
-            "vehicles": _sorted_tracks(self.path, vehicles),
-            "pedestrians": _sorted_tracks(self.path, persons),
-        }
-        name, leading = next((name, tracks) for name, tracks in groups.items() if tracks.ids)
+        if driving.height and walking.height:
+            self._refuse_two_maps(driving, walking)
+            spot = [pl.col("time_s"), pl.col("x").round(4), pl.col("y").round(4)]
+            walking = walking.join(driving, on=spot, how="anti")  # passengers
+        # SUMO lets a person and a vehicle have one id.
+        advice = f"One may be a person. {SAY_WHO}" if self.unsure[Kind.VEHICLE] else None
+        vehicles, pedestrians = (
+            sorted_tracks(self.source, rows, self.omissions, advice) for rows in (driving, walking)
+        )
+        del driving, walking
+        name, leading = ("vehicles", vehicles) if vehicles.ids else ("pedestrians", pedestrians)
         if not (self.states_time_unit and (self.options.unit or unit not in (None, "degrees"))):
-            check_scale(self.path, name, leading, unit)
-        if self.may_hide_persons:
-            refuse_walkers(self.path, groups["vehicles"])
-        start_s, end_s = float(self._start_s), float(self._end_s)
-        period_s = self.options.period_s or _period_s(leading) or end_s - start_s
-        vehicle_tracks, pedestrian_tracks = groups.values()
-        notes = tuple(self.notes)
-        return Trace(vehicle_tracks, pedestrian_tracks, start_s, end_s, period_s, projection, notes)
-
-
-def _sorted_tracks(path: Path, table: pl.DataFrame) -> Tracks:
-    """Tracks from columns id, time_s, x and y. No order of the rows changes the result."""
-    movers = table.group_by("id").agg(pl.col("time_s").min())
-    ids = movers.sort("time_s", pl.col("id").cast(pl.String))["id"]
-    codes = ids.to_physical().to_numpy()
-    place = np.zeros(codes.max(initial=0) + 1, np.uint32)
-    place[codes] = np.arange(len(ids))
-    mover = place[table["id"].to_physical().to_numpy()]
-    order = np.lexsort((table["time_s"].to_numpy(), mover))
-    mover = mover[order]
-    time_s, x_m, y_m = (table[name].to_numpy()[order] for name in ("time_s", "x", "y"))
-    del order
-    names = tuple(ids.to_list())
-    if not all(np.abs(axis).max(initial=0) <= MAX_COORDINATE_M for axis in (x_m, y_m)):
-        at = np.maximum(np.abs(x_m), np.abs(y_m)).argmax()
-        raise InputError(
-            f"{path}: '{names[mover[at]]}' is at x {x_m[at]:g}, y {y_m[at]:g} at time "
-            f"{time_s[at]:.15g}. Positions must lie within {MAX_COORDINATE_M:g} m of the origin."
+            check_scale(self.source, name, leading, unit)
+        if self.unsure[Kind.VEHICLE] and vehicles.ids:
+            refuse_persons(self.source, vehicles, self.unsure[Kind.VEHICLE])
+        if self.unsure[Kind.PERSON]:
+            refuse_containers(self.source, pedestrians, self.unsure[Kind.PERSON])
+        start_s, end_s = map(float, self._steps_s)
+        period_s = self.options.period_s or usual_period_s(leading) or end_s - start_s
+        if not self.options.period_s:
+            vehicles, pedestrians = (with_own_periods(t, period_s) for t in (vehicles, pedestrians))
+        notes, omissions = tuple(self.notes), tuple(self.omissions.notes())
+        return Trace(
+            vehicles, pedestrians, start_s, end_s, period_s, self.projection, notes, omissions
         )
 
-    repeats = np.flatnonzero((mover[1:] == mover[:-1]) & (time_s[1:] == time_s[:-1])) + 1
-    if len(repeats):
-        apart_m = np.hypot(x_m[repeats] - x_m[repeats - 1], y_m[repeats] - y_m[repeats - 1])
-        clashes = np.count_nonzero(apart_m)
-        if apart_m.max() > _SAME_FIX_M or clashes > 0.05 * len(mover):
-            at = repeats[apart_m.argmax()]
+    def _table(self) -> pl.DataFrame:
+        chosen = self.options.given(*SELECTING)
+        if self._faults > _FEW * self._rows:
             raise InputError(
-                f"{path}: '{names[mover[at]]}' is in two places {apart_m.max():.3g} m apart at "
-                f"time {time_s[at]:.15g}. Give each mover its own id, or name the right columns "
-                "with --id-column and --time-column."
+                f"{self._first_fault} Faults in {self._faults:,} of {self._rows:,} rows are too "
+                "many to leave out."
             )
-        firsts = np.delete(np.arange(len(mover)), repeats)
-        mover, time_s = mover[firsts], time_s[firsts]
-        x_m, y_m = (_midpoints(axis, firsts) for axis in (x_m, y_m))
-        if clashes:
-            notify(f"{path}: merged {clashes:,} fixes that share an id and a time with another.")
-    offsets = np.searchsorted(mover, np.arange(len(names) + 1, dtype=np.uint32))
-    return Tracks(names, offsets, time_s, x_m, y_m)
+        if not self._batches and chosen and np.isfinite(self._seen_s).all():
+            raise InputError(
+                f"{self.source} has nobody within {' and '.join(chosen)}. It runs from "
+                f"{self._seen_s[0]:.15g} s to {self._seen_s[1]:.15g} s, and an area is in its own "
+                "x and y."
+            )
+        if not self._batches:
+            empty = f"{self.source} is an empty trace: it has no vehicle or pedestrian."
+            raise InputError(self._first_fault or empty)
+        table, self._batches = pl.concat(self._batches), []
+        return self.selection.thinned(table)
+
+    def _on_one_clock(self, table: pl.DataFrame) -> pl.DataFrame:
+        time_s, (first_s, last_s) = table["time_s"].to_numpy(), self._seen_s
+        all_day = 0 <= first_s < HOUR_S and DAY_S - HOUR_S < last_s <= DAY_S
+        if all_day and self.selection.is_open_ended and not self.counts_days:
+            raise InputError(f"{self.source} may pass midnight, so give --begin with --end.")
+        followed_s = time_s
+        if not self.counts_days or self.selection.passes_midnight:
+            followed_s = past_midnight(self.source, time_s, table["id"].to_physical().to_numpy())
+        if followed_s is not time_s and followed_s.max() > time_s.max():
+            table = table.with_columns(time_s=followed_s)
+            self._steps_s[:] = followed_s.min(), followed_s.max()
+        start_s, end_s = self._steps_s
+        if end_s - start_s > MAX_SPAN_S:  # as when a receiver starts in 1970
+            stray = abs(time_s - np.median(time_s)) > MAX_SPAN_S
+            if stray.mean() > _FEW or np.ptp(time_s[~stray]) > MAX_SPAN_S:
+                raise InputError(
+                    f"{self.source} runs from {start_s:.15g} s to {end_s:.15g} s, and the limit is "
+                    f"{MAX_SPAN_S:,.0f} s. Look for a stray time, pass --time-unit, or keep part "
+                    "of it with --begin and --end."
+                )
+            self.omissions.add(stray.sum(), "row", "dated months from the rest")
+            table = table.filter(~stray)
+            self._steps_s[:] = time_s[~stray].min(), time_s[~stray].max()
+        if self._steps_s[0] == self._steps_s[1]:
+            raise InputError(f"{self.source} holds one instant only. A trace needs two or more.")
+        return table
+
+    def _named(self, table: pl.DataFrame) -> pl.DataFrame:
+        """An id in several files is one mover, unless two of them put it apart at one time."""
+        if not self.name:
+            return table
+        time_s, whole = pl.col("time_s"), pl.col("id").cast(pl.String)
+        parts = table.group_by("id", "kind").agg(first_s=time_s.min(), last_s=time_s.max())
+        parts = parts.with_columns(own=whole.str.split(_FILE_MARK).list.last()).sort("first_s")
+        overlap = (pl.col("first_s") < pl.col("last_s").cum_max().shift()).any().over("own", "kind")
+        doubled = table.join(parts.filter(overlap), on=["id", "kind"])
+        # Files cut from one recording may overlap, and then agree on where it is.
+        spot = "own", "time_s", "x", "y"
+        agreed = doubled.filter(pl.col("id").n_unique().over(*spot) > 1).unique(spot)
+        agreed = agreed.filter(pl.struct("x", "y").n_unique().over("own") > 1)
+        if doubled["own"].n_unique() > agreed["own"].n_unique():
+            self.notes[
+                "The files use the same ids at the same times, so each id is named after its file."
+            ] = None
+            name = whole.str.replace(_FILE_MARK, "/", literal=True)
+            name = (
+                pl.when(whole.str.split(_FILE_MARK).list.first() == pl.col("own"))
+                .then("own")
+                .otherwise(name)
+            )
+        else:
+            name = pl.col("own")
+        names = parts.select("id", name=name.cast(self._id_type)).unique()
+        return table.join(names, on="id", maintain_order="left").drop("id").rename({"name": "id"})
+
+    def _in_metres(self, table: pl.DataFrame) -> tuple[pl.DataFrame, Unit | None]:
+        if len({unit or "m" for unit in self._units}) > 1:
+            units = " and ".join(f"{path} in {unit or 'm'}" for unit, path in self._units.items())
+            raise InputError(f"The files of one trace must share a unit, and here are {units}.")
+        unit = next(iter(self._units))
+        if unit == "degrees":
+            x, y = table["x"].to_numpy(), table["y"].to_numpy()
+            self.projection = self.projection or local_projection(x, y)
+            x, y = project(self.source, self.projection, x, y)
+            return table.with_columns(x=x, y=y), unit
+        if unit not in (None, "m"):
+            table = table.with_columns(pl.col("x", "y") * METRES_PER[unit])
+        return table, unit
+
+    def _refuse_two_maps(self, vehicles: pl.DataFrame, persons: pl.DataFrame) -> None:
+        apart = vehicles.select("x", "y").median() - persons.select("x", "y").median()
+        if (apart_km := np.hypot(*apart.row(0)) / 1000) > 200:
+            raise InputError(
+                f"{self.source}: its persons are {apart_km:,.0f} km from its vehicles. SUMO's "
+                "--fcd-output.utm moves only the vehicles. Pass --net with its network."
+            )
 
 
-def _midpoints(values: Floats, firsts: Ints) -> Floats:
-    return (np.minimum.reduceat(values, firsts) + np.maximum.reduceat(values, firsts)) / 2
+def _misplaced(x: float, y: float, unit: Unit | None) -> str:
+    if not np.isfinite(x + y) or not (x or y):
+        return f"x {x:g}, y {y:g} is no position."
+    if unit == "degrees":
+        return off_earth(x, y)
+    return f"x is {x:g} and y {y:g}. Both must lie within {MAX_COORDINATE_M:g} m of the origin."
 
 
-def _period_s(tracks: Tracks) -> float | None:
-    """The usual time between one mover's samples."""
-    gaps_s = steps(tracks, tracks.time_s)
-    if not len(gaps_s):
-        return None
-    period_s = float(np.quantile(gaps_s, 0.5, method="lower"))
-    if np.isclose(gaps_s, period_s, rtol=0.01).mean() < 0.5:
-        # A receiver's clock wanders. Its ordinary delays must not count as gaps.
-        longest_s = min(float(np.quantile(gaps_s, 0.95, method="lower")), 4 * period_s)
-        period_s = max(period_s, longest_s / 1.4)
-    # Differences of large time stamps carry rounding error in their last digits.
-    tidy_s = round(period_s, 4)
-    return tidy_s if tidy_s and abs(tidy_s - period_s) < 1e-6 else period_s
+def add_tracks(samples: Samples, tracks: Tracks, kind: Kind) -> None:
+    movers = np.repeat(np.arange(len(tracks.ids)), np.diff(tracks.offsets))
+    ids = pl.Series(tracks.ids, dtype=pl.String).gather(movers)
+    samples.add(ids, kind, tracks.time_s, tracks.x_m, tracks.y_m)

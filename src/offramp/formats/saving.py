@@ -8,6 +8,8 @@ from offramp.errors import InputError
 from offramp.files import atomic_write
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+#: How a cell starts that a spreadsheet would run. Numbers, and a dash for no value, are harmless.
+_FORMULA, _HARMLESS = r"^\s*[-=+@]|^[\t\r]", r"^([-+]?[\d.,]+([eE][-+]?\d+)?|-+|-inf)$"
 
 
 def check_table_name(path: Path) -> None:
@@ -23,6 +25,18 @@ def write_table(table: pl.DataFrame, path: Path, *, force: bool) -> None:
         raise InputError(f"{path}: the table has columns of lists. Write it as .parquet.")
     with atomic_write(path, force=force) as draft, draft.open("wb") as file:
         if separator:
-            table.write_csv(file, separator=separator)
+            _as_plain_text(table).write_csv(file, separator=separator)
         else:
             table.write_parquet(file)
+
+
+def _as_plain_text(table: pl.DataFrame) -> pl.DataFrame:
+    """A leading apostrophe keeps a spreadsheet from running a cell. Our reader takes it off."""
+
+    def guarded(cells: pl.Series) -> pl.Series:
+        runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
+        return ("'" + cells).zip_with(runs.fill_null(False), cells).alias(cells.name)
+
+    texts = table.select(pl.selectors.string(include_categorical=True) | pl.selectors.enum())
+    table = table.with_columns(guarded(cells.cast(pl.String)) for cells in texts)
+    return table.rename(dict(zip(table.columns, guarded(pl.Series(table.columns)), strict=True)))

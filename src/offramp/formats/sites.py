@@ -11,15 +11,17 @@ import polars as pl
 from offramp.arrays import Floats
 from offramp.errors import InputError
 from offramp.formats.cells import cell_error, numbers
-from offramp.formats.columns import (
-    Positions,
-    chosen_column,
-    find_column,
-    find_positions,
-    find_with_unit,
+from offramp.formats.columns import Header
+from offramp.formats.geography import (
+    check_degrees,
+    local_projection,
+    onto_network,
+    project,
+    resemble_degrees,
 )
-from offramp.formats.geography import check_degrees, local_projection, project, resemble_degrees
+from offramp.formats.omissions import Omissions
 from offramp.formats.options import METRES_PER, Unit, check_choice
+from offramp.formats.positions import find_positions, no_positions
 from offramp.formats.samples import MAX_COORDINATE_M
 from offramp.formats.tables import read_table
 from offramp.formats.trace import Projection
@@ -27,6 +29,8 @@ from offramp.formats.trace import Projection
 MAX_SITES = 100_000
 _IDS = ["id", "rsu_id", "site_id", "station_id", "bs_id", "cell_id", "node_id", "rsu", "site"]
 _RANGES = ["range", "radius", "coverage", "coverage_radius"]
+#: A site this far from the middle of them all, and this many times the usual, is a stray.
+_STRAY_M, _STRAY_TIMES = 50_000, 20
 _GIPS_PER = {"gips": 1.0, "mips": 0.001}
 
 
@@ -38,6 +42,7 @@ class SiteOptions:
     x_column: str | None = None
     y_column: str | None = None
     unit: Unit | None = None
+    latitude_first: bool = False
 
     def __post_init__(self) -> None:
         check_choice("unit", self.unit, Unit)
@@ -66,16 +71,18 @@ def read_sites(
     if table.height > MAX_SITES:
         raise InputError(f"{path} has {table.height:,} sites. The limit is {MAX_SITES:,}.")
     degrees = options.unit == "degrees" or (options.unit is None and prefer_degrees)
+    header, choices = Header(table, path), (options.x_column, options.y_column)
     named = find_positions(
-        table,
-        path,
-        options.x_column,
-        options.y_column,
-        prefer_degrees=degrees,
-        command="import sites",
+        header, *choices, prefer_degrees=degrees, latitude_first=options.latitude_first
     )
+    if not named:
+        raise no_positions(header, " to `import sites`")
     unit = options.unit or named.unit
-    x, y = numbers(table, named.x, path), numbers(table, named.y, path)
+    reach = MAX_COORDINATE_M / METRES_PER.get(unit or "m", 1.0)
+    x, y = (
+        numbers(axis.to_frame(), axis.name, path, low=-reach, high=reach)
+        for axis in named.cells(table)
+    )
     columns: dict[str, Any] = {}
     if unit is None and resemble_degrees(x, y):
         raise InputError(
@@ -88,54 +95,51 @@ def read_sites(
         columns["x_m"], columns["y_m"] = np.round(project(path, projection, x, y), 3)
         columns["longitude"], columns["latitude"] = x, y
     else:
-        projection, scale = None, METRES_PER[unit or "m"]
-        reach = MAX_COORDINATE_M / scale
-        for key, name in ("x_m", named.x), ("y_m", named.y):
-            columns[key] = scale * numbers(table, name, path, low=-reach, high=reach)
+        scale = METRES_PER[unit or "m"]
+        columns["x_m"], columns["y_m"] = onto_network(projection, scale * x, scale * y)
+        projection = None
 
-    used, equipment = _equipment(path, table, unit)
-    id_column = _id_column(path, table, options)
-    rows = _named(path, pl.DataFrame(columns | equipment, nan_to_null=True), table, id_column)
-    return SiteTable(rows, projection, _notes(path, table, rows, named, [id_column, *used]))
+    sites = pl.DataFrame(columns | _equipment(header, unit), nan_to_null=True)
+    rows = _named(path, sites, table, _id_column(header, options))
+    return SiteTable(rows, projection, _notes(header, rows))
 
 
-def _equipment(
-    path: Path, table: pl.DataFrame, unit: Unit | None
-) -> tuple[list[str], dict[str, Floats | pl.Series]]:
-    """The optional columns that the table has, and their values in our units."""
-    used: list[str] = []
+def _equipment(header: Header, unit: Unit | None) -> dict[str, Floats | pl.Series]:
+    """The optional columns that the table has, in our units."""
+    table, path = header.table, header.path
     columns: dict[str, Floats | pl.Series] = {}
 
     def take(name: str, low: float, high: float, scale: float = 1.0) -> Floats:
-        used.append(name)
         return scale * numbers(table, name, path, blank_ok=True, low=low / scale, high=high / scale)
 
-    if found := find_with_unit(table, _RANGES, METRES_PER):
-        scale = METRES_PER.get(found[1] or unit or "m", 1.0)  # a bare range is in the unit of x
-        columns["range_m"] = take(found[0], 0.01, 1e7, scale)
+    if name := header.find(*_RANGES, units=METRES_PER):
+        # A bare range is in the unit of x.
+        columns["range_m"] = take(
+            name, 0.01, 1e7, METRES_PER.get(header.found[name] or unit or "m", 1.0)
+        )
     for key, aliases, most in (
         ("servers", ["servers", "num_servers", "n_servers", "server_count", "hosts", "vms"], 1000),
         ("cores", ["cores", "num_cores", "n_cores", "cpu_cores"], 100_000),
     ):
-        if name := find_column(table, *aliases):
+        if name := header.find(*aliases):
             counts = take(name, 1, most)
             if len(split := np.flatnonzero(counts % 1 > 0)):
                 cause = f"{counts[split[0]]:g} is not a whole number."
                 raise cell_error(path, split[0] + 1, name, cause)
             columns[key] = pl.Series(counts, nan_to_null=True).cast(pl.Int64)
     for stem in "core", "capacity":
-        if (found := find_with_unit(table, [stem + "_"], _GIPS_PER)) and found[1]:
-            columns[f"{stem}_gips"] = take(found[0], 1e-3, 1e7, _GIPS_PER[found[1]])
+        for speed_unit, scale in _GIPS_PER.items():
+            if name := header.find(f"{stem}_{speed_unit}"):
+                columns[f"{stem}_gips"] = take(name, 1e-3, 1e7, scale)
     if columns.keys() >= {"core_gips", "capacity_gips"}:
-        raise InputError(f"{path} has both '{used[-2]}' and '{used[-1]}'. Keep one of them.")
-    return used, columns
+        raise InputError(f"{path} gives both a core's speed and a site's capacity. Keep one.")
+    return columns
 
 
-def _id_column(path: Path, table: pl.DataFrame, options: SiteOptions) -> str | None:
-    if options.id_column:
-        return chosen_column(table, path, options.id_column)
-    name = find_column(table, "name")
-    return find_column(table, *_IDS) or (name if name and table[name].is_unique().all() else None)
+def _id_column(header: Header, options: SiteOptions) -> str | None:
+    name = header.peek("name")
+    unique_name = [name] if name and header.table[name].is_unique().all() else []
+    return header.find(*_IDS, *unique_name, choice=options.id_column)
 
 
 def _named(
@@ -157,16 +161,24 @@ def _named(
     return rows
 
 
-def _notes(
-    path: Path, table: pl.DataFrame, rows: pl.DataFrame, named: Positions, used: list[str | None]
-) -> list[str]:
-    notes = []
-    if repeats := table.height - rows.height:
-        notes.append(f"{path.name}: left out {repeats:,} of its rows, which repeat a site.")
-    known = [named.x, named.y, *used, "x_m", "y_m", "longitude", "latitude"]
-    if unused := [c.name for c in table if c.name not in known and c.is_not_null().any()]:
-        notes.append(f"{path.name}: columns not used: {', '.join(unused)}.")
-    if name := find_column(table, "capacity"):
+def _notes(header: Header, rows: pl.DataFrame) -> list[str]:
+    path, omissions = header.path, Omissions(header.path.name)
+    omissions.add(header.table.height - rows.height, "row", "repeating a site")
+    ours = ("x_m", "y_m", "longitude", "latitude")  # `import sites` writes both pairs
+    omissions.add_columns([name for name in header.unused() if name not in ours])
+    notes = omissions.notes()
+    places = rows.select("x_m", "y_m").to_numpy()
+    away_m = np.hypot(*(places - np.median(places, axis=0)).T)
+    strays = np.flatnonzero(away_m > max(_STRAY_M, _STRAY_TIMES * float(np.median(away_m))))
+    if len(strays):
+        named = ", ".join(
+            f"'{rows['id'][int(n)]}' ({away_m[n] / 1000:,.0f} km)" for n in strays[:5]
+        )
+        notes.append(
+            f"{path.name}: {len(strays):,} of {rows.height:,} sites lie far from the rest: "
+            f"{named}. Check their coordinates."
+        )
+    if name := header.peek("capacity"):
         notes.append(
             f"{path.name}: '{name}' has no unit. To use it, rename it capacity_gips or "
             "capacity_mips, for the speed of all a site's cores together."

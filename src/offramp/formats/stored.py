@@ -19,10 +19,13 @@ _KINDS = ("vehicle", "pedestrian")
 def write_trace(trace: Trace, path: Path) -> None:
     """Write to `path` directly. Callers make it atomic, with the scenario that names it."""
     tables = []
+    own_periods = any(t.own_periods_s is not None for t in (trace.vehicles, trace.pedestrians))
     for kind, tracks in zip(_KINDS, (trace.vehicles, trace.pedestrians), strict=True):
         movers = np.repeat(np.arange(len(tracks.ids), dtype=np.uint32), np.diff(tracks.offsets))
         ids = pl.Series(tracks.ids, dtype=pl.String).gather(movers)
         columns = {"id": ids, "time_s": tracks.time_s, "x_m": tracks.x_m, "y_m": tracks.y_m}
+        if own_periods:
+            columns["period_s"] = tracks.periods_s(trace.period_s)[movers]
         tables.append(pl.LazyFrame(columns).select(pl.lit(kind).alias("kind"), pl.all()))
     header = {
         "format_version": FORMAT_VERSION,
@@ -63,7 +66,7 @@ def read_stored_trace(path: Path) -> Trace | None:
 
 
 def _tracks(samples: pl.LazyFrame) -> Tracks:
-    table = samples.select("id", "time_s", "x_m", "y_m").collect()
+    table = samples.drop("kind").collect()
     runs = table["id"].rle().struct.unnest()
     offsets = np.concatenate([[0], runs["len"].to_numpy().cumsum(dtype=np.int64)])
     time_s, x_m, y_m = (table[name].to_numpy(writable=True) for name in ("time_s", "x_m", "y_m"))
@@ -71,4 +74,5 @@ def _tracks(samples: pl.LazyFrame) -> Tracks:
     rising = np.delete(np.diff(time_s) > 0, offsets[1:-1] - 1).all()
     if not (rising and np.isfinite(time_s + x_m + y_m).all()):
         raise ValueError("its samples are out of order or not finite")
-    return Tracks(tuple(runs["value"]), offsets, time_s, x_m, y_m)
+    periods_s = table["period_s"].to_numpy()[offsets[:-1]] if "period_s" in table else None
+    return Tracks(tuple(runs["value"]), offsets, time_s, x_m, y_m, periods_s)

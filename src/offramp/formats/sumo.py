@@ -2,53 +2,72 @@
 
 import math
 import re
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from offramp.formats.options import TraceOptions
-from offramp.formats.samples import Kind, Samples
-from offramp.formats.times import clock_seconds
+from offramp.formats.persons import Kind
+from offramp.formats.samples import Samples
+from offramp.formats.times import written_seconds
 from offramp.formats.xml import walk_xml
 
 _KINDS = {"vehicle": int(Kind.VEHICLE), "person": int(Kind.PERSON)}
-_GEO = re.compile(r'<fcd-output\.geo\s+value="(true|1|on|yes|x|t)"', re.IGNORECASE)
+_SETTING = re.compile(r'<(fcd-output[\w.]*)\s+value="([^"]*)"')
+_ON = ("true", "1", "on", "yes", "x", "t")
 
 
-def read_fcd_xml(path: Path, options: TraceOptions) -> Samples:
-    reader = _Reader(Samples(path, options))
-    for _ in walk_xml(path, reader.visit, comment=reader.read_header):
+def read_fcd_xml(samples: Samples) -> None:
+    reader = _Reader(samples)
+    samples.states_time_unit = samples.counts_days = True
+    for _ in walk_xml(samples.path, reader.visit, comment=reader.read_header):
         reader.flush()
-    return reader.samples
+        if reader.is_done:
+            break
 
 
 class _Reader:
     def __init__(self, samples: Samples) -> None:
-        self.samples, samples.states_time_unit = samples, True
+        self.samples, self.is_done = samples, False
         self._time_s: float | None = None
+        self._in_metadata = False
         self._steps_s: list[float] = []
         self._ids: list[str] = []
         self._numbers: list[float] = []  # kind, time, x and y of each sample in turn
 
     def read_header(self, comment: str) -> None:
-        """SUMO lists its options in a comment, and nothing else says what x and y are."""
-        if "<fcd-output" in comment:
-            self.samples.stated_unit = "degrees" if _GEO.search(comment) else "m"
+        for name, value in _SETTING.findall(comment):
+            self._read_setting(name, value)
+
+    def _read_setting(self, name: str, value: str) -> None:
+        """SUMO lists its options, in a comment or as metadata. Only they say what x and y are."""
+        if name == "fcd-output.geo" and value.lower() in _ON:
+            self.samples.stated_unit = "degrees"
+        elif name.startswith("fcd-output"):
+            self.samples.stated_unit = self.samples.stated_unit or "m"
 
     def visit(self, name: str, attributes: dict[str, str], depth: int) -> None:
-        if depth == 2:  # deeper elements ride inside a vehicle
+        if depth == 1:
+            self._step(name, attributes)
+        elif self._in_metadata:
+            self._read_setting(name, attributes.get("value", ""))
+        elif depth == 2:  # deeper elements ride inside a vehicle
             if name in _KINDS and not attributes.get("vehicle"):
                 self._sample(name, attributes)
-        elif depth == 1:
-            self._time_s = _time_s(attributes.get("time", "")) if name == "timestep" else None
-            if self._time_s is not None:
-                self._steps_s.append(self._time_s)
         elif depth == 0 and name != "fcd-export":
             raise ValueError(
                 f"this is a <{name}> file, not floating car data. "
                 "Have SUMO write a trace with --fcd-output."
             )
+
+    def _step(self, name: str, attributes: dict[str, str]) -> None:
+        self._in_metadata = name == "metadata"
+        self._time_s = _time_s(attributes.get("time", "")) if name == "timestep" else None
+        if self._time_s is not None:
+            self._steps_s.append(self._time_s)
+            # What SUMO itself wrote is in order, so the rest of a long file need not be read.
+            kept = self.samples.selection
+            past = self._time_s > kept.end_s and not kept.passes_midnight
+            self.is_done = past and self.samples.stated_unit is not None
 
     def _sample(self, name: str, attributes: dict[str, str]) -> None:
         if self._time_s is None:
@@ -60,12 +79,7 @@ class _Reader:
                 f"a <{name}> has no {missing}. Include x and y in SUMO's --fcd-output.attributes."
             ) from None
         except ValueError:
-            mover, x, y = attributes["id"], math.nan, math.nan
-        if not math.isfinite(x + y):
-            raise ValueError(
-                f'{name} \'{mover}\' is at x="{attributes["x"]}" y="{attributes.get("y")}". '
-                "Both must be finite numbers."
-            )
+            mover, x, y = attributes["id"], math.nan, math.inf
         self._ids.append(mover)
         self._numbers += (_KINDS[name], self._time_s, x, y)
 
@@ -78,7 +92,7 @@ class _Reader:
 
 def _time_s(text: str) -> float:
     try:
-        time_s = clock_seconds(text) if ":" in text else float(text)
+        time_s = written_seconds(text) if ":" in text else float(text)
     except ValueError:
         time_s = math.nan
     if not math.isfinite(time_s):

@@ -48,6 +48,11 @@ def read_table(path: Path, *, text: Collection[str] = ()) -> pl.DataFrame:
     )
 
 
+def read_as_written(path: Path) -> pl.DataFrame:
+    """As `read_table`, but every cell of a text file stays the text that it is."""
+    return pl.concat(table_batches(path, text=next(table_batches(path)).columns))
+
+
 def table_batches(path: Path, *, text: Collection[str] = ()) -> Iterator[pl.DataFrame]:
     """The table's rows, a few megabytes at a time. The cells of a text file stay text."""
     with open_bytes(path) as stream:
@@ -76,13 +81,14 @@ def _refuse_total(path: Path, batch: pl.DataFrame, row: int) -> None:
 
 
 def _typed(cells: pl.Series) -> pl.Series:
+    """A column of text as numbers, if all its cells are numbers or blank."""
     if cells.dtype != pl.String:
         return cells
     blanks = is_blank(cells).sum()
     for dtype in pl.Int64, pl.Float64:
-        typed = cells.cast(dtype, strict=False)
-        if is_blank(typed).sum() == blanks:
-            return typed.fill_nan(None) if typed.dtype.is_float() else typed
+        values = cells.cast(dtype, strict=False)
+        if is_blank(values).sum() == blanks:
+            return values.fill_nan(None) if values.dtype.is_float() else values
     return cells
 
 
@@ -113,6 +119,10 @@ def _text_batches(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame]:
         if block.count('"') % 2:  # the block ends inside a quoted cell
             block += next(blocks, "")
         batch = _parse(path, block, dialect)
+        if "−" in block:
+            batch = batch.with_columns(batch[name].str.replace_all("−", "-") for name in numeric)
+        if "'" in block:  # the mark that keeps a spreadsheet from running a cell as a formula
+            batch = batch.select(pl.all().str.replace(r"^'([-=+@])", "$1"))
         if dialect.separator == ";":
             _refuse_grouping_points(path, batch.select(numeric))
         if "," in block and (dialect.separator != "," or '"' in block):
@@ -121,7 +131,7 @@ def _text_batches(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame]:
 
 
 def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
-    lines = pl.Series(block.replace("\0", "").replace("−", "-").split("\n")).str.strip_chars(" ")
+    lines = pl.Series(block.replace("\0", "").split("\n")).str.strip_chars(" ")
     if dialect.separator == " ":
         lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
     elif '"' in block:
@@ -142,7 +152,9 @@ def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
             f"{path}: the row {shown[:80]!r} has more cells than the table's "
             f"{len(dialect.columns)} columns. Quote the cells that hold {dialect.separator!r}."
         )
-    return cells.drop("\0").filter(pl.any_horizontal(pl.all().is_not_null()))
+    # Files that were joined end to end repeat their header.
+    header = pl.all_horizontal(pl.nth(n).eq_missing(name) for n, name in enumerate(dialect.columns))
+    return cells.drop("\0").filter(pl.any_horizontal(pl.all().is_not_null()) & ~header)
 
 
 def _uncommented(path: Path, lines: pl.Series, dialect: Dialect) -> pl.Series:

@@ -1,5 +1,6 @@
 """Tables of a user's own tasks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +9,10 @@ import polars as pl
 
 from offramp.errors import InputError
 from offramp.formats.cells import numbers
-from offramp.formats.columns import column_key, find_column, find_with_unit, listed
+from offramp.formats.columns import Header, column_key
 from offramp.formats.options import SECONDS_PER
 from offramp.formats.tables import read_table
-from offramp.formats.times import date_column, seconds
+from offramp.formats.times import clock_of
 
 _VEHICLES = ["vehicle", "vehicle_id", "veh_id", "veh", "sender", "device_id", "node_id"]
 _APPLICATIONS = ["application", "app"]
@@ -26,6 +27,8 @@ _QUANTITIES = {
     "work_gi": (["work", "length", "task_length", "cpu"], _GI_PER, 0.0, 1e6),
     "deadline_s": (["deadline", "max_delay"], SECONDS_PER, 1e-6, 1e7),
 }
+_UNITS = {"time": SECONDS_PER, "vehicle": {}, "application": {}}
+_UNITS |= {aliases[0]: units for aliases, units, *_ in _QUANTITIES.values()}
 
 
 @dataclass(frozen=True)
@@ -36,40 +39,56 @@ class TaskTable:
     unused: list[str]
 
 
-def read_tasks(path: Path) -> TaskTable:
-    table = read_table(path, text=_VEHICLES + _APPLICATIONS)
-    if not (timed := find_with_unit(table, _TIMES, SECONDS_PER)):
-        raise InputError(
-            f"{path} has no column time_s, for when a task is created. {listed(table)}"
-        )
-    used = [timed[0], date_column(table, timed[0])]
-    columns = [pl.Series("time_s", seconds(table, timed[0], path, timed[1]))]
-    for key, aliases in ("vehicle", _VEHICLES), ("application", _APPLICATIONS):
-        name = find_column(table, *aliases)
-        used.append(name)
-        blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
-        columns.append((table[name] if name else blank).alias(key))
+def read_tasks(
+    path: Path, columns: Sequence[str] = (), time_format: str | None = None
+) -> TaskTable:
+    """`columns` names those that the table calls otherwise, as in `upload_bytes=Size`."""
+    named = dict(map(_naming, columns))
+    texts = [named[role][0] for role in ("vehicle", "application") if role in named]
+    header = Header(read_table(path, text=[*_VEHICLES, *_APPLICATIONS, *texts]), path)
+    table = header.table
 
+    def find(aliases: list[str]) -> str | None:
+        choice, unit = named.get(aliases[0], (None, None))
+        if (name := header.find(*aliases, units=_UNITS[aliases[0]], choice=choice)) and unit:
+            header.found[name] = unit
+        return name
+
+    if not (timed := find(_TIMES)):
+        raise InputError(
+            f"{path} has no column time_s, for when a task is created. {header.listed()} "
+            "Name it with --task-column time=COLUMN."
+        )
+    rows = [pl.Series("time_s", clock_of(header, timed, layout=time_format).seconds(table))]
+    for aliases in _VEHICLES, _APPLICATIONS:
+        cells = table[name] if (name := find(aliases)) else rows[0].clear(table.height)
+        rows.append(cells.cast(pl.String).alias(aliases[0]))
+    found = {key: find(aliases) for key, (aliases, *_) in _QUANTITIES.items()}
     for key, (aliases, units, low, high) in _QUANTITIES.items():
+        near = (c for c in header.unused() if column_key(c).startswith(aliases[0]))
         values = np.full(table.height, np.nan)
-        if found := find_with_unit(table, aliases, units):
-            name, unit = found
-            if unit is None:
-                raise _no_unit(path, name, aliases[0], units)
+        if name := found[key] or next(near, None):
+            unit = "s" if table[name].dtype == pl.Duration else header.found.get(name)
+            if unit not in units:
+                raise InputError(
+                    f"{path}: the unit of column '{name}' is not clear. Pass --task-column "
+                    f"'{key}={name}', with the unit one of: {', '.join(units)}."
+                )
             scale = units[unit]
             values = scale * numbers(
                 table, name, path, blank_ok=True, low=low / scale, high=high / scale
             )
-            used.append(name)
-        elif near := [c for c in table.columns if column_key(c).startswith(aliases[0])]:
-            raise _no_unit(path, near[0], aliases[0], units)
-        columns.append(pl.Series(key, values, nan_to_null=True))
-    unused = [c.name for c in table if c.name not in used and c.is_not_null().any()]
-    return TaskTable(pl.DataFrame(columns), unused)
+        rows.append(pl.Series(key, values, nan_to_null=True))
+    return TaskTable(pl.DataFrame(rows), header.unused())
 
 
-def _no_unit(path: Path, name: str, quantity: str, units: dict[str, float]) -> InputError:
-    names = ", ".join(f"{quantity}_{unit}" for unit in units)
-    return InputError(
-        f"{path}: the unit of column '{name}' is not clear. Rename it one of: {names}."
-    )
+def _naming(text: str) -> tuple[str, tuple[str, str | None]]:
+    """From `upload_bytes=Size`, the role, and its column and unit."""
+    ours, _, column = (part.strip() for part in text.partition("="))
+    role, _, unit = ours.lower().partition("_")
+    if not column or role not in _UNITS or (unit and unit not in _UNITS[role]):
+        raise InputError(
+            f"'{text}' names no column of tasks. Write ROLE=COLUMN, where the role is one of "
+            f"{', '.join(_UNITS)}, and may end in its unit, as in upload_bytes=Size."
+        )
+    return role, (column, unit or None)

@@ -2,102 +2,162 @@
 
 import math
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from offramp.arrays import Floats
+from offramp.arrays import Floats, Ints
 from offramp.errors import InputError
-from offramp.formats.cells import BLANK, cell_error, numbers
-from offramp.formats.columns import find_column
+from offramp.formats.cells import BLANK, as_numbers, cell_error, is_blank, numbers
+from offramp.formats.columns import Header
 from offramp.formats.options import SECONDS_PER
 
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d):([0-5]\d(?:\.\d*)?)")
+DAY_S, HOUR_S = 86400, 3600
+#: Unix times from 1979 to 2103. No two units put a time stamp in this span.
+_EPOCH_S = (3e8, 4.2e9)
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d*)?)")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT|\d{8}T")
-_DAY_FIRST = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")  # nobody writes the month first with dots
+_DAY_FIRST = re.compile(r"^(\d\d?)\.(\d\d?)\.(\d{4})")  # nobody writes the month first with dots
 _UNPADDED = re.compile(r"(?<=[- ])\d(?=[- :]|$)")  # as in 2024-1-5 9:00:00
 _UNCLEAR = (
     "is not a time that can be read one way only. Write seconds, 13:05:00 or 2024-01-31 13:05:00, "
-    "or for a trace pass a --time-format such as '%d/%m/%Y %H:%M:%S'."
+    "or pass a --time-format such as '%d/%m/%Y %H:%M:%S'."
 )
-#: Unix times from 1979 to 2103. No two units put a time stamp in this span.
-_EPOCH_S = (3e8, 4.2e9)
 
 
-def clock_seconds(text: str) -> float:
-    """Seconds in `hours:minutes:seconds`, which SUMO leads with `days:` after the first day."""
-    if not (match := _CLOCK.fullmatch(text.strip())):
-        raise ValueError(text)
-    days, hours, minutes, seconds = map(float, match.groups("0"))
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+@dataclass(frozen=True)
+class Clock:
+    """How to read a column of times: numbers in `unit`, Unix times, clock times or dates.
 
-
-def date_column(table: pl.DataFrame, column: str) -> str | None:
-    """The column of dates that goes with a column of times of day."""
-    of_day = re.fullmatch(r"\d\d?:\d\d:[\d.]+", str(table[column][0]))
-    return find_column(table, "date") if of_day else None
-
-
-def seconds(
-    table: pl.DataFrame,
-    column: str,
-    path: Path,
-    unit: str | None = None,
-    first_row: int = 1,
-    layout: str | None = None,
-) -> Floats:
-    """A column of numbers in `unit`, Unix times, clock times or dates, in seconds.
-
-    Dates follow ISO 8601, or the strptime codes in `layout`. A time of day takes its row's date.
+    Dates follow ISO 8601, or the strptime codes in `layout`.
     """
-    cells = table[column]
-    if date := date_column(table, column):
-        cells = table.select(pl.concat_str(date, column, separator=" ")).to_series()
-    if cells.dtype.is_temporal():
-        counts = cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
-        per_second = 1 / SECONDS_PER[getattr(counts.dtype, "time_unit", "ns")]
-        ticks = numbers(counts.to_physical().to_frame(), column, path, first_row=first_row)
-        return ticks / round(per_second)
-    first = str(cells[0])
-    if layout or ":" in first or _DATE.match(first):
-        texts = cells.cast(pl.String).fill_null("")
-        written = {text: _written_seconds(text, layout) for text in texts.unique()}
-        values = texts.replace_strict(written, return_dtype=pl.Float64).to_numpy()
-        if len(bad := np.flatnonzero(np.isnan(values))):
-            cause = f"does not follow {layout}." if layout else _UNCLEAR
-            shown = texts[int(bad[0])][:60]
-            cause = f"{shown!r} {cause}" if shown else BLANK
-            raise cell_error(path, first_row + bad[0], column, cause)
+
+    path: Path
+    column: str
+    unit: str | None = None
+    """None for numbers only if nothing says what they count. They are then taken as seconds."""
+    layout: str | None = None
+    date_column: str | None = None
+    frame_rate_hz: float | None = None
+    written: bool = False
+
+    def seconds(self, table: pl.DataFrame, first_row: int = 1, *, blank_ok: bool = False) -> Floats:
+        """Blank cells are NaN, if allowed."""
+        cells = table[self.column]
+        if self.date_column:
+            cells = table.select(pl.concat_str(self.date_column, cells, separator=" ")).to_series()
+        if cells.dtype.is_temporal():
+            counts = cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
+            per_second = round(1 / SECONDS_PER[getattr(counts.dtype, "time_unit", "ns")])
+            values: Floats = as_numbers(counts.to_physical(), self.path) / per_second
+        elif self.written:
+            texts = cells.cast(pl.String).fill_null("")
+            read = {text: written_seconds(text, self.layout) for text in texts.unique()}
+            values = texts.replace_strict(read, return_dtype=pl.Float64).to_numpy()
+        else:
+            values = numbers(table, self.column, self.path, blank_ok=blank_ok, first_row=first_row)
+            return self.scaled(values)
+        bad = np.flatnonzero(np.isnan(values))
+        blank = is_blank(cells.gather(bad)).to_numpy()
+        if len(wrong := bad[~blank] if blank_ok else bad):
+            cause = f"does not follow {self.layout}." if self.layout else _UNCLEAR
+            shown = cells[int(wrong[0])]
+            cause = f"{str(shown)[:60]!r} {cause}" if shown else BLANK
+            raise cell_error(self.path, first_row + wrong[0], self.column, cause)
         return values
-    values = numbers(table, column, path, first_row=first_row)
-    scale = SECONDS_PER[unit or _epoch_unit(path, column, values[0])]
-    return values * scale if scale >= 1 else values / round(1 / scale)
+
+    def scaled(self, values: Floats) -> Floats:
+        if self.frame_rate_hz:
+            return values / self.frame_rate_hz
+        scale = SECONDS_PER[self.unit or "s"]
+        return values * scale if scale >= 1 else values / round(1 / scale)
 
 
-def _written_seconds(text: str, layout: str | None) -> float:
-    """Dates count from 1970, in UTC unless they carry an offset. NaN if it is not a time."""
+def clock_of(
+    header: Header, column: str, unit: str | None = None, layout: str | None = None
+) -> Clock:
+    """The clock of a column that `header` found. A time of day takes its row's date."""
+    cells = header.table[column]
+    filled = cells.filter(~is_blank(cells))
+    first = str(filled[0]) if len(filled) else ""
+    of_day = re.fullmatch(r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", first)
+    date = header.find("date") if of_day else None
+    if date and layout and not re.search("%[djcx]", layout):
+        layout = f"%Y-%m-%d {layout}"
+    if layout or ":" in first or _DATE.match(first) or cells.dtype.is_temporal():
+        return Clock(header.path, column, "s", layout, date, written=True)
+    if not (unit := unit or header.found.get(column)) and len(filled):
+        middle = float(np.median(np.nan_to_num(as_numbers(filled, header.path))))
+        unit = epoch_unit(middle)
+        if not unit and middle > _EPOCH_S[1]:
+            raise InputError(
+                f"{header.path}, column '{column}': {middle:.0f} is too large for seconds, and is "
+                "no Unix time. Say what it counts with --time-unit, or how it is written with "
+                "--time-format."
+            )
+    return Clock(header.path, column, unit)
+
+
+def epoch_unit(value: float) -> str | None:
+    """The unit in which a number is a Unix time, if any."""
+    units = ("s", "ms", "us", "ns")
+    return next((u for u in units if _EPOCH_S[0] <= value * SECONDS_PER[u] <= _EPOCH_S[1]), None)
+
+
+def written_seconds(text: str, layout: str | None = None) -> float:
+    """Dates count from 1970, in UTC unless they carry an offset. NaN if it is not a time.
+
+    SUMO leads `hours:minutes:seconds` with `days:` after the first day.
+    """
     try:
         if layout:
             moment = datetime.strptime(text, layout)
+            if not re.search("%[YyGcx]", layout):
+                moment = moment.replace(year=1970)
         elif _DATE.match(text):
             iso = _DAY_FIRST.sub(r"\3-\2-\1", text).replace("/", "-").removesuffix(" UTC")
             moment = datetime.fromisoformat(_UNPADDED.sub(r"0\g<0>", iso))
+        elif match := _CLOCK.fullmatch(text.strip()):
+            days, hours, minutes, seconds = (float(n.replace(",", ".")) for n in match.groups("0"))
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         else:
-            return clock_seconds(text)
+            return math.nan
     except (ValueError, re.error):
         return math.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _epoch_unit(path: Path, column: str, value: float) -> str:
-    for unit in "ms", "us", "ns":
-        if _EPOCH_S[0] <= value * SECONDS_PER[unit] <= _EPOCH_S[1]:
-            return unit
-    if value > _EPOCH_S[1]:
-        raise InputError(
-            f"{path}, column '{column}': {value:.0f} is too large for seconds, and is no Unix "
-            "time. Say what it counts with --time-unit, or write dates like 2024-01-31 13:05:00."
-        )
-    return "s"
+def past_midnight(path: Path, time_s: Floats, owner: Ints) -> Floats:
+    """Times in the order of their rows, running on past midnight if they are times of day.
+
+    `owner` is each row's mover or run, whose own times should not step back.
+    """
+    if not len(time_s) or time_s.min() < 0 or time_s.max() > DAY_S or np.ptp(time_s) < DAY_S / 2:
+        return time_s
+    minutes = np.flatnonzero(np.bincount((time_s // 60).astype(int)))
+    lull = np.diff(minutes).argmax()
+    after_lull = time_s + DAY_S * (time_s < 60 * minutes[lull + 1])
+    if np.ptp(time_s) > DAY_S - HOUR_S and np.ptp(after_lull) < DAY_S / 2:
+        return after_lull  # whatever the order of the rows
+
+    order = np.argsort(owner, kind="stable")
+    same = np.diff(owner[order]) == 0
+
+    def steps_back(times_s: Floats, by_s: float) -> int:
+        return (same & (np.diff(times_s[order]) < -by_s)).sum()
+
+    midnights = steps_back(time_s, DAY_S / 2)
+    if not midnights or steps_back(time_s, 60) > midnights + len(time_s) / 10:
+        return time_s  # one day, or rows in no order
+    in_turn = time_s + DAY_S * np.cumsum(np.diff(time_s, prepend=0) < -DAY_S / 2)
+    for followed in after_lull, in_turn:
+        sound = followed is after_lull or (np.diff(followed) > -60).all()
+        if sound and not steps_back(followed, 60):
+            return followed
+    raise InputError(
+        f"{path}: its times of day pass midnight, and the order of its rows does not tell the "
+        "days apart. Add a column 'date', or sort the rows by time."
+    )

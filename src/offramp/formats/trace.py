@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
-from offramp.arrays import Floats, Ints
+import numpy as np
+
+from offramp.arrays import Bools, Floats, Ints
+
+#: Samples further apart than this many of their mover's periods have a gap between them.
+GAP_PERIODS = 1.5
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,33 @@ class Tracks:
     time_s: Floats
     x_m: Floats
     y_m: Floats
+    own_periods_s: Floats | None = None  # of each mover, unless all have the trace's
+
+    def periods_s(self, usual_s: float) -> Floats:
+        """The time between each mover's samples, given the trace's."""
+        own_s = self.own_periods_s
+        return np.full(len(self.ids), usual_s) if own_s is None else own_s
+
+    def joined(self, usual_s: float) -> Bools:
+        """For each sample, whether its mover's next follows with no gap."""
+        longest_s = np.repeat(GAP_PERIODS * self.periods_s(usual_s), np.diff(self.offsets))
+        joined = np.diff(self.time_s, append=np.inf) <= longest_s
+        joined[self.offsets[1:] - 1] = False
+        return joined
+
+    def steps(self, values: Floats) -> Floats:
+        """The change in `values` from each sample to the same mover's next."""
+        return np.delete(np.diff(values), self.offsets[1:-1] - 1)
+
+    def steppers(self) -> Ints:
+        """The mover that takes each step."""
+        return np.repeat(np.arange(len(self.ids)), np.diff(self.offsets) - 1)
+
+    def strides_m(self) -> Floats:
+        return np.hypot(self.steps(self.x_m), self.steps(self.y_m))
+
+    def speeds_mps(self) -> Floats:
+        return self.strides_m() / self.steps(self.time_s)
 
 
 @dataclass(frozen=True)
@@ -37,3 +69,4 @@ class Trace:
     period_s: float
     projection: Projection | None = None
     notes: tuple[str, ...] = ()  # what its reader assumed or did not use
+    omissions: tuple[str, ...] = ()  # the faulty rows and files that it left out

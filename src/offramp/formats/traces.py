@@ -1,33 +1,122 @@
-"""Any trace, told apart by its content."""
+"""Any trace, in one file or many, told apart by its content."""
 
+import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
+import numpy as np
+
+from offramp.errors import InputError
 from offramp.formats.geography import network_projection
+from offramp.formats.gpx import read_gpx
 from offramp.formats.ns2 import read_ns2
 from offramp.formats.opening import open_text
-from offramp.formats.options import TraceOptions
+from offramp.formats.options import FOR_TABLES, SELECTING, TraceOptions
+from offramp.formats.persons import Kind
+from offramp.formats.samples import Samples, add_tracks
 from offramp.formats.stored import read_stored_trace
 from offramp.formats.sumo import read_fcd_xml
 from offramp.formats.trace import Trace
 from offramp.formats.trajectories import read_trajectories
 
+Files: TypeAlias = Path | str | Sequence[Path | str]
+
 _HEAD_CHARS = 2**14
 
 
-def read_trace(path: Path | str, options: TraceOptions | None = None) -> Trace:
-    """Read SUMO floating car data, ns-2 movements or a table of positions, gzipped or not.
+def read_trace(path: Files, options: TraceOptions | None = None) -> Trace:
+    """Read SUMO floating car data, ns-2 movements, GPX or tables of positions, gzipped or not.
 
-    Positions come back in metres, and times in seconds on the file's own clock.
+    Several files, or a folder, are one trace. Positions come back in metres, and times in seconds
+    on the files' own clock.
     """
-    path, options = Path(path), options or TraceOptions()
-    with open_text(path, errors="replace") as text:
-        head = text.read(_HEAD_CHARS).lstrip()
-    if head.startswith("PAR1") and (trace := read_stored_trace(path)):
-        return replace(trace, projection=network_projection(options.net)) if options.net else trace
-    if re.match(r"<[?!a-zA-Z]", head) and not re.match(r"<\w+>[,;\t]", head):
-        return read_fcd_xml(path, options).trace()
-    if re.search(r"^[ \t]*\$(node_?\(|ns_?\s+at\s)", head, re.MULTILINE):
-        return read_ns2(path, options).trace()
-    return read_trajectories(path, options, head).trace()
+    options = options or TraceOptions()
+    given = _paths(path)
+    files, others = trace_files(given)
+    several = len(files) > 1 or given[0].is_dir()
+    source = (
+        Path(os.path.commonpath([file.absolute() for file in files]))
+        if len(given) > 1
+        else given[0]
+    )
+    samples = Samples(source, options)
+    samples.omissions.add(len(others), "file", "of another kind", others[0].name if others else "")
+    for file, name in zip(files, _names(files), strict=True):
+        samples.open(file, name if several else None)
+        with open_text(file, "replace", _HEAD_CHARS) as text:
+            head = text.read(_HEAD_CHARS).lstrip()
+        if head.startswith("PAR1") and (stored := read_stored_trace(file)):
+            options.refuse(file, "an imported trace", *FOR_TABLES, "unit")
+            if options.net:
+                stored = replace(stored, projection=network_projection(options.net))
+            if not (several or options.given(*SELECTING, "period_s")):
+                return stored
+            _add_stored(samples, stored)
+        elif several and "\n" not in head.strip() and not re.search(r"\d", head):
+            samples.omissions.add(1, "file", "with no rows", file.name)
+        elif re.match(r"<[?!a-zA-Z]", head) and not re.match(r"<\w+>[,;\t]", head):
+            options.refuse(file, "XML", *FOR_TABLES)
+            (read_gpx if re.search(r"<(\w+:)?gpx\b", head) else read_fcd_xml)(samples)
+        elif re.search(r"^[ \t]*\$(node_?\(|ns_?\s+at\s)", head, re.MULTILINE):
+            options.refuse(file, "an ns-2 script", *FOR_TABLES)
+            read_ns2(samples)
+        else:
+            read_trajectories(samples, head)
+    return samples.trace()
+
+
+def trace_files(path: Files) -> tuple[list[Path], list[Path]]:
+    """The files to read, and those of a folder that do not end as most of its files do."""
+    files: list[Path] = []
+    others: list[Path] = []
+    for given in _paths(path):
+        if not given.is_dir():
+            files.append(given)
+            continue
+        inside = [
+            file
+            for file in sorted(given.rglob("*"))
+            if file.is_file() and not any(p.startswith(".") for p in file.relative_to(given).parts)
+        ]
+        if not inside:
+            raise InputError(f"{given} is an empty folder.")
+        largest_first = sorted(inside, key=lambda file: -file.stat().st_size)
+        usual = Counter(map(_ending, largest_first)).most_common(1)[0][0]
+        for file in inside:
+            (files if _ending(file) == usual else others).append(file)
+    if len({file.resolve() for file in files}) < len(files):
+        raise InputError("The same file is named twice. Name each once.")
+    return files, others
+
+
+def _paths(path: Files) -> list[Path]:
+    if not (paths := [Path(one) for one in ([path] if isinstance(path, str | Path) else path)]):
+        raise InputError("There is no trace to read. Give a file, several files or a folder.")
+    return paths
+
+
+def _ending(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _names(files: list[Path]) -> list[str]:
+    """Each file's name without its ending, or if two are alike, its path."""
+    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    if len(set(stems)) == len(stems):
+        return stems
+    folder = os.path.commonpath([file.absolute() for file in files])
+    return [file.absolute().relative_to(folder).as_posix() for file in files]
+
+
+def _add_stored(samples: Samples, trace: Trace) -> None:
+    if samples.projection not in (None, trace.projection):
+        raise InputError(f"{samples.path} is on another map. Import the original files together.")
+    samples.projection, samples.stated_unit = trace.projection, "m"
+    samples.states_time_unit = samples.counts_days = True
+    samples.add_steps(np.array([trace.start_s, trace.end_s]))
+    add_tracks(samples, trace.vehicles, Kind.VEHICLE)
+    add_tracks(samples, trace.pedestrians, Kind.PERSON)

@@ -3,238 +3,271 @@
 import re
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from offramp.arrays import Floats, Ints
+from offramp.arrays import Floats
 from offramp.errors import InputError
-from offramp.formats.cells import BLANK, cell_error, numbers
-from offramp.formats.columns import (
-    Positions,
-    chosen_column,
-    column_key,
-    find_column,
-    find_positions,
-    find_with_unit,
-    has_header,
-    listed,
-    unit_of,
-)
+from offramp.formats.cells import AMBIGUOUS, BLANK, as_numbers, cell_error, fault, is_blank
+from offramp.formats.columns import Header, column_key
 from offramp.formats.options import SECONDS_PER, TraceOptions
-from offramp.formats.samples import Kind, Samples
+from offramp.formats.persons import Kind, Sorter
+from offramp.formats.positions import Positions, find_positions, no_positions, positions_by_car
+from offramp.formats.samples import Samples
 from offramp.formats.tables import table_batches
-from offramp.formats.times import date_column, seconds
+from offramp.formats.times import Clock, clock_of
 
 _IDS = ["vehicle_id", "veh_id", "track_id", "taxi_id", "car_id", "bus_id", "cab_id", "node_id"]
 _IDS += ["agent_id", "object_id", "device_id", "driver_id", "user_id", "person_id", "pers_id"]
 _IDS += ["pedestrian_id", "ped_id", "id", "vid", "vehicle", "veh", "taxi", "car", "node", "name"]
 _IDS += ["trip_id", "trajectory_id"]
 _TIMES = ["timestep_time", "time", "timestamp", "t", "date_time", "sim_time", "simulation_time"]
-_TIMES += ["global_time", "gps_time", "unix_time", "epoch", "ts", "seconds", "timestep", "date"]
+_TIMES += ["global_time", "gps_time", "unix_time", "unix", "epoch", "ts", "seconds", "timestep"]
+_TIMES += ["date"]
 _FRAMES = ("frame", "frame_id", "frame_number", "frame_no", "step")
-_LABELS = ("type", "label", "class", "agent_type", "vclass", "kind")
-_ON_FOOT = r"(?i)(^|[^a-z])(ped(s|estrians?|type)?|persons?|walk(er|ing)?)([^a-z]|$)"
+_PREFIXES = [f"{a}{b}_" for a in ("", "timestep_") for b in ("vehicle", "person", "container")]
 _ID_LIKE = re.compile(r"(?i:(^|[ _-])(id|no|nr|number|plate)$)|[a-z]I[dD]$")
 _STATED_RATE = re.compile(r"^#.*?frame ?rate\W*(\d+(?:\.\d+)?)", re.IGNORECASE | re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class _Clock:
-    column: str
-    unit: str | None = None
-    frame_rate_hz: float | None = None
-    layout: str | None = None
-
-    def read(self, batch: pl.DataFrame, path: Path, first_row: int) -> Floats:
-        if self.frame_rate_hz:
-            return numbers(batch, self.column, path, first_row=first_row) / self.frame_rate_hz
-        return seconds(batch, self.column, path, self.unit, first_row, self.layout)
+_NO_COLUMN = "none"
 
 
 @dataclass(frozen=True)
 class _Group:
-    """The columns about one set of movers. SUMO's xml2csv writes two sets side by side."""
+    """The columns about one mover, or one set of movers. A table may have several side by side."""
 
-    prefix: str
     id_column: str | None
+    name: str  # of the one mover, if there is no such column
     positions: Positions
-    usual_kind: Kind
-    person_type: str | None = None
+    sorter: Sorter
 
 
-def read_trajectories(path: Path, options: TraceOptions, head: str) -> Samples:
+def read_trajectories(samples: Samples, head: str) -> None:
     """`head` is the start of the file, whose comments may state the frame rate."""
+    path, options = samples.path, samples.options
     batches = table_batches(path, text=[*_IDS, options.id_column or "id"])
-    first = next(batches)
-    if not has_header(first):
-        options = _by_position(path, first, options)
-    groups, clock = _groups(path, first, options), _clock(path, first, options, head)
-    samples = Samples(path, options)
+    header = Header(next(batches), path)
+    if not header.is_named:
+        options = _by_position(header, options, _stated_rate_hz(head))
+    groups, clock = _groups(header, samples, options), find_clock(header, options, head)
+    if len(groups) == 1 and not groups[0].id_column and options.id_column != _NO_COLUMN:
+        _refuse_hidden_ids(header, groups[0].positions, clock)
     samples.stated_unit = groups[0].positions.unit
-    samples.may_hide_persons = not options.movers and _is_sumo_without_labels(first, groups)
-    samples.notes.append(_understood(path, first, groups[0], clock, options))
+    samples.counts_days |= groups[0].sorter.by_sumo or bool(clock.frame_rate_hz)
+    samples.notes[_understood(header, samples, groups, clock)] = None
     first_row = 1
-    for batch in chain([first], batches):
-        time_s = clock.read(batch, path, first_row)
+    for batch in chain([header.table], batches):
+        time_s = clock.seconds(batch, first_row, blank_ok=True)
         samples.add_steps(time_s)
         for group in groups:
-            _add(samples, batch, group, time_s, first_row)
+            _add(samples, batch, group, time_s, clock.column, first_row)
         first_row += batch.height
-    return samples
+    # A user who names the types has settled them.
+    told = options.given("pedestrian_types", "container_types")
+    for sorter in (group.sorter for group in groups if group.sorter.unsure):
+        stated = told if sorter.has_lanes else options.pedestrian_types or options.movers
+        in_doubt = not stated and (sorter.has_lanes or sorter.by_sumo)
+        kind = Kind.PERSON if sorter.has_lanes else Kind.VEHICLE
+        samples.settle(kind, sorter.unsure if in_doubt else {})
 
 
-def _is_sumo_without_labels(table: pl.DataFrame, groups: list[_Group]) -> bool:
-    """SUMO writes persons into the vehicles' columns, whichever attributes it was asked for."""
-    labelled = find_column(table, *(groups[0].prefix + name for name in ("tag", "type", "lane")))
-    by_sumo = len(groups) == 1 and find_column(table, "timestep_time")
-    return bool(by_sumo and not (labelled or find_column(table, "tag")))
+def find_clock(header: Header, options: TraceOptions, head: str = "") -> Clock:
+    """A table's times, or its frames at the rate that `options` or a comment in `head` gives."""
+    path, rate_hz, frames = header.path, options.frame_rate_hz, header.peek(*_FRAMES)
+    if rate_hz and not options.time_column and frames:
+        timed = header.find(frames)
+    else:
+        timed = header.find(*_TIMES, *_FRAMES, units=SECONDS_PER, choice=options.time_column)
+    if not timed:
+        raise InputError(
+            f"{path} has no column of times. {header.listed()} Name it with --time-column."
+        )
+    counts_frames = column_key(timed) in map(column_key, _FRAMES)
+    if rate_hz and not (counts_frames or options.time_column):
+        raise InputError(
+            f"{path} has times in '{timed}' and no frames. Leave out --frame-rate-hz, or pass "
+            f"--time-column {timed} if that column counts frames."
+        )
+    if not rate_hz and (options.time_unit or not counts_frames):
+        return clock_of(header, timed, options.time_unit, options.time_format)
+    if not (rate_hz := rate_hz or _stated_rate_hz(head)):
+        raise InputError(
+            f"{path} counts time in '{timed}', and does not say how many make a second. "
+            "Pass --frame-rate-hz."
+        )
+    return Clock(path, timed, frame_rate_hz=rate_hz)
 
 
-def _understood(
-    path: Path, table: pl.DataFrame, group: _Group, clock: _Clock, options: TraceOptions
-) -> str:
-    x, y, unit = group.positions
-    who = f"ids from {group.id_column}" if group.id_column else "no ids, so one mover"
-    used = (group.id_column, clock.column, date_column(table, clock.column), x, y)
-    others = [name for name in table.columns if name not in used]
+def _stated_rate_hz(head: str) -> float | None:
+    return float(stated[1]) if (stated := _STATED_RATE.search(head)) else None
+
+
+def _understood(header: Header, samples: Samples, groups: list[_Group], clock: Clock) -> str:
+    group = groups[0]
+    if group.id_column:
+        who = f"ids from {group.id_column}"
+    else:
+        who = (
+            f"a mover for each of {len(groups)} sets of columns"
+            if groups[1:]
+            else "no ids, so one mover"
+        )
+        who += " in each file" * bool(samples.name)
+    x, y, unit, latitude_first = group.positions
+    guessed = x == y and unit == "degrees" and not latitude_first
+    others = ", ".join(header.unused())
     return (
-        f"{path.name}: {who}, times from {clock.column}, positions from {x} and {y} in "
-        f"{options.unit or unit or 'm'}." + (f" Not kept: {', '.join(others)}." if others else "")
+        f"{samples.source.name}: {who}, times from {clock.column}, positions from "
+        f"{group.positions} in {samples.options.unit or unit or 'm'}."
+        + (" For POINT(latitude longitude), pass --latitude-first." if guessed else "")
+        + (f" Not kept: {others}." if others else "")
     )
 
 
-def _by_position(path: Path, table: pl.DataFrame, options: TraceOptions) -> TraceOptions:
-    """Options for a table with no header. Trackers that count frames write id, frame, x, y."""
-    needed = options.time_column, options.x_column, options.y_column
-    if options.frame_rate_hz and not any((options.id_column, *needed)) and table.width >= 4:
-        return replace(options, id_column="1", time_column="2", x_column="3", y_column="4")
-    if all(needed):
+def _by_position(header: Header, options: TraceOptions, stated_hz: float | None) -> TraceOptions:
+    """Options for a table with no header, where its cells tell the columns apart."""
+    table = header.table
+    choices = options.id_column, options.time_column, options.x_column, options.y_column
+    if all(choices[1:]):
         return options
+    if not options.x_column and find_positions(header):
+        dated = [c.name for c in table if ":" in str(c[0])]
+        time = header.find(*dated, choice=options.time_column)
+        if time and (options.id_column or len(rest := header.unused()) <= 1):
+            return replace(
+                options, time_column=time, id_column=options.id_column or next(iter(rest), None)
+            )
+    elif (rate_hz := options.frame_rate_hz or stated_hz) and not any(choices) and table.width >= 4:
+        first, second, x, y = (as_numbers(table[:, n], header.path) for n in range(4))
+        as_is, swapped = _roughness(first, second, x, y), _roughness(second, first, x, y)
+        if min(as_is, swapped) < max(as_is, swapped) / 2:
+            who, when = ("1", "2") if as_is < swapped else ("2", "1")
+            columns = {"id_column": who, "time_column": when, "x_column": "3", "y_column": "4"}
+            return replace(options, frame_rate_hz=rate_hz, **columns)  # type: ignore[arg-type]
+        raise InputError(
+            f"{header.path} has no header, and either of its first two columns may be the id. Pass "
+            "--id-column 1 --time-column 2, or the reverse, with --x-column 3 --y-column 4."
+        )
     raise InputError(
-        f"{path} has no header. Number its columns, as in --id-column 1 --time-column 2 "
-        "--x-column 3 --y-column 4. For id, frame, x, y in that order, --frame-rate-hz is enough."
+        f"{header.path} has no header. Number its columns, as in --id-column 1 --time-column 2 "
+        "--x-column 3 --y-column 4. For id and frame, then x and y, --frame-rate-hz is enough."
     )
 
 
-def _groups(path: Path, table: pl.DataFrame, options: TraceOptions) -> list[_Group]:
-    prefixes = [
-        prefix
-        for prefix in ("vehicle_", "person_", "container_")
-        if find_column(table, prefix + "x", prefix + "lon", prefix + "longitude")
-    ]
-    kind = Kind.PERSON if options.movers == "pedestrians" else Kind.VEHICLE
-    if len(prefixes) > 1 and not options.x_column:
-        kinds = {"vehicle_": Kind.VEHICLE, "person_": Kind.PERSON}
-        return [_group(path, table, options, p, kinds[p]) for p in prefixes if p in kinds]
-    return [_group(path, table, options, prefixes[0] if prefixes else "", kind)]
+def _roughness(ids: Floats, frames: Floats, x: Floats, y: Floats) -> float:
+    """How far and how unevenly movers step, read this way. Real ones move smoothly."""
+    if np.isnan(frames).mean() > 0.5:
+        return np.inf
+    order = np.lexsort((frames, ids))
+    strides = np.diff((x + 1j * y)[order])
+    strides[np.diff(ids[order]) != 0] = np.nan
+    lengths, turns = (abs(each[np.isfinite(each)]) for each in (strides, np.diff(strides)))
+    if np.isnan(ids).mean() > 0.5:  # words are no frames
+        return 0.0
+    return (
+        float(lengths.mean() / 10 + (turns.mean() if len(turns) else 0)) if len(lengths) else np.inf
+    )
 
 
-def _group(
-    path: Path, table: pl.DataFrame, options: TraceOptions, prefix: str, kind: Kind
-) -> _Group:
-    choices = options.x_column, options.y_column
+def _groups(header: Header, samples: Samples, options: TraceOptions) -> list[_Group]:
     degrees = options.unit == "degrees" or (options.unit is None and options.net is None)
-    positions = find_positions(table, path, *choices, prefix=prefix, prefer_degrees=degrees)
-    # Freeway traffic in feet is not too fast to be metres, so its speeds would not give it away.
-    ngsim = column_key(positions.x) in ("localx", "globalx") and find_column(table, "global_time")
+
+    def group(prefix: str, kind: Kind, *, alone: bool) -> _Group | None:
+        positions = find_positions(
+            header,
+            options.x_column,
+            options.y_column,
+            prefix=prefix,
+            prefer_degrees=degrees,
+            latitude_first=options.latitude_first,
+        )
+        if not positions:
+            return None
+        _refuse_feet(header, positions, options)
+        ids = None
+        if options.id_column != _NO_COLUMN:
+            ids = header.find(*([prefix + "id"] if prefix else []), *_IDS, choice=options.id_column)
+        sorter = Sorter(header, prefix, ids, options, kind, mixed=alone)
+        return _Group(ids, samples.name or "0", positions, sorter)
+
+    prefixes = [p for p in _PREFIXES if header.peek(p + "x", p + "lon", p + "longitude")]
+    if len(prefixes) > 1 and not options.x_column:  # as SUMO's xml2csv writes them
+        kinds = {"vehicle_": Kind.VEHICLE, "person_": Kind.PERSON}
+        groups = [group(p, kinds[p], alone=False) for p in prefixes if p in kinds]
+    else:
+        groups = [group(prefixes[0] if prefixes else "", samples.usual_kind, alone=True)]
+    if any(groups):
+        return list(filter(None, groups))
+    cars = (
+        {}
+        if header.peek(*_IDS)
+        else positions_by_car(header, prefer_degrees=options.unit == "degrees")
+    )
+    if not cars:
+        raise no_positions(header)
+    sorter = Sorter(header, "", None, options, samples.usual_kind, mixed=False)
+    return [_Group(None, name, positions, sorter) for name, positions in cars.items()]
+
+
+def _refuse_feet(header: Header, positions: Positions, options: TraceOptions) -> None:
+    """Freeway traffic in feet is not too fast to be metres, so its speeds would not tell."""
+    ngsim = column_key(positions.x) in ("localx", "globalx") and header.peek("global_time")
     if ngsim and not options.unit:
         raise InputError(
-            f"{path} has NGSIM's columns, which are in feet unless someone converted them. "
+            f"{header.path} has NGSIM's columns, which are in feet unless someone converted them. "
             "Pass --unit ft or --unit m."
         )
-    if options.id_column:
-        id_column: str | None = chosen_column(table, path, options.id_column)
-    else:
-        id_column = find_column(table, *([prefix + "id"] if prefix else []), *_IDS)
-    maybe = [c.name for c in table if _ID_LIKE.search(c.name) and 1 < c.n_unique() < len(c)]
-    if not id_column and maybe:
-        raise InputError(
-            f"{path} has no column called id. If '{maybe[0]}' tells the movers apart, pass "
-            f"--id-column {maybe[0]}. If there is only one mover, remove that column."
-        )
-    # SUMO names the columns after whoever comes first, which shows one type to be a person's.
-    types = _text(table, "person_type").drop_nulls()
-    return _Group(
-        prefix, id_column, positions, kind, types[0] if prefix == "person_" and len(types) else None
-    )
 
 
-def _clock(path: Path, table: pl.DataFrame, options: TraceOptions, head: str) -> _Clock:
-    timed, frames = find_with_unit(table, _TIMES, SECONDS_PER), find_column(table, *_FRAMES)
-    if options.time_column:
-        column = chosen_column(table, path, options.time_column)
-        timed = find_with_unit(table.select(column), _TIMES, SECONDS_PER)
-        timed = timed or (column, unit_of(column, SECONDS_PER))
-        frames = column if options.frame_rate_hz else find_column(table.select(column), *_FRAMES)
-        timed = None if frames else timed
-    if options.frame_rate_hz and frames:
-        return _Clock(frames, frame_rate_hz=options.frame_rate_hz)
-    if options.frame_rate_hz and timed:
-        raise InputError(
-            f"{path} has times in '{timed[0]}' and no frames. Leave out --frame-rate-hz, or pass "
-            f"--time-column {timed[0]} if that column counts frames."
-        )
-    if timed:
-        column, unit = timed
-        return _Clock(column, options.time_unit or unit, layout=options.time_format)
-    if not frames:
-        raise InputError(
-            f"{path} has no column of times. {listed(table)} Name it with --time-column."
-        )
-    if options.time_unit:
-        return _Clock(frames, options.time_unit)
-    if (stated := _STATED_RATE.search(head)) and float(stated[1]):
-        return _Clock(frames, frame_rate_hz=float(stated[1]))
-    raise InputError(
-        f"{path} counts time in '{frames}', and does not say how many make a second. "
-        "Pass --frame-rate-hz."
-    )
+def _refuse_hidden_ids(header: Header, positions: Positions, clock: Clock) -> None:
+    """One mover's track runs on unbroken where a column such as a cell's id changes."""
+    table = header.table
+    time_s = clock.seconds(table, blank_ok=True)
+    order = np.argsort(time_s, kind="stable")
+    x, y = (as_numbers(cells, header.path)[order] for cells in positions.cells(table))
+    steps = np.nan_to_num([np.hypot(np.diff(x), np.diff(y)), np.diff(time_s[order])])
+    for cells in table.select(header.unused()):
+        suspect = _ID_LIKE.search(cells.name) or not header.is_named
+        if not (suspect and not cells.dtype.is_nested() and 1 < cells.n_unique() < len(cells)):
+            continue
+        changes = cells[order].ne_missing(cells[order].shift()).to_numpy()[1:]
+        if header.is_named and not changes.all():
+            usual = np.quantile(steps[:, ~changes], 0.9, axis=1)
+            broken = (np.median(steps[:, changes], axis=1) > 3 * usual).any()
+        else:
+            broken = header.is_named
+        if broken or (steps[1, changes] == 0).mean() > 0.25:
+            raise InputError(
+                f"{header.path} has no column called id. If '{cells.name}' tells the movers apart, "
+                f"pass --id-column {cells.name}. If there is only one, pass --id-column none."
+            )
 
 
 def _add(
-    samples: Samples, batch: pl.DataFrame, group: _Group, time_s: Floats, first_row: int
+    samples: Samples, batch: pl.DataFrame, group: _Group, time_s: Floats, timed: str, first_row: int
 ) -> None:
-    path, columns = samples.path, group.positions[:2]
-    x, y = (numbers(batch, name, path, blank_ok=True, first_row=first_row) for name in columns)
+    axes = group.positions.cells(batch)
+    x, y = (as_numbers(cells, samples.path) for cells in axes)
+    for cells, values in zip(axes, (x, y), strict=True):
+        unread = np.flatnonzero(np.isnan(values))
+        if cells.dtype == pl.String and (unclear := cells[unread].str.contains(AMBIGUOUS)).any():
+            row = int(unread[unclear.arg_true()[0]])
+            raise cell_error(samples.path, first_row + row, cells.name, fault(cells[row]))
     if group.id_column:
         ids = batch[group.id_column].cast(pl.String)
-        named = ids.is_not_null().to_numpy()
     else:
-        ids, named = pl.repeat("0", batch.height, eager=True), ~(np.isnan(x) & np.isnan(y))
-    # A row with none of the three is a step with nobody in it.
-    for column, filled in zip(
-        (group.id_column, *columns), (named, ~np.isnan(x), ~np.isnan(y)), strict=True
-    ):
-        if len(bad := np.flatnonzero(~filled & (named | ~np.isnan(x) | ~np.isnan(y)))):
-            raise cell_error(path, first_row + bad[0], column, BLANK)
-    kinds = np.where(named, _kinds(samples, batch, group), Kind.IGNORED)
-    samples.add(ids, kinds, time_s, x, y)
+        ids = pl.repeat(group.name, batch.height, eager=True)
+    # A row with no id and no position is a step with nobody in it.
+    nobody = ids.is_null().to_numpy() & np.isnan(x) & np.isnan(y)
 
+    def explain(row: int) -> str | None:
+        for cells, values in zip(axes, (x, y), strict=True):
+            if not np.isfinite(values[row]):
+                cause = BLANK if is_blank(cells[row : row + 1]).item() else fault(cells[row])
+                return f"data row {first_row + row}, column '{cells.name}': {cause}"
+        blank = timed if np.isnan(time_s[row]) else group.id_column if ids[row] is None else None
+        return blank and f"data row {first_row + row}, column '{blank}': {BLANK}"
 
-def _kinds(samples: Samples, batch: pl.DataFrame, group: _Group) -> Ints:
-    """Who each row is, by its tag, then its type, then whether it is on a lane."""
-    tag, lane, edge = (_text(batch, group.prefix + name, name) for name in ("tag", "lane", "edge"))
-    label = _text(batch, group.prefix + "type", *_LABELS)
-    samples.has_lanes |= lane.is_not_null().any()
-    off_lane = lane.is_null() & edge.is_not_null()
-    rules = [
-        (tag == "vehicle", Kind.VEHICLE),
-        (tag == "person", Kind.PERSON),
-        (tag == "container", Kind.IGNORED),
-        (off_lane & label.str.contains("(?i)container_?type|^container$"), Kind.IGNORED),
-        (label.str.contains(_ON_FOOT), Kind.PERSON),
-        (lane.is_null() & label.is_in([group.person_type or ""]), Kind.PERSON),
-        (off_lane & (group.usual_kind == Kind.VEHICLE), Kind.UNSURE),
-        (label.str.contains(r"(?i)^(veh(icle)?|car|bus|truck|van|taxi)$"), Kind.VEHICLE),
-    ]
-    holds = [rule.fill_null(False).to_numpy() for rule, _ in rules]
-    return np.select(holds, [kind for _, kind in rules], group.usual_kind)
-
-
-def _text(batch: pl.DataFrame, *aliases: str) -> pl.Series:
-    """The column as text, or blanks if the table lacks it."""
-    if name := find_column(batch, *aliases):
-        return batch[name].cast(pl.String).replace("", None)
-    return pl.repeat(None, batch.height, dtype=pl.String, eager=True)
+    samples.add(
+        ids, np.where(nobody, Kind.IGNORED, group.sorter.kinds(batch, ids)), time_s, x, y, explain
+    )

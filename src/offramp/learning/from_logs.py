@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+from offramp.arrays import Ints
 from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
 from offramp.learning.fitting import Specification, fit_predictor
@@ -22,6 +24,9 @@ def train_on_logs(
     _refuse_repeats([*paths, *test])
     log = read_logs(paths, options)
     history, held_out = log.history, None
+    rows = _row_hashes(history)
+    for file, path in enumerate(paths[1:], 1):
+        _refuse_shared_rows(rows[log.file < file], rows[log.file == file], path, "an earlier table")
     if options.group and (groups := len(np.unique(history.run))) < _FEWEST_GROUPS:
         raise InputError(
             f"{paths[0]}: holding out by '{options.group}' needs {_FEWEST_GROUPS} groups, and "
@@ -29,7 +34,11 @@ def train_on_logs(
         )
     if test:
         alike = replace(options, features=history.features, group=None)
-        held_out = _on_routes_of(history, read_logs(test, alike).history, test[0])
+        tested = read_logs(test, alike)
+        held_out = _on_routes_of(history, tested.history, test[0])
+        test_rows = _row_hashes(held_out)
+        for file, path in enumerate(test):
+            _refuse_shared_rows(rows, test_rows[tested.file == file], path, "the training rows")
     predictor = fit_predictor(history, spec, held_out, by_run=bool(options.group))
     provenance = {
         "trained_on": [path.name for path in paths],
@@ -50,6 +59,26 @@ def _refuse_repeats(paths: Sequence[Path]) -> None:
     for path, place in zip(paths, places, strict=True):
         if places.count(place) > 1:
             raise InputError(f"{path} is given twice, so its rows could not be held out.")
+
+
+def _row_hashes(history: History) -> Ints:
+    rows = pl.DataFrame(history.values, orient="row").with_columns(
+        success=history.success, delay_s=history.delay_s.astype(np.float32)
+    )
+    return rows.hash_rows().to_numpy()
+
+
+def _refuse_shared_rows(trained: Ints, held: Ints, path: Path, where: str) -> None:
+    """Rows of coarse values also meet by chance, as often as they do among the trained ones."""
+    levels, counts = np.unique(trained, return_counts=True)
+    shared = np.isin(np.unique(held), levels[counts == 1]).sum()
+    by_chance = len(held) * 2 * np.count_nonzero(counts == 2) / len(trained)  # Good and Turing
+    copied = len(levels) > 20 and np.array_equal(np.sort(held), np.sort(trained))
+    if copied or shared > 2 * by_chance + 4 * np.sqrt(by_chance) + max(2, 0.002 * len(held)):
+        raise InputError(
+            f"{path}: {np.isin(held, levels).sum():,} of its {len(held):,} rows are also in "
+            f"{where}, so they could not be held out. Remove them from one of the tables."
+        )
 
 
 def _on_routes_of(history: History, test: History, path: Path) -> History:

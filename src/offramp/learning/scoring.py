@@ -10,13 +10,18 @@ from numpy.typing import NDArray
 from offramp.arrays import Bools, Floats
 from offramp.errors import InputError
 from offramp.files import claim
+from offramp.formats.columns import Header, column_key
 from offramp.formats.log_features import feature_values
 from offramp.formats.logs import in_our_terms, routes_of
 from offramp.formats.saving import check_table_name, write_table
-from offramp.formats.tables import read_table
+from offramp.formats.tables import read_as_written, read_table
+from offramp.models.features import CLIENT
 from offramp.models.history import ANY_ROUTE
-from offramp.models.predictor import Predictor, quickest_likely
+from offramp.models.predictor import Predictor, RouteModel, quickest_likely
 from offramp.progress import notify
+
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]\d+)?$"
+_OF_A_ROUTE = ("recent_tasks", *CLIENT)
 
 
 def predict(
@@ -37,52 +42,77 @@ def predict(
         check_table_name(Path(out))
     with claim(out, force=force, inputs=[model, table]):
         predictor = model if isinstance(model, Predictor) else Predictor.load(model)
-        scored = _score(predictor, table, route_column)
+        if isinstance(table, pl.DataFrame):
+            path, rows, written = Path("the table"), table, table
+        else:
+            path = Path(table)
+            rows, written = read_table(path), read_as_written(path)
+        added = _predictions(predictor, in_our_terms(rows, path), route_column)
+        if taken := [name for name in added.columns if name in written]:
+            raise InputError(f"{path} already has a column '{taken[0]}'. Rename or remove it.")
+        scored = written.with_columns(_plain_numbers(written, rows, predictor)).hstack(added)
         if out is not None:
-            write_table(scored, Path(out), force=force)
+            as_text = Path(out).suffix.lower() != ".parquet"
+            write_table(written.hstack(added) if as_text else scored, Path(out), force=force)
     return scored
 
 
-def _score(
-    predictor: Predictor, table: pl.DataFrame | str | PathLike[str], route_column: str | None
-) -> pl.DataFrame:
-    if isinstance(table, pl.DataFrame):
-        path, rows, written = Path("the table"), table, table
-    else:
-        path = Path(table)
-        rows = read_table(path)
-        written = _as_written(path, rows)
-    rows = in_our_terms(rows, path)
-    values = feature_values(rows, path, predictor.features)
+def _plain_numbers(
+    written: pl.DataFrame, rows: pl.DataFrame, predictor: Predictor
+) -> list[pl.Series]:
+    """The columns that are surely numbers. Others stay text, as ids like 007 and 1E5 must."""
+    features = set(map(column_key, predictor.features))
+    return [
+        rows[cells.name]
+        for cells in written.select(pl.col(pl.String))
+        if rows[cells.name].dtype.is_numeric()
+        and (column_key(cells.name) in features or cells.str.contains(_PLAIN_NUMBER).all())
+    ]
+
+
+def _predictions(predictor: Predictor, log: Header, route_column: str | None) -> pl.DataFrame:
+    rows = log.table
     routes = np.full(len(rows), ANY_ROUTE)
     if ANY_ROUTE not in predictor.routes:
-        routes = routes_of(rows, path, route_column)
+        routes = routes_of(log, route_column)
     if (routes == ANY_ROUTE).all() and len(predictor.routes) > 1:
-        added, far = _every_route(predictor, values)
+        added, far = _every_route(predictor, log)
     else:
+        values = feature_values(log, predictor.features)
         added, far = _own_route(predictor, values, np.char.lower(routes))
-    if taken := [name for name in (*added, "outside_training") if name in written]:
-        raise InputError(f"{path} already has a column '{taken[0]}'. Rename or remove it.")
     outside = pl.Series(np.count_nonzero(far, axis=1) > 0)
     if outside.any():
         names = np.array(predictor.features)[far.any(axis=0)]
         notify(
-            f"{outside.sum():,} of {len(rows):,} rows lie far outside the model's training, in "
-            f"{', '.join(names)}. Their predictions are guesses; `outside_training` marks them."
+            f"{outside.sum():,} of {len(rows):,} rows lie far outside the model's training, or are "
+            f"blank, in {', '.join(names)}. Their predictions are guesses; `outside_training` "
+            "marks them."
         )
     columns = [pl.Series(name, column, nan_to_null=True) for name, column in added.items()]
-    return written.with_columns(*columns, outside_training=outside)
+    return pl.DataFrame(columns).with_columns(outside_training=outside)
 
 
-def _as_written(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
-    """`rows`, but with text in the columns where reading numbers lost something: ids like 007."""
-    text = read_table(path, text=rows.columns)
-    padded = text.select(pl.all().str.contains(r"^(0\d|\+|\d{16,}$)").any())
-    return rows.with_columns(text[name] for name in rows.columns if padded[name].item())
+def _unfamiliar(model: RouteModel, values: Floats) -> Bools:
+    """Which of (rows, features) are far from training, blank where it never was, or all blank."""
+    blank = np.isnan(values)
+    unmet = ~np.isin(np.arange(values.shape[1]), model.tensors["input.flagged"])
+    return model.far_outside(values) | (blank & (unmet | blank.all(axis=1, keepdims=True)))
 
 
-def _every_route(predictor: Predictor, values: Floats) -> tuple[dict[str, Floats], Bools]:
-    predictions = {route: model.predict(values) for route, model in predictor.routes.items()}
+def _every_route(predictor: Predictor, log: Header) -> tuple[dict[str, Floats], Bools]:
+    """A column such as `recent_tasks_edge` gives one route its own value of a feature."""
+    values = {
+        route: feature_values(
+            log, [log.peek(f"{name}_{route}") or name for name in predictor.features]
+        )
+        for route in predictor.routes
+    }
+    if shared := [name for name in _OF_A_ROUTE if name in predictor.features and name in log.found]:
+        notify(
+            f"Every route is scored with the same {', '.join(shared)}. If they differ, give each "
+            f"its own column, as in {shared[0]}_{next(iter(values))}."
+        )
+    predictions = {route: model.predict(values[route]) for route, model in predictor.routes.items()}
     added = {
         f"predicted_{name}_{route}": column
         for route, prediction in predictions.items()
@@ -90,9 +120,9 @@ def _every_route(predictor: Predictor, values: Floats) -> tuple[dict[str, Floats
     }
     success, delay_s = np.stack(list(predictions.values()), axis=2)
     choice = quickest_likely(success, delay_s)
-    far = np.stack([model.far_outside(values) for model in predictor.routes.values()])
+    far = np.stack([_unfamiliar(model, values[route]) for route, model in predictor.routes.items()])
     added["predicted_route"] = np.array(list(predictions))[choice]
-    return added, far[choice, np.arange(len(values))]
+    return added, far[choice, np.arange(len(choice))]
 
 
 def _own_route(
@@ -103,7 +133,7 @@ def _own_route(
     for route, model in predictor.routes.items():
         rows = (routes == route.lower()) | (routes == ANY_ROUTE)
         success[rows], delay_s[rows] = model.predict(values[rows])
-        far[rows] = model.far_outside(values[rows])
+        far[rows] = _unfamiliar(model, values[rows])
     if (unknown := np.isnan(success)).any():
         notify(
             f"The model's history never tried {', '.join(np.unique(routes[unknown]))}, so "

@@ -8,8 +8,6 @@ from offramp.arrays import Bools, Floats, Index, Ints, Records, record_type, rec
 from offramp.compiled import inline, lean_kernel
 from offramp.formats.trace import Tracks
 
-#: Samples further apart than this many periods have a gap between them.
-GAP_PERIODS = 1.5
 #: A jump any quicker is a teleport.
 IMPOSSIBLE_SPEED_MPS = 100.0
 
@@ -110,7 +108,7 @@ def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
     time_s = tracks.time_s - start_s
     span_s = np.diff(time_s, append=np.inf)
     span_s[last] = np.inf
-    present = span_s <= GAP_PERIODS * period_s
+    present = tracks.joined(period_s)
     velocity = np.array([np.diff(axis, append=0.0) for axis in (tracks.x_m, tracks.y_m)]) / span_s
     speed_mps = np.hypot(*velocity)
     jumps = (speed_mps > 0) & (~present | (speed_mps > IMPOSSIBLE_SPEED_MPS))

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from offramp.scenario.section import File, Section
 
 
@@ -13,3 +15,7 @@ class ReplayedTasks(Section):
     """The table, relative to this file."""
     clock: Literal["trace", "scenario"] = "trace"
     """trace: its times are on the trace's own clock. scenario: they count from the run's start."""
+    columns: list[str] = Field(default_factory=list)
+    """Those that the table calls otherwise, as in "time=CreationTime" or "upload_bytes=Size"."""
+    time_format: str | None = None
+    """How its times are written, in the codes of strptime."""

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from offramp.arrays import Records, record_type, records
-from offramp.formats.speeds import speeds_mps, steps
-from offramp.formats.trace import Trace
+from offramp.formats.trace import GAP_PERIODS, Trace
 from offramp.mobility.coverage import Coverage, serving_units
-from offramp.mobility.motion import GAP_PERIODS, IMPOSSIBLE_SPEED_MPS, positions_at
+from offramp.mobility.motion import IMPOSSIBLE_SPEED_MPS, positions_at
 from offramp.mobility.placement import POINTS, along_legs
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.observation import NO_UNIT
@@ -124,15 +123,15 @@ def _coverage_warnings(
 
 
 def _trace_warnings(scenario: Scenario, trace: Trace) -> list[str]:
-    warnings, tracks = [], trace.vehicles
-    gaps = steps(tracks, tracks.time_s) > GAP_PERIODS * trace.period_s
+    warnings, tracks = list(trace.omissions), trace.vehicles
+    gaps = ~np.delete(tracks.joined(trace.period_s), tracks.offsets[1:] - 1)
     if gaps.any():
+        longest_s = GAP_PERIODS * tracks.periods_s(trace.period_s)[tracks.steppers()[gaps]]
         warnings.append(
-            f"The trace has {count(gaps.sum(), 'gap')} of over {GAP_PERIODS * trace.period_s:g} s "
-            "between a vehicle's samples. It is absent meanwhile."
-            + (" If it was driving, import with a longer --period-s." if gaps.mean() > 0.01 else "")
+            f"The trace has {count(gaps.sum(), 'gap')} of over {longest_s.min():.4g} s between a "
+            "vehicle's samples. It is absent meanwhile."
         )
-    speeds = speeds_mps(tracks)[~gaps]
+    speeds = tracks.speeds_mps()[~gaps]
     if (usual_kmh := 3.6 * np.median(speeds)) > _FASTEST_USUAL_KMH:
         warnings.append(
             f"Vehicles typically drive at {usual_kmh:,.0f} km/h. If the positions are not in "

@@ -65,9 +65,12 @@ def _traffic(scenario: Scenario, traffic: Traffic) -> str:
     if not (isinstance(road, ReplayedTrace) and trace):
         return f"{who} on a {road.kind} road {traffic.coverage.grid[0].wrap_m:,.0f} m long."
     width_m, height_m = np.ptp(trace.vehicles.x_m), np.ptp(trace.vehicles.y_m)
+    periods_s = _span(
+        float(f"{own_s:.3g}") for own_s in np.unique(trace.vehicles.periods_s(trace.period_s))
+    )
     return (
         f"{who} in {road.file.name}, from {trace.start_s:.12g} s to {trace.end_s:.12g} s, sampled "
-        f"every {trace.period_s:.4g} s. Up to {traffic.census.vehicles.max():,} drive at a time, "
+        f"every {periods_s} s. Up to {traffic.census.vehicles.max():,} drive at a time, "
         f"within {width_m:,.0f} m by {height_m:,.0f} m."
     )
 

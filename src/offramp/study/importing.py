@@ -1,5 +1,7 @@
 """Scenarios and tables made from other programs' files."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,12 @@ from offramp.formats.geography import network_projection
 from offramp.formats.options import TraceOptions
 from offramp.formats.saving import check_table_name, write_table
 from offramp.formats.sites import SiteOptions, SiteTable, read_sites
-from offramp.formats.speeds import steps
 from offramp.formats.stored import write_trace
+from offramp.formats.tasks import read_tasks
 from offramp.formats.trace import Trace
-from offramp.formats.traces import read_trace
+from offramp.formats.traces import Files, read_trace, trace_files
 from offramp.mobility.coverage import map_coverage, serving_units
-from offramp.mobility.motion import GAP_PERIODS, replay
+from offramp.mobility.motion import replay
 from offramp.mobility.placement import along_legs, place_units
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.infrastructure import EdgeServers
@@ -71,7 +73,7 @@ def import_sites(
 
 
 def import_trace(
-    file: Path | str,
+    file: Files,
     out: Path | str,
     options: TraceOptions | None = None,
     *,
@@ -80,52 +82,73 @@ def import_trace(
     rsu_count: int | None = None,
     range_m: float = DEFAULT_RANGE_M,
     tasks: Path | str | None = None,
+    task_columns: Sequence[str] = (),
     force: bool = False,
 ) -> Imported:
     """Write a scenario that replays a trace, and beside it the trace in metres.
 
     The units come from the table `rsus`, or else `rsu_count` of them are placed. With neither,
-    as many are placed as cover 95% of the traffic. `tasks` is a table to replay as the workload.
+    as many are placed as cover 95% of the traffic. `tasks` is a table to replay as the workload,
+    and `task_columns` names its columns, as in `time=CreationTime`.
     """
-    file, out = Path(file), Path(out)
+    out, options = Path(out), options or TraceOptions()
+    files = [path for paths in trace_files(file) for path in paths]
+    origin = str(file if isinstance(file, str | Path) else file[0])
     stored = out.with_name(f"{out.stem}.trace.parquet")
     if rsus and rsu_count is not None:
         raise InputError("Give --rsus or --rsu-count, not both.")
     if not 0.01 <= range_m <= 1e7:
         raise InputError(f"--range-m is {range_m:g}. Give one from 0.01 to 10,000,000.")
-    inputs = [file, rsus, tasks, options and options.net]
+    if task_columns and not tasks:
+        raise InputError("--task-column names a column of --tasks. Give that table too.")
+    inputs = [*files, rsus, tasks, options.net]
     with claim(out, force=force, inputs=inputs), claim(stored, force=force, inputs=inputs):
+        # A fault in a small table should not wait for the large trace.
         if rsus:
-            # A fault in the small table should not wait for the large trace.
             read_sites(Path(rsus), rsu_options or SiteOptions(), unit_option="--rsu-unit")
+        workload = _task_table(Path(tasks), task_columns, options.time_format) if tasks else None
 
         trace = read_trace(file, options)
         if not trace.vehicles.ids:
-            raise InputError(f"{file} has pedestrians and no vehicle, so nobody would send a task.")
-        if not (steps(trace.vehicles, trace.vehicles.time_s) <= GAP_PERIODS * trace.period_s).any():
             raise InputError(
-                f"{file}: no vehicle is seen twice within {GAP_PERIODS * trace.period_s:g} s, "
-                "so none drives. Check --id-column and --period-s."
+                f"{origin} has pedestrians and no vehicle, so nobody would send a task."
+            )
+        if not trace.vehicles.joined(trace.period_s).any():
+            raise InputError(
+                f"{origin}: no vehicle is seen twice in a row, so none drives. "
+                "Check --id-column and --period-s."
             )
         if rsus:
             sites, notes = _join_sites(Path(rsus), rsu_options or SiteOptions(), trace, options)
         else:
             sites, notes = _place_sites(trace, range_m, rsu_count)
-        scenario = _replaying(trace, stored, sites, range_m, out.stem, str(file))
-        if tasks:
-            workload = {"kind": "table", "file": Path(tasks).absolute()}
+        scenario = _replaying(trace, stored, sites, range_m, out.stem, origin)
+        if workload:
             scenario = load_scenario(scenario, {"workload": workload, "warmup_s": 0.0})
-        _refuse_no_coverage(scenario, trace, str(rsus or file))
+        _refuse_no_coverage(scenario, trace, str(rsus or origin))
 
         with atomic_write(out, force=force) as text, atomic_write(stored, force=force) as samples:
             write_trace(trace, samples)
             checked = check(scenario, {"mobility.file": samples})
             text.write_text(scenario_toml(scenario, out.parent), encoding="utf-8")
-    return Imported(scenario, [out, stored], [*trace.notes, *notes], checked)
+    return Imported(scenario, [out, stored], [*trace.notes, *trace.omissions, *notes], checked)
+
+
+def _task_table(path: Path, columns: Sequence[str], time_format: str | None) -> dict[str, Any]:
+    """The workload's keys. The --time-format may be meant for the trace alone."""
+    keys = {"kind": "table", "file": path.absolute(), "columns": list(columns)}
+    with suppress(InputError):
+        read_tasks(path, columns, time_format)
+        return keys | {"time_format": time_format}
+    try:
+        read_tasks(path, columns)
+    except InputError:
+        read_tasks(path, columns, time_format)  # raises the fault in the terms that the user gave
+    return keys
 
 
 def _join_sites(
-    path: Path, site_options: SiteOptions, trace: Trace, options: TraceOptions | None
+    path: Path, site_options: SiteOptions, trace: Trace, options: TraceOptions
 ) -> tuple[pl.DataFrame, list[str]]:
     """The table's sites, in the same metres as the trace."""
     on_earth = trace.projection is not None
@@ -137,7 +160,7 @@ def _join_sites(
             f"{path} is in degrees and the trace is in metres. "
             "Pass --net with the SUMO network that the trace came from, to join them."
         )
-    if on_earth and not sites.projection and not (options and options.net):
+    if on_earth and not sites.projection and not options.net:
         raise InputError(
             f"{path} is in metres and the trace is in degrees. Give the sites' longitude and "
             "latitude, or pass --net with the SUMO network whose metres they are in."

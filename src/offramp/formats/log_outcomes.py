@@ -1,0 +1,174 @@
+"""How each task of a log ended: whether it finished, whether in time, and its delay."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from offramp.arrays import Bools, Floats
+from offramp.errors import InputError
+from offramp.formats import log_columns as known
+from offramp.formats.cells import as_numbers, cell_error, is_blank, numbers, texts
+from offramp.formats.columns import Header, column_key
+from offramp.formats.options import SECONDS_PER, LogOptions
+from offramp.formats.times import DAY_S, clock_of
+
+_YES, _NO = ["1", "1.0", "true", "yes", "y", "t"], ["0", "0.0", "false", "no", "n", "f"]
+_SUCCEEDED = [*_YES, "ok", "success", "succeeded", "on_time", "done", "completed"]
+_FAILED = [*_NO, "fail", "failed", "failure", "error", "timeout", "dropped", "lost", "late"]
+_FAILED += ["missed"]
+
+
+def outcomes(header: Header, roles: dict[str, str], options: LogOptions) -> tuple[Bools, Floats]:
+    """Whether each task finished within any deadline, and its delay if it finished at all."""
+    table, path = header.table, header.path
+    delay_s = deadline_s = np.full(table.height, np.nan)
+    finished = np.ones(table.height, bool)
+    if timed := roles.get("delay") or roles.get("received"):
+        lost = _holds(table[timed], options.lost_values)
+        table = table.with_columns(pl.when(~pl.Series(lost)).then(pl.col(timed)).alias(timed))
+        delay_s = _delays_s(header, table, roles, options)
+        finished = ~lost if "result" in roles else ~np.isnan(delay_s)
+        if "deadline" in roles:
+            unit = header.found[roles["deadline"]] or header.found[timed] or options.delay_unit
+            deadline_s = _durations_s(header, table, roles["deadline"], unit)
+    if "result" in roles:
+        # A failed row's delay is a placeholder, unless the row failed by being late.
+        finished &= _results(header, roles["result"], delay_s, options) | (delay_s > deadline_s)
+    for role, column in roles.items():
+        if role.startswith("failure"):
+            finished &= ~failures(table[column]).fill_null(False).to_numpy()
+    delay_s = np.where(finished, delay_s, np.nan)
+    if timed:
+        strict = not options.lost_values and "result" not in roles
+        _refuse_placeholders(header, timed, delay_s, strict=strict)
+    if timed and np.isnan(delay_s).all() and "result" not in roles:
+        raise InputError(f"{path}: no row has a delay in '{timed}'. Name another --delay-column.")
+    # Changing units must not make late a delay that equals its deadline.
+    late = delay_s > (options.deadline_s or deadline_s) * (1 + 1e-12)
+    return finished & ~late, delay_s
+
+
+def failures(cells: pl.Series) -> pl.Series:
+    """The rows that a flag such as `lost`, an exit code or an HTTP status marks as failed.
+
+    All null for a column that is none of these, as `timeout` is when it holds a setting.
+    """
+    key = column_key(cells.name).removeprefix("is")
+    if key not in (*known.HTTP, *known.EXIT_CODES, *known.LOSS_FLAGS) or cells.dtype.is_nested():
+        return pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True)
+    words = cells.cast(pl.String).str.to_lowercase()
+    codes = cells.cast(pl.Float64, strict=False)
+    if key in known.HTTP and (codes >= 100).any() and (codes < 600).all():
+        failed = ~codes.is_between(200, 399)
+    elif key in known.EXIT_CODES and codes.count():
+        failed = codes != 0
+    elif key in known.LOSS_FLAGS and words.is_in(_YES + _NO).all():
+        failed = words.is_in(_YES).fill_null(False)
+    else:
+        failed = pl.repeat(True, len(cells), eager=True)
+    return failed.clear(len(cells)) if failed.all() else failed
+
+
+def _holds(cells: pl.Series, values: Sequence[str | float]) -> Bools:
+    """Which cells are one of the values, as words in any case or as numbers."""
+    wanted = pl.Series([str(value).lower() for value in values], dtype=pl.String)
+    if wanted.is_empty():
+        return np.zeros(len(cells), bool)
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.total_microseconds() / 1e6
+    words = cells.cast(pl.String).str.to_lowercase()
+    as_words = words.is_in(wanted.to_list())
+    figures = wanted.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    return (
+        (as_words | words.cast(pl.Float64, strict=False).is_in(figures)).fill_null(False).to_numpy()
+    )
+
+
+def _delays_s(
+    header: Header, table: pl.DataFrame, roles: dict[str, str], options: LogOptions
+) -> Floats:
+    if "delay" in roles:
+        return _durations_s(header, table, roles["delay"], options.delay_unit)
+    stamps_s, answered = [], Header(table, header.path)
+    for column in roles["sent"], roles["received"]:
+        clock = clock_of(answered, column, header.found[column], options.time_format)
+        if not clock.unit:
+            clock = clock_of(answered, column, _unit(header, column, options.delay_unit))
+        stamps_s.append(clock.seconds(table, blank_ok=column == roles["received"]))
+    delay_s = (stamps_s[1] - stamps_s[0]).round(6)  # Unix times are only that precise
+    return delay_s + DAY_S * (clock.written & (stamps_s[0] < DAY_S) & (delay_s < -DAY_S / 2))
+
+
+def _unit(header: Header, column: str, given: str | None) -> str:
+    own = header.found[column]
+    if own and given and own != given:
+        raise InputError(
+            f"{header.path}: column '{column}' is in {own}, but --delay-unit says {given}."
+        )
+    if not (unit := own or given):
+        raise InputError(
+            f"{header.path}: column '{column}' has no unit. Give --delay-unit s, ms or us."
+        )
+    return unit
+
+
+def _durations_s(header: Header, table: pl.DataFrame, column: str, unit: str | None) -> Floats:
+    cells = table[column]
+    if cells.dtype == pl.Duration:
+        return as_numbers(cells, header.path)
+    words = cells.cast(pl.String).str.contains(r"^\pL[\pL _]*$") & ~is_blank(cells)
+    if words.any():
+        row = words.arg_true()[0]
+        cause = f"{cells[row]!r} is no delay. If it marks a lost task, pass it as --lost-value."
+        raise cell_error(header.path, row + 1, column, cause)
+    values = numbers(table, column, header.path, blank_ok=True, high=1e15)
+    return values * SECONDS_PER[_unit(header, column, unit)]
+
+
+def _refuse_placeholders(header: Header, column: str, delay_s: Floats, *, strict: bool) -> None:
+    """Loggers write -1, 0 or 9999 for a task that was lost."""
+    suspects = {"negative": delay_s < 0}
+    levels, counts = np.unique(delay_s[delay_s > 0], return_counts=True)
+    if strict:
+        suspects["zero"] = delay_s == 0
+        if len(levels) > 10 and counts[-1] >= 5 and levels[-1] > 3 * levels[-2]:
+            suspects["the same, and far above all others,"] = delay_s == levels[-1]
+    for what, rows in suspects.items():
+        if rows.any():
+            cell = str(header.table[column][int(rows.argmax())]).removesuffix(".0")
+            real = "" if what == "negative" else " If it is a real delay, pass --lost-value none."
+            cause = (
+                f"the delay is {what} in {rows.sum():,} of {len(rows):,} rows. If that marks a "
+                f"lost task, pass --lost-value {cell}.{real}"
+            )
+            raise cell_error(header.path, int(rows.argmax()) + 1, column, cause)
+
+
+def _results(header: Header, column: str, delay_s: Floats, options: LogOptions) -> Bools:
+    path, cells = header.path, header.table[column]
+    if options.success_values:
+        if not (succeeded := _holds(cells, options.success_values)).any():
+            raise InputError(f"{path}: no row of '{column}' holds the --success-value given.")
+        return succeeded
+    if (failed := failures(cells)).count():
+        return ~failed.fill_null(True).to_numpy()
+    words = texts(header.table, column, path).str.to_lowercase()
+    if (strange := (~words.is_in(_SUCCEEDED + _FAILED)).arg_true()).len():
+        cause = (
+            f"'{words[strange[0]]}' is not a result. Say which values mean success with "
+            "--success-value, or name another column with --result-column."
+        )
+        raise cell_error(path, strange[0] + 1, column, cause)
+    succeeded = words.is_in(_SUCCEEDED).to_numpy()
+    if not (cells.dtype.is_numeric() and known.is_a_code(column)):
+        return succeeded
+    # A status of 0 is success to a shell and failure to most others. The delays may settle it.
+    timed = delay_s > 0
+    for meaning in succeeded, ~succeeded:
+        if timed.any() and not timed.all() and np.array_equal(meaning, timed):
+            return meaning
+    raise InputError(
+        f"{path}: '{column}' holds 0 or 1, and either may mean success. "
+        "Pass --success-value 0 or --success-value 1."
+    )

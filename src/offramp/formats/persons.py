@@ -1,0 +1,179 @@
+"""Telling persons and containers from vehicles, in a table that mixes them.
+
+SUMO writes all three into the same columns, whichever attributes it was asked for.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from fnmatch import translate
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from offramp.arrays import Ints
+from offramp.errors import InputError
+from offramp.formats.columns import Header
+from offramp.formats.options import TraceOptions
+from offramp.formats.trace import GAP_PERIODS, Tracks
+
+_LABELS = ("type", "label", "class", "agent_type", "vclass", "kind")
+_PERSON = r"(?i)^(ped(estrian)?s?|persons?|default_pedtype)$"
+_CONTAINER = r"(?i)^(default_)?container(_?type)?(@|$)"
+_ON_WHEELS = r"(?i)(^|[^a-z])(veh(icle)?|car|bus|truck|van|taxi|(veh|bike|taxi|rail)type)([^a-z]|$)"
+_ON_FOOT = r"(?i)(^|[^a-z])(ped(s|estrians?|type)?|walk(er|ing)?)([^a-z]|$)"
+_PERSONAL = r"(?i)(^|[^a-z])persons?([^a-z]|$)"
+#: A vehicle passes this speed within this distance, even in a queue. Most persons do not.
+_WALKING_MPS, _WALK_M = 2.5, 30.0
+#: In a jam, this share of the vehicles may crawl all the same.
+_CRAWLING_SHARE = 0.01
+#: A container that SUMO moves goes at one pace, which rounding varies by less than this.
+_PACE_M = 0.025
+_FEWEST_STEPS = 10
+SAY_WHO = (
+    "Name the persons' types or ids with --pedestrian-types and any containers' with "
+    "--container-types, add tag to SUMO's --fcd-output.attributes, or pass --movers."
+)
+
+
+class Kind(IntEnum):
+    VEHICLE = 0
+    PERSON = 1  # on foot, unless exactly where a vehicle is
+    UNSURE = 2  # off any lane: a person if the file has lanes, otherwise a vehicle
+    IGNORED = 3
+
+
+class Sorter:
+    """Sorts one set of a table's columns into kinds, a batch of rows at a time."""
+
+    def __init__(
+        self,
+        header: Header,
+        prefix: str,
+        id_column: str | None,
+        options: TraceOptions,
+        usual: Kind,
+        *,
+        mixed: bool,
+    ) -> None:
+        def find(*names: str) -> str | None:
+            column = header.peek(prefix + names[0], *names)
+            return None if column == id_column else column
+
+        self._columns = [find("tag"), find("lane"), find(*_LABELS), find("vehicle")]
+        self.by_sumo = mixed and bool(header.peek("timestep_time", prefix + "edge"))
+        self._doubtful = usual == Kind.VEHICLE and mixed and (self.by_sumo or self._columns[1])
+        self._options, self._usual, self._first = options, usual, prefix.removeprefix("timestep_")
+        self._first_label: str | None = None
+        self.has_lanes = False
+        #: The type of each id that no column placed.
+        self.unsure: dict[str, str] = {}
+
+    def kinds(self, batch: pl.DataFrame, ids: pl.Series) -> Ints:
+        blank = ids.clear(len(ids))
+        tag, lane, label, carrier = (
+            batch[name].cast(pl.String).replace("", None) if name else blank
+            for name in self._columns
+        )
+        name = label if self._columns[2] else ids
+        on_lane = lane.str.contains(r"_\d+$") | (lane.is_not_null() & self.by_sumo)
+        self.has_lanes |= bool(on_lane.any())
+        # SUMO names the columns after whoever comes first, which gives one type away.
+        self._first_label = self._first_label or next(iter(name.drop_nulls()), None)
+        first = (name == (self._first_label or "")) & self.by_sumo
+        riding = carrier.is_not_null() & self.by_sumo
+        rules = [
+            (tag == "container", Kind.IGNORED),
+            ((tag == "person") & riding, Kind.IGNORED),
+            (tag == "person", Kind.PERSON),
+            # With every attribute, SUMO shifts a vehicle's cells under the persons' names.
+            ((tag == "vehicle") | (tag.is_not_null() & self.by_sumo), Kind.VEHICLE),
+            (on_lane & ~label.str.contains(_PERSON).fill_null(False), Kind.VEHICLE),
+            (riding | _matches(name, self._options.container_types), Kind.IGNORED),
+            (_matches(name, self._options.pedestrian_types), Kind.PERSON),
+            (
+                label.str.contains(_CONTAINER) | (first & (self._first == "container_")),
+                Kind.IGNORED,
+            ),
+            (first & (self._first == "person_"), Kind.PERSON),
+            (label.str.contains(_ON_WHEELS), Kind.VEHICLE),
+            (label.str.contains(_ON_FOOT) | label.str.contains(_PERSON), Kind.PERSON),
+            (label.str.contains(_PERSONAL) & (not self.by_sumo), Kind.PERSON),
+        ]
+        holds = [rule.fill_null(False).to_numpy() for rule, _ in rules]
+        kinds = np.select(
+            holds, [k for _, k in rules], Kind.UNSURE if self._doubtful else self._usual
+        )
+        if self._doubtful:
+            rest = pl.DataFrame({"id": ids, "type": label.fill_null("")}).filter(
+                kinds == Kind.UNSURE
+            )
+            self.unsure |= dict(rest.drop_nulls().unique().iter_rows())
+        return kinds
+
+
+def _matches(names: pl.Series, patterns: Sequence[str]) -> pl.Series:
+    if not patterns:
+        return pl.repeat(False, len(names), eager=True)
+    wanted = re.compile("|".join(map(translate, patterns)))
+    return names.is_in([name for name in names.drop_nulls().unique() if wanted.match(name)])
+
+
+def refuse_persons(path: Path, vehicles: Tracks, types: Mapping[str, str]) -> None:
+    """Stop where movers of `types` that were taken for vehicles walk, or ride in another."""
+    count, stepper, strides_m = len(vehicles.ids), vehicles.steppers(), vehicles.strides_m()
+    quick = np.bincount(stepper, vehicles.speeds_mps() > _WALKING_MPS, count)
+    walks = (np.bincount(stepper, strides_m, count) > _WALK_M) & (quick == 0)
+    places = pl.DataFrame({"t": vehicles.time_s, "x": vehicles.x_m, "y": vehicles.y_m})
+    arrives_with_another = np.delete(places.is_duplicated().to_numpy(), vehicles.offsets[:-1])
+    carried = np.bincount(stepper, arrives_with_another & (strides_m > 0), count)
+    rides = (carried >= 3) & (carried > 0.9 * quick)
+    movers = pl.DataFrame({"id": vehicles.ids, "odd": walks | rides}).with_columns(
+        type=pl.col("id").replace_strict(types, default=None, return_dtype=pl.String)
+    )
+    share = pl.when(pl.col("type") == "").then(_CRAWLING_SHARE).otherwise(0.25)
+    odd = movers.filter(
+        "odd", pl.col("odd").mean().over("type") > share, pl.col("type").is_not_null()
+    )
+    if odd.height:
+        named = ", ".join(odd["type"].unique(maintain_order=True).head(5))
+        raise InputError(
+            f"{path}: {odd.height:,} of {count:,} ids, such as '{odd['id'][0]}', move at a walk or "
+            "ride along with another, and no column tells persons from vehicles. "
+            + (f"Their types are {named}. " if named else "")
+            + SAY_WHO
+        )
+
+
+def refuse_containers(path: Path, pedestrians: Tracks, types: Mapping[str, str]) -> None:
+    """Stop where movers of `types` that were taken for persons never walk as persons do."""
+    movers = pl.DataFrame({"id": pedestrians.ids}, {"id": pl.String}).with_columns(
+        type=pl.col("id").replace_strict(types, default=None, return_dtype=pl.String)
+    )
+    on_foot = pedestrians.speeds_mps() < _WALKING_MPS
+    stepper, span_s = pedestrians.steppers(), pedestrians.steps(pedestrians.time_s)
+    steady = span_s <= GAP_PERIODS * np.median(span_s) if len(span_s) else on_foot
+    steps = movers[stepper].with_columns(stride_m=pedestrians.strides_m()).filter(on_foot & steady)
+    moving = pl.col("stride_m").filter(pl.col("stride_m") > 0)
+    paces = steps.group_by("id", "type").agg(
+        steps=pl.len(), moves=moving.len(), varied=moving.quantile(0.75) - moving.quantile(0.25)
+    )
+    # The one type that moves on foot is a person's, at any pace.
+    typed = (pl.col("type") != "") & (movers["type"].n_unique() > 1)
+    walks = (pl.col("varied") > _PACE_M) | (~typed & (pl.col("moves") > 2))
+    group = pl.when(pl.col("type") == "").then("id").otherwise("type")
+    groups = (
+        paces.drop_nulls("type")
+        .group_by(name=group)
+        .agg(pl.sum("steps", "moves"), walks=walks.any())
+    )
+    telling = (pl.col("steps") >= _FEWEST_STEPS) | (pl.col("moves") < pl.col("steps"))
+    odd = groups.filter(~pl.col("walks"), telling)["name"].sort()
+    if len(odd):
+        names = ",".join(odd.head(5))
+        raise InputError(
+            f"{path}: no column tells persons from containers, and '{odd[0]}' never walks as a "
+            f"person does. Pass --container-types {names} or --pedestrian-types {names}, or add "
+            "tag to SUMO's --fcd-output.attributes."
+        )

@@ -1,0 +1,115 @@
+"""Samples in any order into tracks, and the period at which each mover was sampled."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from offramp.arrays import Bools, Floats, Ints
+from offramp.errors import InputError
+from offramp.formats.omissions import Omissions
+from offramp.formats.trace import Tracks
+
+#: A receiver may log two fixes under one time stamp. Further apart, one of them is wrong.
+_SAME_FIX_M = 50.0
+#: So many clashes, in a row or as a share of all samples, are no accident.
+_CLASHES_IN_A_ROW, _CLASHING_SHARE = 4, 0.1
+_OWN_IDS = (
+    "Give each mover its own id, or name the right columns with --id-column and --time-column."
+)
+
+
+def sorted_tracks(
+    path: Path, table: pl.DataFrame, omissions: Omissions, advice: str | None = None
+) -> Tracks:
+    """Tracks from columns id, time_s, x and y. No order of the rows changes the result."""
+    movers = table.group_by("id").agg(pl.col("time_s").min())
+    ids = movers.sort("time_s", pl.col("id").cast(pl.String))["id"]
+    codes = ids.to_physical().to_numpy()
+    place = np.zeros(codes.max(initial=0) + 1, np.uint32)
+    place[codes] = np.arange(len(ids))
+    mover = place[table["id"].to_physical().to_numpy()]
+    order = np.lexsort((table["time_s"].to_numpy(), mover))
+    mover = mover[order]
+    time_s, x_m, y_m = (table[name].to_numpy()[order] for name in ("time_s", "x", "y"))
+    del order
+    names = tuple(ids.to_list())
+    repeats = np.flatnonzero((mover[1:] == mover[:-1]) & (time_s[1:] == time_s[:-1])) + 1
+    if len(repeats):
+        firsts = np.delete(np.arange(len(mover)), repeats)
+        rows, mover, time_s = len(mover), mover[firsts], time_s[firsts]
+        x_m, y_m, apart_m = _one_fix_each(mover, time_s, x_m, y_m, firsts)
+        far, at = apart_m > _SAME_FIX_M, apart_m.argmax()
+        worst = f"'{names[mover[at]]}' is in two places {apart_m[at]:,.0f} m apart at time "
+        worst += f"{time_s[at]:.15g}"
+        shared = np.convolve(far, np.ones(_CLASHES_IN_A_ROW), "same").max() == _CLASHES_IN_A_ROW
+        if shared or np.count_nonzero(apart_m) > _CLASHING_SHARE * rows:
+            raise InputError(f"{path}: {worst}. {advice or _OWN_IDS}")
+        omissions.add(far.sum(), "row", "whose mover is elsewhere at that time", worst)
+        merged = np.count_nonzero(apart_m) - far.sum()
+        omissions.add(merged, "row", "by merging two close fixes of one mover and time")
+    offsets = np.searchsorted(mover, np.arange(len(names) + 1, dtype=np.uint32))
+    return Tracks(names, offsets, time_s, x_m, y_m)
+
+
+def _one_fix_each(
+    mover: Ints, time_s: Floats, x_m: Floats, y_m: Floats, firsts: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """The middle of close fixes, or of distant ones that nearest the track; and their distance."""
+    low, high = (
+        pick.reduceat(x_m, firsts) + 1j * pick.reduceat(y_m, firsts)
+        for pick in (np.minimum, np.maximum)
+    )
+    middle, apart_m = (low + high) / 2, abs(high - low)
+    sound: Bools = apart_m <= _SAME_FIX_M
+    ends = np.append(firsts[1:], len(x_m))
+    for at in np.flatnonzero(~sound).tolist():
+        near = np.arange(max(at - 3, 0), min(at + 4, len(firsts)))
+        near = near[sound[near] & (mover[near] == mover[at])]
+        fixes = np.sort(x_m[firsts[at] : ends[at]] + 1j * y_m[firsts[at] : ends[at]])
+        expected = np.interp(time_s[at], time_s[near], middle[near]) if len(near) else fixes[0]
+        middle[at] = fixes[abs(fixes - expected).argmin()]
+    return middle.real.copy(), middle.imag.copy(), apart_m
+
+
+def usual_period_s(tracks: Tracks) -> float | None:
+    """The usual time between one mover's samples, over all movers."""
+    spans = pl.DataFrame({"span_s": tracks.steps(tracks.time_s)})
+    if not spans.height:
+        return None
+    period_s = spans.select(_period_s()).item()
+    # Differences of large time stamps carry rounding error in their last digits.
+    tidy_s = round(period_s, 4)
+    return tidy_s if tidy_s and abs(tidy_s - period_s) < 1e-6 else period_s
+
+
+def with_own_periods(tracks: Tracks, usual_s: float) -> Tracks:
+    """A mover seen too seldom to show its period takes the nearest that another shows."""
+    span_s, stepper = tracks.steps(tracks.time_s), tracks.steppers()
+    unusual = np.bincount(stepper, abs(span_s - usual_s) > 0.01 * usual_s, len(tracks.ids)) > 0
+    if not unusual.any():
+        return tracks
+    steps = pl.DataFrame({"mover": stepper, "span_s": span_s}).filter(unusual[stepper])
+    shown = (pl.len() >= 5) | (_is_usual().sum() >= 2)
+    mover, own_s, sure = steps.group_by("mover").agg(own_s=_period_s(), sure=shown)
+    known_s = [usual_s, *own_s.filter(sure)]
+    periods_s = np.full(len(tracks.ids), usual_s)
+    periods_s[mover.to_numpy()] = own_s.clip(min(known_s), max(known_s))
+    return tracks if np.allclose(periods_s, usual_s) else replace(tracks, own_periods_s=periods_s)
+
+
+def _is_usual() -> pl.Expr:
+    span_s = pl.col("span_s")
+    return (span_s / span_s.quantile(0.5, "lower")).is_between(0.99, 1.01)
+
+
+def _period_s() -> pl.Expr:
+    """The median step, unless the receiver's clock wanders: its ordinary delays are no gaps."""
+    median_s, long_s = (
+        pl.col("span_s").quantile(0.5, "lower"),
+        pl.col("span_s").quantile(0.95, "higher"),
+    )
+    wandering_s = pl.max_horizontal(median_s, pl.min_horizontal(long_s, 4 * median_s) / 1.4)
+    steady = (_is_usual().mean() > 0.75) | (long_s > 4 * median_s) & (_is_usual().mean() >= 0.5)
+    return pl.when(steady).then(median_s).otherwise(wandering_s)
