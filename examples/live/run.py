@@ -47,7 +47,8 @@ def simulate(
     scenario = offramp.load_scenario(SCENARIO, {"warmup_s": 0, "changes": [], **settings})
     ended = []
     engine = Engine(scenario, seed, lambda outcomes: ended.append(outcomes.copy()))
-    play(engine, recipe_for(policy, [scenario]).build())
+    with recipe_for(policy, [scenario]).fresh(seed) as fresh:
+        play(engine, fresh)
     tasks = pl.from_numpy(np.concatenate(ended)).sort("time_s")
     return scenario, tasks.with_columns(option=pl.Series(OPTIONS).gather(tasks["option"]))
 

@@ -28,7 +28,7 @@ _INSTALLED = tuple(
         Path(__file__).parent,
     )
 )
-_LIVE = ("/proc/", "/sys/", "/dev/")
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")
 
 #: Files, each with the digest that it had when read, or None if it was not there.
 Reads = set[tuple[Path, str | None]]
@@ -79,7 +79,7 @@ def recording_reads() -> Iterator[Reads]:
 
     def note(path: Path, writes: bool) -> None:
         path = path.absolute()
-        if is_installed(str(path)) or str(path).startswith(_LIVE):
+        if is_installed(str(path)) or str(path).startswith(_SYSTEM):
             return
         if path.parent.name == "__pycache__":  # where Python and Numba keep what they compile
             if writes or path.suffix != ".pyc":

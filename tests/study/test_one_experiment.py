@@ -93,6 +93,14 @@ READERS = {
     "late import": ("importlib.import_module('option' + str(1)).OPTION", "import importlib"),
     "natively": ("pl.scan_csv(str(HERE / 'option1')).collect().item()", "import polars as pl"),
 }
+NATIVE_ON_IMPORT = "import polars as pl\nOPTION = pl.scan_csv('option1').collect().item()"
+
+
+def test_a_file_read_natively_on_import_is_read_again_for_the_next_sweep():
+    mine = write_policy("OPTION", NATIVE_ON_IMPORT)
+    for option, share in (0, 100), (2, 0):
+        set_option(option)
+        assert edge_shares(mine) == [share] * 3
 
 
 @pytest.mark.parametrize("how", READERS)
@@ -248,6 +256,15 @@ def test_a_threaded_worker_keeps_policies_apart(threaded_worker, tmp_path, monke
     )
     assert study.runs["edge_pct"].to_list() == [100, 100, 0, 0] * 3
     assert len(packed) == 1
+
+
+def test_a_worker_with_another_copy_of_a_policys_file_is_refused(threaded_worker, monkeypatch):
+    mine = write_policy("int((HERE / 'choice').read_text())")
+    Path("choice").write_text("2")
+    software = cluster._software()
+    monkeypatch.setattr(cluster, "_software", lambda: edit("choice", "0") or software)
+    with pytest.raises(offramp.InputError, match="a worker lacks your version"):
+        edge_shares(mine, seeds=1, **threaded_worker)
 
 
 def test_a_worker_with_another_python_is_refused(threaded_worker, monkeypatch):

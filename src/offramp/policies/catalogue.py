@@ -70,6 +70,7 @@ class Recipe:
     cautions: dict[str, list[int]] = field(default_factory=dict)  # the scenarios that each is for
 
     def build(self) -> BasePolicy:
+        """A policy to look at. One from a user's file must be run inside `fresh`."""
         with self.fresh(0) as policy:
             return policy
 
@@ -147,7 +148,7 @@ def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):
         code = read_own_code(Path(file).absolute(), name)
-        return Recipe(name, code, code.content)
+        return Recipe(name, code, f"{code.content}:{name}")
     if text.endswith(".py"):
         raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
     if Path(text).is_file():

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import invalidate_caches
@@ -30,6 +30,11 @@ class _Source(NamedTuple):
     def compiled(self) -> CodeType:
         return compile(self.text, self.path, "exec", dont_inherit=True)
 
+    def strings(self) -> list[str]:
+        with suppress(SyntaxError, ValueError):  # which importing it reports
+            return code_words(self.compiled(), "co_consts")
+        return []
+
 
 @dataclass(frozen=True)
 class OwnCode:
@@ -44,8 +49,12 @@ class OwnCode:
     @contextmanager
     def fresh(self) -> Iterator[ModuleType]:
         """The policy's module, with everything in it as it was just after import."""
-        with TURN, _fresh_import(self.sources).in_force() as module:
-            yield module
+        with TURN:
+            imported = _imports.get(self.sources[_MAIN].path)
+            if not (imported and imported.content == self.content and imported.is_as_imported()):
+                imported = _Import(self.sources, self.content)
+            with imported.in_force() as module:
+                yield module
 
 
 def read_own_code(path: Path, name: str) -> OwnCode:
@@ -53,21 +62,27 @@ def read_own_code(path: Path, name: str) -> OwnCode:
         raise InputError(f"There is no policy file {path}.")
     with TURN:
         last = _imports.get(path)
-        if not (last and all(source == _read(source.path) for source in last.sources.values())):
-            last = _Import({_MAIN: _read(path)})
-        imported = _fresh_import(last.sources)
-        with imported.in_force() as module:
+        saved = last and all(source == _read(source.path) for source in last.sources.values())
+        with _describe(
+            last.sources if last and saved else {_MAIN: _read(path)}, name
+        ).fresh() as module:
             build_in(module, name)  # which may import more
-            sources = imported.sources | imported.found
-    for source in sources.values():
-        reading(source.path)
-    words = [w for source in sources.values() for w in code_words(source.compiled(), "co_consts")]
-    folders = {Path.cwd(), *(source.path.parent for source in sources.values())}
+            imported = _imports[path]
+            imported.sources = imported.sources | imported.found
+        code = _describe(imported.sources, name)
+        imported.content = code.content
+    return code
+
+
+def _describe(sources: dict[str, _Source], name: str) -> OwnCode:
+    paths = {reading(source.path) for source in sources.values()}
+    words = [word for source in sources.values() for word in source.strings()]
+    folders = {Path.cwd(), *(path.parent for path in paths)}
     folders |= {f / word for f in folders for word in words if os.path.isdir(f / word)}  # noqa: PTH112
     files = {f / word for f in folders for word in words if os.path.isfile(f / word)}  # noqa: PTH113
-    mentioned = {file: current_digest(file) for file in sorted(files - {path})}
+    mentioned = {reading(file): current_digest(file) for file in sorted(files - paths)}
     variables = {key: value for key, value in sorted(os.environ.items()) if key in words}
-    content = fingerprint(name, repr([sources, mentioned, variables, Path.cwd()]))
+    content = fingerprint(repr([sorted(sources.items()), mentioned, variables, Path.cwd()]))
     return OwnCode(sources, name, mentioned, content)
 
 
@@ -93,9 +108,9 @@ class _Import:
     `helper.py`. It is kept while nothing in it changes, which spares loading and compiling.
     """
 
-    def __init__(self, sources: dict[str, _Source]) -> None:
+    def __init__(self, sources: dict[str, _Source], content: str) -> None:
         main = sources[_MAIN]
-        self.sources, self.folder = sources, main.path.parent
+        self.sources, self.content, self.folder = sources, content, main.path.parent
         self.modules = {_MAIN: module_from_spec(_spec(_MAIN, main))}
         self._neighbours = {path.stem for path in self.folder.glob("*.py")} - {"__main__"}
         self.found: dict[str, _Source] = {}  # since it was last put in force
@@ -169,13 +184,6 @@ class _Import:
 
 
 _imports: dict[Path, _Import] = {}
-
-
-def _fresh_import(sources: dict[str, _Source]) -> _Import:
-    last = _imports.get(sources[_MAIN].path)
-    if last and sources.items() <= last.sources.items() and last.is_as_imported():
-        return last
-    return _Import(sources)
 
 
 def _read(path: Path) -> _Source:

@@ -11,6 +11,7 @@ from typing import Any
 
 from offramp.errors import InputError
 from offramp.fingerprints import Inputs, code_digest, named_files, versions
+from offramp.policies.own import OwnCode
 from offramp.progress import notify
 from offramp.study.jobs import Attempt, Failure, Job, attempt
 
@@ -97,6 +98,11 @@ def _attempt_there(
         for section, path in moved.items()
     }
     done = attempt(number, Job(world.model_copy(update=sections), policy, seed, window_s))
+    mentioned = policy.source.mentioned if isinstance(policy.source, OwnCode) else {}
+    for path, digest in done.reads:
+        if mentioned.get(path, digest) != digest:
+            reason = f"{policy.name} reads {path}, and a worker lacks your version. Copy it there."
+            return Attempt(number, Failure(reason), set())
     return done._replace(reads={read for read in done.reads if read[0] not in moved.values()})
 
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from offramp.errors import InputError
-from offramp.files import atomic_write, cache_folder
+from offramp.files import cache_folder
 from offramp.fingerprints import fingerprint
 
 
@@ -18,9 +17,13 @@ def recall(key: str) -> Any | None:
 
 
 def keep(key: str, value: Any) -> None:
-    """A cache that is full or cannot be written costs only the chance to resume."""
-    with suppress(OSError, InputError), atomic_write(_path(key), force=True) as draft:
-        draft.write_text(json.dumps(value))
+    """A cache that is full or cannot be written costs only the chance to resume.
+
+    A file cut short is no JSON, and `recall` passes over it.
+    """
+    with suppress(OSError):
+        _path(key).parent.mkdir(parents=True, exist_ok=True)
+        _path(key).write_text(json.dumps(value))
 
 
 def forget(key: str) -> None:
