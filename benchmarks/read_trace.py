@@ -1,7 +1,8 @@
 """How the time and memory of reading a trace grow with its length.
 
 The trace is gzipped SUMO XML or CSV with every default attribute, and has 412,000 samples, as
-Bologna's does, or ten times as many. Each read has its own process.
+Bologna's does, or ten times as many. The long one is also read with a tenth of it kept. Each
+read has its own process.
 """
 
 import gzip
@@ -13,7 +14,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from offramp import read_trace
+from offramp import TraceOptions, read_trace
 from offramp.cli.common import print_table
 
 MOVERS, STEPS = 1373, 300
@@ -32,6 +33,11 @@ LAYOUTS = {
         "",
     ),
 }
+TENTHS = {
+    "span": TraceOptions(begin=9 * STEPS),
+    "area": TraceOptions(area=(0, 0, 1e6, 0.137 * MOVERS)),
+    "period": TraceOptions(every_s=10),
+}
 
 
 def write_sample(path: Path, form: str, steps: int) -> None:
@@ -44,28 +50,30 @@ def write_sample(path: Path, form: str, steps: int) -> None:
         file.write(tail)
 
 
-def timed_read(path: Path) -> tuple[int, float, int]:
+def timed_read(path: Path, options: TraceOptions | None) -> tuple[int, float, int]:
     """Samples, seconds, and the process's peak bytes."""
     started_s = time.perf_counter()
-    samples = len(read_trace(path).vehicles.time_s)
+    samples = len(read_trace(path, options).vehicles.time_s)
     seconds = time.perf_counter() - started_s
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return samples, seconds, peak * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure(folder: str, form: str, steps: int) -> tuple[int, float, int]:
-    path = Path(folder, f"fcd.{form}.gz")
-    write_sample(path, form, steps)
+def measure(path: Path, options: TraceOptions | None = None) -> tuple[int, float, int]:
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(timed_read, path).result()
+        return process.submit(timed_read, path, options).result()
 
 
 if __name__ == "__main__":
     rows = []
     for form in LAYOUTS:
         with TemporaryDirectory() as folder:
-            short, long = (measure(folder, form, steps) for steps in (STEPS, 10 * STEPS))
-        growth = f"{long[1] / short[1]:.1f}", f"{(long[2] - short[2]) / (long[0] - short[0]):.0f}"
-        for (samples, seconds, peak), extra in (short, ("", "")), (long, growth):
-            rows.append([form, f"{samples:,}", f"{seconds:.2f}", f"{peak / 1e6:.0f}", *extra])
-    print_table(["Form", "Samples", "Seconds", "Peak MB", "Time ratio", "Bytes a sample"], rows)
+            path = Path(folder, f"fcd.{form}.gz")
+            write_sample(path, form, STEPS)
+            reads = {"all": measure(path)}
+            write_sample(path, form, 10 * STEPS)
+            reads["all of ten times"] = measure(path)
+            reads |= {f"a tenth by {name}": measure(path, kept) for name, kept in TENTHS.items()}
+        for kept, (samples, seconds, peak) in reads.items():
+            rows.append([form, kept, f"{samples:,}", f"{seconds:.2f}", f"{peak / 1e6:.0f}"])
+    print_table(["Form", "Kept", "Samples", "Seconds", "Peak MB"], rows, names=2)

@@ -35,6 +35,8 @@ SAVED = {
     "typeset minus": CLEAN.replace("-", "−"),
     "Excel on Windows": SEMICOLONS.encode("cp1252"),
     "joined end to end": CLEAN.replace("\n7", "\nid,x,y\n7"),
+    "full-width digits": CLEAN.replace("20.25", "\uff12\uff10\uff0e25"),
+    "in a code fence": f"```csv\n{CLEAN}```\n",
     "UTF-16": CLEAN.encode("utf-16"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -88,6 +90,11 @@ def test_a_point_between_semicolons_is_decimal_if_another_number_shows_it(write,
 def test_excels_plain_csv_keeps_its_letters(write, names, code_page):
     text = "name;x\n" + "".join(f"{name};1\n" for name in names.split())
     assert read_table(write(text.encode(code_page)))["name"].to_list() == names.split()
+
+
+def test_a_row_of_units_joins_the_header(write):
+    table = read_table(write("id,x,delay_ms\n,[cm],ms\na,1,2\n"))
+    assert table.to_dicts() == [{"id": "a", "x (cm)": 1, "delay_ms": 2}]
 
 
 def test_parquet_ids_become_text(tmp_path):

@@ -11,7 +11,7 @@ from offramp.errors import InputError
 
 BLANK = "the cell is blank. Fill it in, or remove the row."
 _MISSING = ["", "-", "--", "–", "—", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "\\N"]
-_MISSING += ["null", "NULL", "None"]
+_MISSING += ["null", "NULL", "None", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"]
 #: Digits with marks that may group thousands, or may be the decimal point.
 AMBIGUOUS = r"^[-+]?\d[\d.,'\s]*$"
 

@@ -4,17 +4,19 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 
 import clevercsv
 
 from offramp.errors import InputError
+from offramp.formats.columns import column_key
 
 MAX_COLUMNS = 2000
 _SAMPLE_LINES, _SAMPLE_CHARS = 200, 20_000
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_UNIT = re.compile(r"[mµun]?s|[ck]?m(/[sh])?|ft|deg|°|[km]b|bytes|dbm?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ def detect_dialect(path: Path, text: str) -> Dialect:
 
     if (header := (_spaced_header if separator == " " else _header)(rows)) is not None:
         names, start = rows[header], filled[header] + 1
+        if units := _units(rows[header + 1 : header + 3]):
+            pairs = zip_longest(names, units[: len(names)], fillvalue="")
+            names = [n if column_key(n).endswith(column_key(u)) else f"{n} ({u})" for n, u in pairs]
+            start = filled[header + 1] + 1
     else:
         width = Counter(map(len, rows)).most_common(1)[0][0]
         start = filled[[len(row) >= width for row in rows].index(True)]
@@ -93,6 +99,15 @@ def _header(rows: list[list[str]]) -> int | None:
     usual = Counter(sizes[best:]).most_common(1)[0][0]
     names_most_columns = sizes[best] >= min(usual, max(usual - 1, 2))  # an index has no name
     return best if names_most_columns and max(sizes[:best], default=0) < sizes[best] else None
+
+
+def _units(rows: list[list[str]]) -> list[str]:
+    """The first of two rows, if it gives the units of the numbers in the second."""
+    if len(rows) < 2 or any(map(_NUMBER.fullmatch, rows[0])):
+        return []
+    units = [cell.strip("[]()") for cell in rows[0]]
+    pairs = zip(units, rows[1], strict=False)
+    return units if any(_UNIT.fullmatch(u) and _NUMBER.fullmatch(n) for u, n in pairs) else []
 
 
 def _spaced_header(rows: list[list[str]]) -> int | None:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from offramp.errors import InputError
 MAX_INFLATION = 200
 MAX_LINE_CHARS = 2**20
 _BUFFER_BYTES = 2**16
+#: A no-break space, and the full-width digits, letters, minus and point of East Asian keyboards.
+_WIDE = re.compile("[\xa0\uff0d\uff0e\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]+")
 #: Unicode, and the code pages in which Excel saves plain CSV on Windows.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"]
@@ -61,7 +64,15 @@ def line_blocks(path: Path, block_chars: int = 2**22) -> Iterator[str]:
                 raise InputError(
                     f"{path} has a line of over {MAX_LINE_CHARS:,} characters, which is the limit."
                 )
-            yield unicodedata.normalize("NFC", (block + rest).replace("\ufeff", ""))
+            yield _plain(block + rest)
+
+
+def _plain(text: str) -> str:
+    """Text with one form of each letter, digit and space."""
+    if text.isascii():
+        return text
+    text = _WIDE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return unicodedata.normalize("NFC", text.replace("\ufeff", ""))
 
 
 class _Inflating(io.RawIOBase):

@@ -28,7 +28,7 @@ MAX_SAMPLES = 500_000_000
 MAX_COORDINATE_M = 1e8
 MAX_SPAN_S = 1e7
 #: More faulty rows than this share are no accident.
-_FEW = 0.1
+FAULTY_SHARE = 0.1
 _FILE_MARK = "\x1f"
 _THIN_EVERY = 2**18
 
@@ -168,7 +168,7 @@ class Samples:
 
     def _table(self) -> pl.DataFrame:
         chosen = self.options.given(*SELECTING)
-        if self._faults > _FEW * self._rows:
+        if self._faults > FAULTY_SHARE * self._rows:
             raise InputError(
                 f"{self._first_fault} Faults in {self._faults:,} of {self._rows:,} rows are too "
                 "many to leave out."
@@ -199,7 +199,7 @@ class Samples:
         start_s, end_s = self._steps_s
         if end_s - start_s > MAX_SPAN_S:  # as when a receiver starts in 1970
             stray = abs(time_s - np.median(time_s)) > MAX_SPAN_S
-            if stray.mean() > _FEW or np.ptp(time_s[~stray]) > MAX_SPAN_S:
+            if stray.mean() > FAULTY_SHARE or np.ptp(time_s[~stray]) > MAX_SPAN_S:
                 raise InputError(
                     f"{self.source} runs from {start_s:.15g} s to {end_s:.15g} s, and the limit is "
                     f"{MAX_SPAN_S:,.0f} s. Look for a stray time, pass --time-unit, or keep part "

@@ -165,7 +165,7 @@ def _uncommented(path: Path, lines: pl.Series, dialect: Dialect) -> pl.Series:
             f"{path}: {unclear[0][:80]!r} may be a comment or a row. "
             "For a comment, put a space after the #. For a row, quote or correct its first cell."
         )
-    return lines.filter(~lines.str.starts_with("#"))
+    return lines.filter(~lines.str.contains("^(#|```)"))
 
 
 def _refuse_grouping_points(path: Path, batch: pl.DataFrame) -> None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from offramp.arrays import Floats, Ints
 from offramp.errors import InputError
-from offramp.formats.cells import BLANK, as_numbers, cell_error, is_blank, numbers
+from offramp.formats.cells import as_numbers, cell_error, fault, is_blank
 from offramp.formats.columns import Header
 from offramp.formats.options import SECONDS_PER
 
@@ -21,6 +21,8 @@ _EPOCH_S = (3e8, 4.2e9)
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d*)?)")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT|\d{8}T")
 _DAY_FIRST = re.compile(r"^(\d\d?)\.(\d\d?)\.(\d{4})")  # nobody writes the month first with dots
+_NAMED_MONTH = re.compile(r"(\d\d?)[- ]([A-Za-z]{3})[a-z]*[- ](\d{4})")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNPADDED = re.compile(r"(?<=[- ])\d(?=[- :]|$)")  # as in 2024-1-5 9:00:00
 _UNCLEAR = (
     "is not a time that can be read one way only. Write seconds, 13:05:00 or 2024-01-31 13:05:00, "
@@ -44,8 +46,15 @@ class Clock:
     frame_rate_hz: float | None = None
     written: bool = False
 
-    def seconds(self, table: pl.DataFrame, first_row: int = 1, *, blank_ok: bool = False) -> Floats:
-        """Blank cells are NaN, if allowed."""
+    def seconds(
+        self,
+        table: pl.DataFrame,
+        first_row: int = 1,
+        *,
+        blank_ok: bool = False,
+        faulty_share: float = 0.0,
+    ) -> Floats:
+        """Blank cells are NaN if allowed, and so are faulty ones up to a share of the rows."""
         cells = table[self.column]
         if self.date_column:
             cells = table.select(pl.concat_str(self.date_column, cells, separator=" ")).to_series()
@@ -58,18 +67,24 @@ class Clock:
             read = {text: written_seconds(text, self.layout) for text in texts.unique()}
             values = texts.replace_strict(read, return_dtype=pl.Float64).to_numpy()
         else:
-            values = numbers(table, self.column, self.path, blank_ok=blank_ok, first_row=first_row)
-            return self.scaled(values)
-        bad = np.flatnonzero(np.isnan(values))
-        blank = is_blank(cells.gather(bad)).to_numpy()
-        if len(wrong := bad[~blank] if blank_ok else bad):
-            cause = f"does not follow {self.layout}." if self.layout else _UNCLEAR
-            shown = cells[int(wrong[0])]
-            cause = f"{str(shown)[:60]!r} {cause}" if shown else BLANK
+            values = self._scaled(as_numbers(cells, self.path))
+        bad = np.flatnonzero(~np.isfinite(values))
+        wrong = bad[~is_blank(cells.gather(bad)).to_numpy()] if blank_ok else bad
+        # A layout with day and month swapped, or a thousands separator, fails on some rows only.
+        by_design = (
+            self.layout
+            or cells.gather(wrong).cast(pl.String).str.contains(r"^\d+[.,' ][\d.,' ]+$").any()
+        )
+        if len(wrong) > (0 if by_design else faulty_share * len(cells)):
+            cell = cells[int(wrong[0])]
+            cause = fault(cell)
+            if self.written and cell:
+                cause = f"does not follow {self.layout}." if self.layout else _UNCLEAR
+                cause = f"{str(cell)[:60]!r} {cause}"
             raise cell_error(self.path, first_row + wrong[0], self.column, cause)
-        return values
+        return np.where(np.isfinite(values), values, np.nan)
 
-    def scaled(self, values: Floats) -> Floats:
+    def _scaled(self, values: Floats) -> Floats:
         if self.frame_rate_hz:
             return values / self.frame_rate_hz
         scale = SECONDS_PER[self.unit or "s"]
@@ -82,12 +97,19 @@ def clock_of(
     """The clock of a column that `header` found. A time of day takes its row's date."""
     cells = header.table[column]
     filled = cells.filter(~is_blank(cells))
-    first = str(filled[0]) if len(filled) else ""
-    of_day = re.fullmatch(r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", first)
+    sample = (
+        str(filled[len(filled) // 2]) if len(filled) else ""
+    )  # the ends are likelier to be faulty
+    of_day = re.fullmatch(r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", sample)
     date = header.find("date") if of_day else None
     if date and layout and not re.search("%[djcx]", layout):
         layout = f"%Y-%m-%d {layout}"
-    if layout or ":" in first or _DATE.match(first) or cells.dtype.is_temporal():
+    if (
+        layout
+        or ":" in sample
+        or _DATE.match(_with_month_number(sample))
+        or cells.dtype.is_temporal()
+    ):
         return Clock(header.path, column, "s", layout, date, written=True)
     if not (unit := unit or header.found.get(column)) and len(filled):
         middle = float(np.median(np.nan_to_num(as_numbers(filled, header.path))))
@@ -117,7 +139,7 @@ def written_seconds(text: str, layout: str | None = None) -> float:
             moment = datetime.strptime(text, layout)
             if not re.search("%[YyGcx]", layout):
                 moment = moment.replace(year=1970)
-        elif _DATE.match(text):
+        elif _DATE.match(text := _with_month_number(text)):
             iso = _DAY_FIRST.sub(r"\3-\2-\1", text).replace("/", "-").removesuffix(" UTC")
             moment = datetime.fromisoformat(_UNPADDED.sub(r"0\g<0>", iso))
         elif match := _CLOCK.fullmatch(text.strip()):
@@ -128,6 +150,14 @@ def written_seconds(text: str, layout: str | None = None) -> float:
     except (ValueError, re.error):
         return math.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _with_month_number(text: str) -> str:
+    """4 May 2021 as 2021-5-4."""
+    found = _NAMED_MONTH.match(text)
+    if not (found and found[2].lower() in _MONTHS):
+        return text
+    return f"{found[3]}-{_MONTHS.index(found[2].lower()) + 1}-{found[1]}{text[found.end() :]}"
 
 
 def past_midnight(path: Path, time_s: Floats, owner: Ints) -> Floats:

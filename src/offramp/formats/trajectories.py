@@ -14,7 +14,7 @@ from offramp.formats.columns import Header, column_key
 from offramp.formats.options import SECONDS_PER, TraceOptions
 from offramp.formats.persons import Kind, Sorter
 from offramp.formats.positions import Positions, find_positions, no_positions, positions_by_car
-from offramp.formats.samples import Samples
+from offramp.formats.samples import FAULTY_SHARE, Samples
 from offramp.formats.tables import table_batches
 from offramp.formats.times import Clock, clock_of
 
@@ -57,7 +57,7 @@ def read_trajectories(samples: Samples, head: str) -> None:
     samples.notes[_understood(header, samples, groups, clock)] = None
     first_row = 1
     for batch in chain([header.table], batches):
-        time_s = clock.seconds(batch, first_row, blank_ok=True)
+        time_s = clock.seconds(batch, first_row, blank_ok=True, faulty_share=FAULTY_SHARE)
         samples.add_steps(time_s)
         for group in groups:
             _add(samples, batch, group, time_s, clock.column, first_row)
@@ -222,7 +222,7 @@ def _refuse_feet(header: Header, positions: Positions, options: TraceOptions) ->
 def _refuse_hidden_ids(header: Header, positions: Positions, clock: Clock) -> None:
     """One mover's track runs on unbroken where a column such as a cell's id changes."""
     table = header.table
-    time_s = clock.seconds(table, blank_ok=True)
+    time_s = clock.seconds(table, blank_ok=True, faulty_share=FAULTY_SHARE)
     order = np.argsort(time_s, kind="stable")
     x, y = (as_numbers(cells, header.path)[order] for cells in positions.cells(table))
     steps = np.nan_to_num([np.hypot(np.diff(x), np.diff(y)), np.diff(time_s[order])])
