@@ -126,6 +126,13 @@ def test_no_file_of_a_folder_is_replaced(write, tmp_path):
     assert kept.read_text() == HEADER + drive("b")
 
 
+def test_a_date_stands_beside_its_time_below_a_preamble(write):
+    rows = "".join(f"46,{14 + n / 1e4},2008-10-2{n // 3},02:53:0{n}\n" for n in range(6))
+    options = TraceOptions(y_column="1", x_column="2", time_column="4", unit="degrees")
+    trace = read_trace(write("Trajectory\n0,2,255,Track,0,0\n0\n" + rows), options)
+    assert trace.end_s - trace.start_s == 86405
+
+
 def test_gpx_tracks_are_movers(write):
     points = "".join(
         f'<trkpt lon="{14 + n / 1e4}" lat="46"><ele>5</ele>'
@@ -157,7 +164,13 @@ def test_a_column_of_points(write, header, row, options):
 
 
 @pytest.mark.parametrize(
-    "names", ["E1,N1,E2,N2", "x_1,y_1,x_2,y_2", "car1 x (m),car1 y (m),car2 x (m),car2 y (m)"]
+    "names",
+    [
+        "E1,N1,E2,N2",
+        "x_1,y_1,x_2,y_2",
+        "audi_x,audi_y,bmw_x,bmw_y",
+        "car1 x (m),car1 y (m),car2 x (m),car2 y (m)",
+    ],
 )
 def test_a_set_of_columns_for_each_car(write, names):
     rows = "".join(f"{t},{500 + 10 * t},0,{f'{480 + 10 * t},0' if t else ','}\n" for t in range(9))
@@ -184,6 +197,7 @@ def test_a_cells_id_is_no_movers(write):
         "a,0:1",
         "a,15,-1073741824,-1073741824",
         "a,14,90000,0",
+        "a,15,90000,0",
         "a,1600000000,350,0",
     ],
 )

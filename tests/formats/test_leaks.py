@@ -66,6 +66,12 @@ def test_a_mark_on_lost_tasks_is_left_out(read):
     assert log.unused == {"a": "gives the outcome away"}
 
 
+def test_a_column_that_gives_one_route_away_is_left_out(read):
+    edge = COIN < 0.5
+    log = read({"route": np.where(edge, "edge", "local"), "a": np.where(edge, DELAY - 1, NOISE)})
+    assert log.unused == {"a": "gives the delay away"}
+
+
 def test_a_user_may_name_it_all_the_same(read):
     assert read({"a": DELAY}, features=["a"]).history.features == ("a",)
 

@@ -62,6 +62,7 @@ def test_edgecloudsims_log_takes_our_names_and_units(read):
         ("x,lost\n1,0\n2,1\n", {"result": "lost"}, [1, 0], [NAN, NAN]),
         ("x,lost\n1,0\n2,0\n", {"result": "lost"}, [1, 1], [NAN, NAN]),
         ("x,timeout,rtt_s\n1,1,0.5\n2,1,0.2\n", {}, [1, 1], [0.5, 0.2]),
+        ("x,error,rtt_s\n1,,0.5\n2,reset by peer,0.1\n", {}, [1, 0], [0.5, NAN]),
         ("x,exit_code,rtt_s\n1,0,0.5\n2,137,0.1\n", {}, [1, 0], [0.5, NAN]),
         ("x,status,rtt_s\n1,204,0.5\n2,503,0.1\n", {}, [1, 0], [0.5, NAN]),
         ("x,status,rtt_s\n1,0,0.5\n2,1,\n", {}, [1, 0], [0.5, NAN]),

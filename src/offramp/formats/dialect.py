@@ -49,7 +49,11 @@ def detect_dialect(path: Path, text: str) -> Dialect:
             start = filled[header + 1] + 1
     else:
         width = Counter(map(len, rows)).most_common(1)[0][0]
-        start = filled[[len(row) >= width for row in rows].index(True)]
+        first = [len(row) == width for row in rows].index(True)
+        # A longer row is data, unless a title stands between it and the rest.
+        while first and len(rows[first - 1]) > width:
+            first -= 1
+        start = filled[first]
         # NumPy and most trackers write their header as the last comment.
         comments = [line.lstrip("# ") for line in lines[:start] if line.lstrip().startswith("#")]
         names = _cells(path, comments[-1], separator) if comments else []

@@ -6,12 +6,13 @@ the delay from an effect that follows it as closely, so columns that name a caus
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from offramp.arrays import Bools, Floats
+from offramp.arrays import Bools, Floats, Ints
 from offramp.formats.columns import column_words
 from offramp.formats.times import epoch_unit
 from offramp.models.features import OBSERVABLE
@@ -24,6 +25,8 @@ _CAUSES |= {"sinr", "snr", "rsrp", "rsrq", "rssi", "cqi", "speed", "load", "back
 _CAUSES |= {"utilization", "expected", "estimated", "predicted", "last", "previous", "recent"}
 _CAUSES |= {"len", "depth", "flight", "pending", "unanswered", "hops"}
 _ROWS_SEARCHED, _FEWEST_ROWS, _FEWEST_OF_A_KIND, _FEW_VALUES = 20_000, 30, 5, 12
+#: Beside the log's own time, a clock is compared with this many that follow it.
+_NEIGHBOURS = 8
 #: Correlations that give the outcome away: that of a flag, and of a cut through many values.
 _FLAG, _CUT = 0.9, 0.97
 #: With the delay: that of ranks, of ranks where the values are about the delay's too, of those of
@@ -37,12 +40,29 @@ class _Outcomes(NamedTuple):
 
 
 def find_leaks(
-    columns: Mapping[str, Floats], time_s: Floats, success: Bools, delay_s: Floats
+    columns: Mapping[str, Floats],
+    time_s: Floats,
+    route: NDArray[Any],
+    success: Bools,
+    delay_s: Floats,
 ) -> dict[str, str]:
-    """How each such column gives the outcome away. Rows are in order of time."""
-    if len(success) < _FEWEST_ROWS:
-        return {}
-    rows = np.sort(np.random.default_rng(0).permutation(len(success))[:_ROWS_SEARCHED])
+    """How each such column gives the outcome away, on any route. Rows are in order of time."""
+    parts = [np.arange(len(route))]
+    if len(routes := np.unique(route)) > 1:
+        # Only by the delay: one route's failures may honestly follow one link's saturation.
+        parts += [np.flatnonzero((route == name) & success) for name in routes]
+    leaks: dict[str, str] = {}
+    for rows in parts:
+        if len(rows) >= _FEWEST_ROWS:
+            unproven = {name: values for name, values in columns.items() if name not in leaks}
+            leaks |= _leaks_among(rows, unproven, time_s, success, delay_s)
+    return leaks
+
+
+def _leaks_among(
+    rows: Ints, columns: Mapping[str, Floats], time_s: Floats, success: Bools, delay_s: Floats
+) -> dict[str, str]:
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_ROWS_SEARCHED])
     own, before = (_Outcomes(success[at], delay_s[at]) for at in (rows, rows - 1))
     sample = {name: values[rows] for name, values in columns.items()}
     # What offramp itself records is observed beforehand. Others may log the reply's size after.
@@ -83,9 +103,15 @@ def _stamps(
         distinct = len(np.unique(known))
         if distinct > 1 and np.ptp(known) < 0.1 * known.min() and epoch_unit(known.min()):
             yield name, "a time stamp"
-        elif distinct > len(known) / 2 and (np.diff(known) >= 0).mean() > 0.6:
+        elif (
+            distinct > len(known) / 2
+            and len(known) >= _FEWEST_ROWS
+            and (known[20:] >= known[:-20]).mean() > 0.75
+        ):
             clocks[name] = sample[name]
-    for (one, first), (other, second) in combinations(clocks.items(), 2):
+    for (n, (one, first)), (m, (other, second)) in combinations(enumerate(clocks.items()), 2):
+        if n and m - n > _NEIGHBOURS:
+            continue
         both = np.isfinite(first + second)
         if both.sum() >= _FEWEST_ROWS and _correlation(first, second) > 0.95:
             scale = _nearest_unit(first[both].std() / second[both].std())

@@ -8,7 +8,7 @@ from offramp.formats.columns import column_key, column_words, unit_of
 from offramp.formats.options import DELAY_UNITS
 
 ROUTE = ("route", "decision", "offloading_decision")
-RESULT = ("success", "result", "succeeded", "successful", "ok", "status", "outcome")
+RESULT = ("success", "result", "succeeded", "successful", "ok", "status", "status_code", "outcome")
 RUN = ("run", "run_id", "drive", "drive_id", "trip", "trip_id")
 TIME = ("time", "timestamp", "datetime", "t")
 DELAY = ("delay", "latency", "service_time", "response_time", "rtt", "round_trip")

@@ -55,19 +55,21 @@ def failures(cells: pl.Series) -> pl.Series:
     All null for a column that is none of these, as `timeout` is when it holds a setting.
     """
     key = column_key(cells.name).removeprefix("is")
+    unknown = pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True)
     if key not in (*known.HTTP, *known.EXIT_CODES, *known.LOSS_FLAGS) or cells.dtype.is_nested():
-        return pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True)
+        return unknown
     words = cells.cast(pl.String).str.to_lowercase()
     codes = cells.cast(pl.Float64, strict=False)
     if key in known.HTTP and (codes >= 100).any() and (codes < 600).all():
-        failed = ~codes.is_between(200, 399)
-    elif key in known.EXIT_CODES and codes.count():
-        failed = codes != 0
-    elif key in known.LOSS_FLAGS and words.is_in(_YES + _NO).all():
-        failed = words.is_in(_YES).fill_null(False)
-    else:
-        failed = pl.repeat(True, len(cells), eager=True)
-    return failed.clear(len(cells)) if failed.all() else failed
+        return ~codes.is_between(200, 399)
+    if key in known.EXIT_CODES and codes.count():
+        return codes != 0
+    is_setting = key == "timeout" and (codes == 1).all(ignore_nulls=False)
+    if key in known.LOSS_FLAGS and words.is_in(_YES + _NO).all() and not is_setting:
+        return words.is_in(_YES).fill_null(False)
+    if key == "error" and not codes.count() and is_blank(cells).any():  # a message, or none
+        return ~is_blank(cells)
+    return unknown
 
 
 def _holds(cells: pl.Series, values: Sequence[str | float]) -> Bools:

@@ -67,7 +67,9 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> Log:
     if options.features is None:
         by_run = np.argsort(run, kind="stable")
         candidates = {name: values[by_run, index] for index, name in enumerate(features)}
-        unused |= find_leaks(candidates, time_s[by_run], success[by_run], delay_s[by_run])
+        unused |= find_leaks(
+            candidates, time_s[by_run], route[by_run], success[by_run], delay_s[by_run]
+        )
         values = values[:, [name not in unused for name in features]]
         if not (features := tuple(name for name in features if name not in unused)):
             reasons = "".join(

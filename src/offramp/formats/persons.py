@@ -63,7 +63,8 @@ class Sorter:
 
         self._columns = [find("tag"), find("lane"), find(*_LABELS), find("vehicle")]
         self.by_sumo = mixed and bool(header.peek("timestep_time", prefix + "edge"))
-        self._doubtful = usual == Kind.VEHICLE and mixed and (self.by_sumo or self._columns[1])
+        plain = header.table.columns[:4] == ["time", "id", "x", "y"] and self._columns[1]
+        self._doubtful = usual == Kind.VEHICLE and mixed and (self.by_sumo or plain)
         self._options, self._usual, self._first = options, usual, prefix.removeprefix("timestep_")
         self._first_label: str | None = None
         self.has_lanes = False

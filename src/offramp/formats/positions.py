@@ -19,8 +19,20 @@ _X += ["easting", "east"]
 _LONGITUDE = ("longitude", "lon", "lng", "long", "gps_lon", "gps_longitude", "x_lon")
 _LATITUDE = ("latitude", "lat", "gps_lat", "gps_latitude", "y_lat")
 _POINT = r"(?i)^(?:SRID=\d+;)?POINT ?Z?M? ?\( *([^\s,()]+)[ ,]+([^\s,()]+)[^()]*\)$"
-#: What tells one car's columns from another's, at either end of their names.
-_CAR = r"(?:(?:car|veh|vehicle|v|node)?\d+|ego|lead|leader|follower)"
+#: Words that mark other pairs of x and y than a car's position.
+_NO_CAR = {
+    "vel",
+    "velocity",
+    "speed",
+    "acc",
+    "accel",
+    "acceleration",
+    "std",
+    "error",
+    "size",
+    "min",
+}
+_NO_CAR |= {"max", "start", "end", "origin", "destination", "pickup", "dropoff", "rsu", "site"}
 _SPELT_OUT = {"e": "east", "n": "north"}
 
 
@@ -91,10 +103,16 @@ def positions_by_car(header: Header, *, prefer_degrees: bool) -> dict[str, Posit
     for name in header.table.columns:
         words = column_words(name)
         unit = words.pop() if len(words) > 1 and words[-1] in METRES_PER else ""
-        ends = re.fullmatch(rf"({_CAR})(\D+)|(\D+?)({_CAR})", "".join(words))
-        if ends:
-            stem = ends[2] or ends[3]
-            cars[ends[1] or ends[4]][name] = f"{_SPELT_OUT.get(stem, stem)} {unit}"
+        # A car's number may be joined to the axis, as in E1. Its name is a word at either end.
+        if numbered := re.fullmatch(r"([a-z]*\d+)([a-z]+)|([a-z]+)(\d+)", "".join(words)):
+            parts = [(numbered[1] or numbered[4], numbered[2] or numbered[3])]
+        else:
+            parts = (
+                [(words[0], "".join(words[1:])), (words[-1], "".join(words[:-1]))] if words else []
+            )
+        for car, stem in parts:
+            if stem and car not in _NO_CAR:
+                cars[car][name] = f"{_SPELT_OUT.get(stem, stem)} {unit}"
     found = {}
     for car, stems in cars.items():
         names = {stem: name for name, stem in stems.items()}
@@ -102,7 +120,7 @@ def positions_by_car(header: Header, *, prefer_degrees: bool) -> dict[str, Posit
         if positions := find_positions(own, prefer_degrees=prefer_degrees):
             found[car] = Positions(names[positions.x], names[positions.y], positions.unit)
             header.found |= dict.fromkeys(found[car][:2])
-    return found
+    return found if len(found) > 1 else {}
 
 
 def _by_name(header: Header, prefix: str) -> list[Positions]:

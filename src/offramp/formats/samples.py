@@ -176,8 +176,8 @@ class Samples:
         if not self._batches and chosen and np.isfinite(self._seen_s).all():
             raise InputError(
                 f"{self.source} has nobody within {' and '.join(chosen)}. It runs from "
-                f"{self._seen_s[0]:.15g} s to {self._seen_s[1]:.15g} s, and an area is in its own "
-                "x and y."
+                f"{self._seen_s[0]:.15g} s to {self._seen_s[1]:.15g} s. A dated trace needs a date "
+                "with each time, and an area is in its own x and y."
             )
         if not self._batches:
             empty = f"{self.source} is an empty trace: it has no vehicle or pedestrian."
@@ -190,9 +190,12 @@ class Samples:
         all_day = 0 <= first_s < HOUR_S and DAY_S - HOUR_S < last_s <= DAY_S
         if all_day and self.selection.is_open_ended and not self.counts_days:
             raise InputError(f"{self.source} may pass midnight, so give --begin with --end.")
-        followed_s = time_s
-        if not self.counts_days or self.selection.passes_midnight:
-            followed_s = past_midnight(self.source, time_s, table["id"].to_physical().to_numpy())
+        if self.counts_days and self.selection.passes_midnight:
+            raise InputError(
+                f"{self.source} counts on past midnight, so --end must follow --begin."
+            )
+        owner = table["id"].to_physical().to_numpy()
+        followed_s = time_s if self.counts_days else past_midnight(self.source, time_s, owner)
         if followed_s is not time_s and followed_s.max() > time_s.max():
             table = table.with_columns(time_s=followed_s)
             self._steps_s[:] = followed_s.min(), followed_s.max()
@@ -246,6 +249,12 @@ class Samples:
             raise InputError(f"The files of one trace must share a unit, and here are {units}.")
         unit = next(iter(self._units))
         if unit == "degrees":
+            # A projection fails a quarter of the way round the Earth.
+            east = (pl.col("x") - pl.col("x").quantile(0.5) + 180) % 360 - 180
+            near = table.filter(east.abs() < 60)
+            if near.height > (1 - FAULTY_SHARE) * table.height:
+                self.omissions.add(table.height - near.height, "row", "on another continent")
+                table = near
             x, y = table["x"].to_numpy(), table["y"].to_numpy()
             self.projection = self.projection or local_projection(x, y)
             x, y = project(self.source, self.projection, x, y)

@@ -20,6 +20,7 @@ DAY_S, HOUR_S = 86400, 3600
 _EPOCH_S = (3e8, 4.2e9)
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d*)?)")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b|\d{4}-\d\d-\d\dT|\d{8}T")
+_ONLY_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[./]\d\d?[./]\d{4}")
 _DAY_FIRST = re.compile(r"^(\d\d?)\.(\d\d?)\.(\d{4})")  # nobody writes the month first with dots
 _NAMED_MONTH = re.compile(r"(\d\d?)[- ]([A-Za-z]{3})[a-z]*[- ](\d{4})")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -101,7 +102,9 @@ def clock_of(
         str(filled[len(filled) // 2]) if len(filled) else ""
     )  # the ends are likelier to be faulty
     of_day = re.fullmatch(r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", sample)
-    date = header.find("date") if of_day else None
+    before = header.table.columns[: header.table.get_column_index(column)][-1:]
+    dates = [name for name in before if _ONLY_A_DATE.fullmatch(str(header.table[name][0]))]
+    date = header.find("date", *dates) if of_day else None
     if date and layout and not re.search("%[djcx]", layout):
         layout = f"%Y-%m-%d {layout}"
     if (

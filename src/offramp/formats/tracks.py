@@ -15,6 +15,8 @@ from offramp.formats.trace import Tracks
 _SAME_FIX_M = 50.0
 #: So many clashes, in a row or as a share of all samples, are no accident.
 _CLASHES_IN_A_ROW, _CLASHING_SHARE = 4, 0.1
+#: No receiver errs by this much, beyond what a vehicle can cover.
+_LEAP_M, _LEAP_MPS = 500.0, 100.0
 _OWN_IDS = (
     "Give each mover its own id, or name the right columns with --id-column and --time-column."
 )
@@ -49,8 +51,24 @@ def sorted_tracks(
         omissions.add(far.sum(), "row", "whose mover is elsewhere at that time", worst)
         merged = np.count_nonzero(apart_m) - far.sum()
         omissions.add(merged, "row", "by merging two close fixes of one mover and time")
+    if len(wild := _spikes(mover, time_s, x_m, y_m)):
+        first = f"'{names[mover[wild[0]]]}' at time {time_s[wild[0]]:.15g}"
+        omissions.add(len(wild), "row", "far off the track", first)
+        mover, time_s, x_m, y_m = (np.delete(column, wild) for column in (mover, time_s, x_m, y_m))
     offsets = np.searchsorted(mover, np.arange(len(names) + 1, dtype=np.uint32))
     return Tracks(names, offsets, time_s, x_m, y_m)
+
+
+def _spikes(mover: Ints, time_s: Floats, x_m: Floats, y_m: Floats) -> Ints:
+    """Lone fixes that a mover leaps to and back from."""
+    at = np.flatnonzero(np.hypot(np.diff(x_m[:-1]), np.diff(y_m[:-1])) > _LEAP_M) + 1
+    at = at[mover[at - 1] == mover[at + 1]]
+
+    def is_leap(one: Ints, other: Ints) -> Bools:
+        reach_m = _LEAP_M + _LEAP_MPS * (time_s[other] - time_s[one])
+        return np.hypot(x_m[other] - x_m[one], y_m[other] - y_m[one]) > reach_m
+
+    return at[is_leap(at - 1, at) & is_leap(at, at + 1) & ~is_leap(at - 1, at + 1)]
 
 
 def _one_fix_each(

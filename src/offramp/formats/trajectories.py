@@ -131,7 +131,7 @@ def _by_position(header: Header, options: TraceOptions, stated_hz: float | None)
     if all(choices[1:]):
         return options
     if not options.x_column and find_positions(header):
-        dated = [c.name for c in table if ":" in str(c[0])]
+        dated = [c.name for c in table if re.search(r":|^\d{9}", str(c[0]))]
         time = header.find(*dated, choice=options.time_column)
         if time and (options.id_column or len(rest := header.unused()) <= 1):
             return replace(

@@ -47,6 +47,11 @@ def train_on_logs(
         "unused_columns": log.unused,
     }
     notes = list(predictor.card["notes"])
+    if leaks := [name for name, reason in log.unused.items() if reason.startswith("gives")]:
+        notes.append(
+            f"Left out for giving the outcome away: {', '.join(leaks)}. If one was known before "
+            "the task was sent, name it in --features."
+        )
     if history.success.all() and not options.deadline_s and "deadline" not in log.roles:
         notes.append("No deadline is known, so every finished task succeeded. Give --deadline-s.")
     if held_out is not None and (untried := set(held_out.routes) - set(history.routes)):
