@@ -8,6 +8,7 @@ import polars as pl
 
 from offramp.arrays import Floats, Ints
 from offramp.errors import InputError
+from offramp.formats.file_ids import across_files, within_file
 from offramp.formats.geography import (
     local_projection,
     network_projection,
@@ -29,7 +30,6 @@ MAX_COORDINATE_M = 1e8
 MAX_SPAN_S = 1e7
 #: More faulty rows than this share are no accident.
 FAULTY_SHARE = 0.1
-_FILE_MARK = "\x1f"
 _THIN_EVERY = 2**18
 
 
@@ -108,7 +108,7 @@ class Samples:
         kept = wanted & ~unfixed & ~faulty & self.selection.holds(time_s, x, y)
         ids = ids.filter(kept)
         if self.name:
-            ids = f"{self.name}{_FILE_MARK}" + ids
+            ids = within_file(self.name, ids)
         kind = np.broadcast_to(kinds, len(kept))[kept].astype(np.uint8)
         columns = {"id": ids.cast(self._id_type), "kind": kind}
         self._hold(pl.DataFrame(columns | {"time_s": time_s[kept], "x": x[kept], "y": y[kept]}))
@@ -135,7 +135,13 @@ class Samples:
             )
 
     def trace(self) -> Trace:
-        table = self._named(self._on_one_clock(self._table()))
+        table = self._on_one_clock(self._table())
+        if self.name:
+            table, clash = across_files(table)
+            if clash:
+                self.notes[
+                    "The files give different movers one id, so ids begin with files' names."
+                ] = None
         table, unit = self._in_metres(table)
         on_foot = pl.col("kind") == int(Kind.PERSON)
         driving, walking = table.filter(~on_foot), table.filter(on_foot)
@@ -214,34 +220,6 @@ class Samples:
         if self._steps_s[0] == self._steps_s[1]:
             raise InputError(f"{self.source} holds one instant only. A trace needs two or more.")
         return table
-
-    def _named(self, table: pl.DataFrame) -> pl.DataFrame:
-        """An id in several files is one mover, unless two of them put it apart at one time."""
-        if not self.name:
-            return table
-        time_s, whole = pl.col("time_s"), pl.col("id").cast(pl.String)
-        parts = table.group_by("id", "kind").agg(first_s=time_s.min(), last_s=time_s.max())
-        parts = parts.with_columns(own=whole.str.split(_FILE_MARK).list.last()).sort("first_s")
-        overlap = (pl.col("first_s") < pl.col("last_s").cum_max().shift()).any().over("own", "kind")
-        doubled = table.join(parts.filter(overlap), on=["id", "kind"])
-        # Files cut from one recording may overlap, and then agree on where it is.
-        spot = "own", "time_s", "x", "y"
-        agreed = doubled.filter(pl.col("id").n_unique().over(*spot) > 1).unique(spot)
-        agreed = agreed.filter(pl.struct("x", "y").n_unique().over("own") > 1)
-        if doubled["own"].n_unique() > agreed["own"].n_unique():
-            self.notes[
-                "The files use the same ids at the same times, so each id is named after its file."
-            ] = None
-            name = whole.str.replace(_FILE_MARK, "/", literal=True)
-            name = (
-                pl.when(whole.str.split(_FILE_MARK).list.first() == pl.col("own"))
-                .then("own")
-                .otherwise(name)
-            )
-        else:
-            name = pl.col("own")
-        names = parts.select("id", name=name.cast(self._id_type)).unique()
-        return table.join(names, on="id", maintain_order="left").drop("id").rename({"name": "id"})
 
     def _in_metres(self, table: pl.DataFrame) -> tuple[pl.DataFrame, Unit | None]:
         if len({unit or "m" for unit in self._units}) > 1:
