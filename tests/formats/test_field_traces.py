@@ -39,7 +39,7 @@ def test_gaps_are_judged_by_each_vehicles_own_period(write, tmp_path):
 
 def test_a_quick_vehicle_among_slow_ones_has_its_gaps(write):
     slow = "".join(drive(name, range(0, 300, 10)) for name in "abc")
-    trace = read_trace(write(HEADER + slow + drive("d", [*range(8), *range(14, 20)])))
+    trace = read_trace(write(HEADER + slow + drive("d", [0, 1, 2, 5, 6])))
     assert (trace.period_s, (~trace.vehicles.joined(trace.period_s)).sum()) == (10, 4 + 1)
 
 

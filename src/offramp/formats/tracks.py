@@ -124,10 +124,7 @@ def _is_usual() -> pl.Expr:
 
 def _period_s() -> pl.Expr:
     """The median step, unless the receiver's clock wanders: its ordinary delays are no gaps."""
-    median_s, long_s = (
-        pl.col("span_s").quantile(0.5, "lower"),
-        pl.col("span_s").quantile(0.95, "higher"),
-    )
+    span_s = pl.col("span_s")
+    median_s, long_s = span_s.quantile(0.5, "lower"), span_s.quantile(0.95, "higher")
     wandering_s = pl.max_horizontal(median_s, pl.min_horizontal(long_s, 4 * median_s) / 1.4)
-    steady = (_is_usual().mean() > 0.75) | (long_s > 4 * median_s) & (_is_usual().mean() >= 0.5)
-    return pl.when(steady).then(median_s).otherwise(wandering_s)
+    return pl.when(_is_usual().mean() >= 0.5).then(median_s).otherwise(wandering_s)
