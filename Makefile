@@ -11,7 +11,7 @@ demo: .venv/installed
 # The second pass runs the kernels as plain Python, which also checks every index.
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist loadfile
-	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(addprefix tests/engine/test_,agenda.py by_hand.py telemetry.py)
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(addprefix tests/engine/test_,events.py by_hand.py telemetry.py)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

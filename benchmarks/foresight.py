@@ -6,10 +6,10 @@ from statistics import median
 
 import offramp
 from offramp.policies.foresight import tuning
-from offramp.policies.foresight.episodes import cut_episodes
 from offramp.policies.foresight.frozen import Frozen
 from offramp.policies.foresight.training import load, train
 from offramp.policies.picking import sample
+from offramp.policies.rollouts import cut_episodes
 from offramp.policies.rules import Rule
 
 FLEETS = (600, 1000, 1400, 1800, 2200)
@@ -18,7 +18,7 @@ FLEETS = (600, 1000, 1400, 1800, 2200)
 class Blind(Rule):
     """Sends each application where foresight mostly does, and reads no telemetry."""
 
-    needs_telemetry = False
+    reads = ()
 
     def choose(self, task: offramp.Task, options: Sequence[offramp.Option]) -> int:
         self.scratch[:] = 0
@@ -47,7 +47,7 @@ def main() -> None:
     (episode,) = cut_episodes(scenarios[2], 0, 1)
     started_s = time.perf_counter()
     for _ in range(200):
-        episode.cost(network)
+        episode.cost(Frozen(network).start_in(episode.layout.topology))
     rate = 200 * len(episode.requests) / (time.perf_counter() - started_s)
     print(f"Tuning: {rate:,.0f} tasks/s on one core; it is charged {tuning.TASKS_PER_CHARGED_S:,}")
 

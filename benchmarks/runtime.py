@@ -23,7 +23,7 @@ from offramp.cli.common import print_table
 from offramp.engine.layout import layout_of
 from offramp.learning.export.writing import export
 from offramp.models.file import ModelFile, write_model
-from offramp.models.foresight import HEADS, INPUTS, KIND, Network, Scales
+from offramp.models.foresight import HEADS, INPUTS, Network, Scales
 from offramp.runtime import Client, Unit
 
 T = TypeVar("T")
@@ -44,8 +44,7 @@ def full_foresight(observations: str) -> ModelFile:
     scenario = offramp.load_scenario("ring-congested", {"observations": observations})
     weights = np.random.default_rng(0).normal(0, 0.2, (4, len(HEADS), len(INPUTS)))
     network = Network(weights, 5.0, Scales(30, 30, 6, 1, 400, 0))
-    layout = layout_of(scenario)
-    return ModelFile(KIND, network.tensors(), {"features": list(INPUTS), "layout": layout})
+    return network.to_model({"layout": layout_of(scenario).to_json()})
 
 
 def timed(

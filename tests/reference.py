@@ -67,6 +67,10 @@ class Server:
         return self.tasks, self.gips * min(1, self.cores / max(len(self.tasks), 1))
 
 
+def holds_at(change, time_s):
+    return change.at_s <= time_s < change.end_s
+
+
 def choose_at_random(task, options):
     available = [index for index, option in enumerate(options) if option.available]
     return available[int(task.draw * len(available))]
@@ -350,7 +354,9 @@ class Reference:
             link.count = link.total_kb = 0
 
     def _change(self, time_s):
-        changes = [c for c in self.scenario.changes if c.kind == "bandwidth" and c.holds_at(time_s)]
+        changes = [
+            c for c in self.scenario.changes if c.kind == "bandwidth" and holds_at(c, time_s)
+        ]
         for (name, _), link in self.links.items():
             kind = name if isinstance(name, str) else "wlan"
             link.factor = math.prod(change.factor for change in changes if change.link == kind)
@@ -362,7 +368,7 @@ class Reference:
         return [c for c in self.scenario.changes if c.kind == "outage" and c.rsu == named]
 
     def _down(self, unit, time_s=None):
-        return any(c.holds_at(self.now if time_s is None else time_s) for c in self._outages(unit))
+        return any(holds_at(c, self.now if time_s is None else time_s) for c in self._outages(unit))
 
     def _failed_since(self, unit, time_s):
         return any(time_s <= outage.at_s <= self.now for outage in self._outages(unit))

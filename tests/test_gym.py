@@ -156,7 +156,7 @@ def test_under_a_time_limit_each_step_earns_what_it_would_without(limited):
     np.testing.assert_array_equal(steps[-1][0], whole[89][0])
 
 
-def test_two_thousand_resets_in_mid_run_keep_memory_flat():
+def test_thousands_of_resets_in_mid_run_keep_memory_flat():
     env = make(settings=SMALL | {"vehicles": 20, "mobility.speeds_kmh": [50]})
     env.reset(seed=0)
 
@@ -168,8 +168,8 @@ def test_two_thousand_resets_in_mid_run_keep_memory_flat():
 
     gc.disable()  # a run's arrays must go at once, not when the collector next passes
     try:
-        settled = blocks_after(200)
-        assert blocks_after(1800) - settled < 1800
+        settled = blocks_after(2000)  # by when Python's own free lists are full
+        assert blocks_after(500) - settled < 500
     finally:
         gc.enable()
 

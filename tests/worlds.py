@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from offramp import Policy
 from offramp.arrays import records
-from offramp.engine.building import build_world
-from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
 from offramp.engine.state import ROOM
-from offramp.mobility.traffic import build_traffic
+from offramp.policies.driver import simulate
 from offramp.policies.rules import Random
-from offramp.policies.simulation import play
 from offramp.scenario.loading import load_scenario, validate_scenario
 from offramp.workload.requests import BLOCK_S, REQUEST
 
@@ -107,20 +106,43 @@ class Script:
         return self.requests[self.requests.time_s // BLOCK_S == number]
 
 
-def outcomes_of(scenario, policy, seed=0, *, at=None, room=ROOM, **columns):
+def outcomes_of(scenario, policy, seed=0, *, at=None, room=ROOM, layout=None, **columns):
     """Every outcome of a run, in order of creation. `at` scripts the tasks' times."""
-    batches, traffic = [], build_traffic(scenario, seed)
-    engine = Engine(
-        scenario,
-        seed,
-        lambda batch: batches.append(batch.copy()),
-        traffic=traffic,
-        workload=None if at is None else Script(scenario, at, **columns),
-        world=build_world(scenario, traffic, room),
-    )
-    play(engine, policy)
+    batches, workload = [], None if at is None else Script(scenario, at, **columns)
+    replication = Replication(scenario, seed, workload=workload, layout=layout, room=room)
+    simulate(replication, policy, lambda batch: batches.append(batch.copy()))
     every = np.concatenate(batches)
-    return every[np.argsort(every["id"])].view(np.recarray)
+    # Only a central orchestrator's ids count up across the fleet.
+    keys = (
+        [every["id"]] if scenario.centralised else [every[k] for k in ("id", "vehicle", "time_s")]
+    )
+    return every[np.lexsort(keys)].view(np.recarray)
+
+
+class Watcher(Policy):
+    """Always takes one option, and keeps what it is shown and told."""
+
+    sees_more = "everything, for the test"
+
+    def __init__(self, option=0):
+        self.option, self.seen, self.told = option, [], []
+
+    def choose(self, task, options):
+        self.seen.append((task, options))
+        self.told.append(("choose", task.id))
+        return self.option
+
+    def hear(self, outcome):
+        self.told.append(("hear", outcome.id))
+
+    def overhear(self, outcome):
+        self.told.append(("overhear", outcome.id))
+
+
+def shown(scenario, at, option=0, **columns):
+    watcher = Watcher(option)
+    outcomes_of(scenario, watcher, at=at, **columns)
+    return watcher.seen
 
 
 def assert_same(one, other):

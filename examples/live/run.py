@@ -17,9 +17,9 @@ from workers import running_workers
 
 import offramp
 from offramp.cli.common import print_json, print_table
-from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
+from offramp.policies import driver
 from offramp.policies.catalogue import PolicyLike, recipe_for
-from offramp.policies.simulation import play
 from offramp.runtime import Client
 
 SCENARIO = Path(__file__).with_name("scenario.toml")
@@ -46,9 +46,8 @@ def simulate(
     """The scenario and its tasks, in order, each with the option it took and its delay."""
     scenario = offramp.load_scenario(SCENARIO, {"warmup_s": 0, "changes": [], **settings})
     ended = []
-    engine = Engine(scenario, seed, lambda outcomes: ended.append(outcomes.copy()))
     with recipe_for(policy, [scenario]).fresh(seed) as fresh:
-        play(engine, fresh)
+        driver.simulate(Replication(scenario, seed), fresh, lambda rows: ended.append(rows.copy()))
     tasks = pl.from_numpy(np.concatenate(ended)).sort("time_s")
     return scenario, tasks.with_columns(option=pl.Series(OPTIONS).gather(tasks["option"]))
 

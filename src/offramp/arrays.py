@@ -26,3 +26,19 @@ def records(shape: int | tuple[int, ...], dtype: np.dtype[Any], **columns: Any) 
     for name, values in columns.items():
         table[name] = values
     return table.view(np.recarray)
+
+
+def read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def copied(rows: Records) -> Records:
+    """A copy, byte for byte. NumPy's own goes field by field, which is several times slower."""
+    return np.ascontiguousarray(rows).view(np.uint8).copy().view(rows.dtype).view(np.recarray)
+
+
+def plain(rows: Records) -> Records:
+    """The same rows, with fields only by key. In Python that is far quicker than by attribute."""
+    return np.asarray(rows).view((np.void, rows.dtype))

@@ -14,7 +14,10 @@ from zlib import crc32
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import overload, register_jitable
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.typed_passes import NopythonTypeInference
+from numba.extending import overload, overload_method, register_jitable
 
 from offramp.files import cache_folder
 from offramp.progress import notify
@@ -23,7 +26,37 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 _OWN_IMPORT = re.compile(r"^from offramp\.([\w.]+) import (\w+)?", re.MULTILINE)
-_OPTIONS = {"error_model": "numpy"}
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _RowsCountFromZero(FunctionPass):  # type: ignore[misc]
+    """Index record arrays as if unsigned. Allowing for negative rows is a fifth of the loop."""
+
+    _name = "offramp_rows_count_from_zero"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for node, signature in list(state.calltypes.items()):
+            if getattr(node, "op", None) == "getitem":
+                table, index = signature.args
+                of_records = isinstance(getattr(table, "dtype", None), numba.types.Record)
+                if of_records and isinstance(index, numba.types.Integer):
+                    del state.calltypes[node]
+                    state.calltypes[node] = signature.replace(args=(table, numba.uintp))
+        return True
+
+
+class _Compiler(CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_RowsCountFromZero, NopythonTypeInference)
+        passes.finalize()
+        return [passes]
+
+
+_OPTIONS = {"error_model": "numpy", "pipeline_class": _Compiler, "no_cfunc_wrapper": True}
 # Counting references to every array in a tuple costs more than the event that uses them.
 _UNCOUNTED = {"_nrt": False}
 # Lets sums be vectorised, while NaN and infinity keep their meaning.
@@ -33,6 +66,16 @@ _REORDERED = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}}
 def inline(function: F) -> F:
     """Plain Python that kernels may also call, at no cost. It must not allocate arrays."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS, **_UNCOUNTED)(function))
+
+
+def inline_method(method: F) -> F:
+    """As `inline`, for a method of a named tuple. No other such method may have its name."""
+    options = {"forceinline": True} | _OPTIONS | _UNCOUNTED
+    attach = overload_method(
+        numba.types.BaseNamedTuple, method.__name__, jit_options=options, strict=False
+    )
+    attach(lambda *_: method)
+    return method
 
 
 def inline_all(*functions: Callable[..., Any]) -> None:
@@ -76,7 +119,8 @@ def _compile(function: F, options: dict[str, Any]) -> F:
     source = Path(function.__code__.co_filename)
     if not source.is_relative_to(_PACKAGE):
         # Users' code is checked for bounds. It may import anything, so it is not cached.
-        return cast(F, numba.njit(boundscheck=True, **options)(function))
+        plain = {key: value for key, value in options.items() if key != "pipeline_class"}
+        return cast(F, numba.njit(boundscheck=True, **plain)(function))
     compiled, folder = numba.njit(nogil=True, **options)(function), _cache_for(source)
     # Numba reads the location when a cache is made, so other users of Numba keep their own.
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)

@@ -17,12 +17,13 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from offramp.arrays import Bools, Floats
-from offramp.engine.building import option_routes
 from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
 from offramp.errors import InputError, suggest
-from offramp.models.observation import FATE_NAMES, ROUTE_NAMES, Fate, Option, Outcome, Route, Task
+from offramp.models.objective import Objective, task_cost
+from offramp.models.observation import FATE_NAMES, Fate, Option, Outcome, Route, Task
 from offramp.policies.base import Policy
-from offramp.policies.python_driver import Decision, decisions
+from offramp.policies.driver import Decision, decisions
 from offramp.scenario.loading import ScenarioLike, load_scenario
 from offramp.streams import FIRST_TRAINING_SEED
 
@@ -77,8 +78,8 @@ def _scales(options: int) -> Floats:
     return np.array([*TASK_SCALES.values(), *options * [*OPTION_SCALES.values()]], np.float32)
 
 
-def _usual_reward(misses_per_j: float, outcome: Outcome) -> float:
-    return -(outcome.fate != _ON_TIME) - misses_per_j * outcome.energy_j
+def _usual_reward(objective: Objective, outcome: Outcome) -> float:
+    return -task_cost(objective, outcome.fate != _ON_TIME, outcome.energy_j)
 
 
 class OffloadingEnv(gymnasium.Env[Floats, int]):
@@ -102,13 +103,13 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
     ) -> None:
         self.scenario = self._base = load_scenario(scenario, settings)
         self._vary, self._own_reward = dict(vary or {}), reward
-        routes = option_routes(self._base)
+        routes = self._base.option_routes
         for key, values in self._vary.items():
             worlds = [load_scenario(self._base, {key: value}) for value in values]
-            if not worlds or any(option_routes(world) != routes for world in worlds):
+            if not worlds or any(world.option_routes != routes for world in worlds):
                 raise InputError(f"vary[{key!r}] must list values, and keep the same options.")
 
-        self.action_names = [ROUTE_NAMES[route] for route in routes]
+        self.action_names = routes
         self.observation_names = [
             *TASK_SCALES,
             *(f"{number}.{name}" for number in range(len(routes)) for name in OPTION_SCALES),
@@ -143,9 +144,9 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         self._heard, self._step_of, self._steps = [], {}, 0
         self._actions.clear()
         self._limits = _time_limits_around(self)
-        usual = partial(_usual_reward, self.scenario.onboard.misses_per_j)
+        usual = partial(_usual_reward, self.scenario.objective)
         self._reward = self._own_reward or usual
-        self._engine = Engine(self.scenario, scenario_seed, _discard)
+        self._engine = Engine(Replication(self.scenario, scenario_seed))
         run = decisions(self._engine, self._heard.append)
         if not (first := next(run, None)):
             raise InputError(
@@ -257,10 +258,6 @@ def _taken(options: Sequence[Option], action: int) -> int:
         return action
     available = [number for number, option in enumerate(options) if option.available]
     return min(available, key=lambda number: options[number].route != Route.CLOUD_CELL)
-
-
-def _discard(outcomes: object) -> None:
-    """The environment hears outcomes one by one, so the engine's batches go nowhere."""
 
 
 gymnasium.register(ENV_ID, entry_point="offramp.gym:OffloadingEnv")

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
+from worlds import outcomes_of
 
 import offramp
 from offramp.assignment.delay import DelayModel, delay_parts
-from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
 from offramp.mobility.motion import locate_many
 from offramp.mobility.traffic import build_traffic
 from offramp.policies import tuned
 from offramp.policies.base import UnfitError
 from offramp.policies.planners import Optimal
 from offramp.policies.rules import Random
-from offramp.policies.simulation import play
 from offramp.policies.tuned import Dqn, FineTuned
 from offramp.scenario.loading import load_scenario
-from offramp.study.optimum import optimum_gauge
+from offramp.study.measuring import measure
 
 JAM = {"duration_s": 10}
 
@@ -23,12 +23,7 @@ def ratio(policy, **settings):
 
 
 def decisions(policy, **settings):
-    kept = []
-    engine = Engine(
-        load_scenario("crossing", settings), 0, lambda rows: kept.append(np.array(rows))
-    )
-    play(engine, policy)
-    return np.sort(np.concatenate(kept), order="id")
+    return outcomes_of(load_scenario("crossing", settings), policy)
 
 
 @pytest.fixture(scope="module")
@@ -61,11 +56,8 @@ def test_the_gauge_gives_the_same_for_outcomes_in_any_order():
         cycle, _ = model.cycle(at.x_m, at.y_m, tasks["upload_kb"], tasks["work_gi"])
         delays_s.extend(delay_parts(cycle, np.array(tasks["unit"])).sum(axis=1))
 
-    gauge = optimum_gauge(scenario, traffic)
-    order = np.argsort(outcomes["id"] + np.random.default_rng(0).uniform(0, 300, len(outcomes)))
-    for some in np.array_split(outcomes[order], 37):
-        gauge(some)
-    summary = gauge.summary()
+    # With so little room, outcomes reach the gauge in many batches that cut across cycles.
+    summary = measure(Replication(scenario, 0, room=64), Random())
     assert summary["modelled_delay_s"] == pytest.approx(np.mean(delays_s))
     assert summary["modelled_late_pct"] == pytest.approx(100 * np.mean(np.array(delays_s) > 0.0012))
     assert 10 < summary["modelled_late_pct"] < 90

@@ -4,37 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from worlds import assert_same, on_trace, outcomes_of, plain
+from worlds import Watcher, assert_same, on_trace, outcomes_of, plain, shown
 
 from offramp import BatchedPolicy, Policy, Route, Swap
 from offramp.models.observation import NO_UNIT
 from offramp.policies.rules import Random
-
-
-class Watcher(Policy):
-    """Always takes one option, and keeps what it is shown and told."""
-
-    sees_more = "everything, for the test"
-
-    def __init__(self, option=0):
-        self.option, self.seen, self.told = option, [], []
-
-    def choose(self, task, options):
-        self.seen.append((task, options))
-        self.told.append(("choose", task.id))
-        return self.option
-
-    def hear(self, outcome):
-        self.told.append(("hear", outcome.id))
-
-    def overhear(self, outcome):
-        self.told.append(("overhear", outcome.id))
-
-
-def shown(scenario, at, option=0, **columns):
-    watcher = Watcher(option)
-    outcomes_of(scenario, watcher, at=at, **columns)
-    return watcher.seen
 
 
 def test_an_idle_network_shows_each_routes_true_delay():
@@ -100,7 +74,7 @@ def test_a_choice_of_units_is_by_distance_unless_it_covers_them_all(tmp_path, ch
     assert [option.available for option in edges] == [unit in (1, 2) for unit in units]
 
 
-def test_a_client_sees_its_own_dealings_and_no_telemetry():
+def test_a_client_sees_its_own_record_and_no_telemetry():
     *_, (_, (edge, *_)) = shown(plain(observations="client"), [1.0, 2.1, 2.15 + 1e-9])
     assert (edge.delay_s, edge.recent_tasks) == (pytest.approx(1.15), 0)
     assert (edge.own_in_flight, edge.own_missed_share) == (1, 0)
@@ -153,3 +127,15 @@ def test_a_tick_sees_aged_positions_and_its_weights_go_live_when_it_says(tmp_pat
 def test_no_buffer_size_changes_an_outcome():
     scenario = plain(vehicles=8, duration_s=25)
     assert_same(outcomes_of(scenario, Random(), room=4), outcomes_of(scenario, Random()))
+
+
+@pytest.mark.parametrize("settings", [{"telemetry_age_s": 1}, {"observations": "client"}])
+def test_an_id_tells_a_vehicle_nothing_of_what_the_others_send(settings):
+    def ids_of_vehicle_0(vehicles):
+        watcher, times_s = Watcher(), np.arange(len(vehicles)) + 1.0
+        tasks = outcomes_of(plain(vehicles=3, **settings), watcher, at=times_s, vehicle=vehicles)
+        assert tasks.id.tolist() == [task.id for task, _ in watcher.seen]
+        assert len(set(tasks.id)) == len(tasks)
+        return tasks.id[tasks.vehicle == 0].tolist()
+
+    assert ids_of_vehicle_0([0, 0, 0]) == ids_of_vehicle_0([1, 0, 2, 2, 1, 0, 1, 0])

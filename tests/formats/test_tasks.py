@@ -41,7 +41,7 @@ def test_rows_become_tasks_in_our_units_and_in_order(world):
 
 def test_a_model_caps_delays_beyond_the_longest_deadline_listed(world):
     table = "time_s,application,deadline_s\n101,infotainment,30\n102,infotainment,\n"
-    assert layout_of(world(table))["delay_cap_s"] == 60
+    assert layout_of(world(table)).delay_cap_s == 60
 
 
 def test_an_application_fills_what_a_row_leaves_out(world):

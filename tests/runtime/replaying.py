@@ -8,16 +8,16 @@ import numpy as np
 import onnxruntime
 
 from offramp.compiled import kernel
-from offramp.engine import state
 from offramp.engine.engine import Engine
-from offramp.engine.links import wlan
-from offramp.engine.telemetry import recency, sent_in_last_second
+from offramp.engine.layout import topology_of
+from offramp.engine.replication import Replication
+from offramp.engine.snapshot import broadcast_of
 from offramp.models.foresight import KIND, Network
-from offramp.models.observation import OPTION, ROUTE_NAMES, TASK, Fate
+from offramp.models.observation import OPTION, TASK, Fate
 from offramp.models.predictor import Predictor
+from offramp.policies.driver import decisions
 from offramp.policies.foresight.frozen import flatten, weigh_options
 from offramp.policies.predictive import predictive_policy
-from offramp.policies.python_driver import decisions
 from offramp.runtime import Client, Unit
 
 
@@ -36,7 +36,7 @@ def replay(scenario, model, count, *, seed=0, prices_s=None, keep=lambda decisio
             now.time_s = outcome.heard_s
             clients[outcome.vehicle].report(sent, failed=outcome.fate >= Fate.NETWORK)
 
-    with closing(Engine(scenario, seed, lambda rows: None)) as engine:
+    with closing(Engine(Replication(scenario, seed))) as engine:
         run = decisions(engine, hear)
         task, options = next(run)
         tasks, shown = np.zeros(count, TASK), np.zeros((count, len(options)), OPTION)
@@ -48,7 +48,10 @@ def replay(scenario, model, count, *, seed=0, prices_s=None, keep=lambda decisio
                 if option.distance_m >= 0
             }
             if scenario.observations != "client":
-                assert client.hear(broadcast(engine.world, task, units, prices_s))
+                message = broadcast_of(engine, [unit.number for unit in units])
+                for number, told in message["units"].items():
+                    told["price_s"] = 0 if prices_s is None else prices_s[number]
+                assert client.hear(message)
             sizes = {key: getattr(task, key) for key in ("upload_kb", "download_kb", "work_gi")}
             name = list(scenario.applications)[task.application]
             under_way[task.id] = decision = client.choose(name, **sizes, units=list(units))
@@ -56,64 +59,6 @@ def replay(scenario, model, count, *, seed=0, prices_s=None, keep=lambda decisio
             made.append(keep(decision))
             task, options = run.send(decision.index)
     return tasks, shown, made
-
-
-def broadcast(world, task, units, prices_s):
-    """The frame of telemetry that the engine showed this task, as a message."""
-    times_s = np.asarray(world.frames)["time_s"][1:]
-    taken_s = task.time_s - task.telemetry_age_s
-    frame = 1 + np.abs(times_s - taken_s).argmin() if len(times_s) else state.LIVE
-    rules, told = _row(world.rules, 0), _row(world.frames, frame)
-    to_share = 1 / (state.RECENT_S * recency(told, max(told.time_s, told.window_began_s)))
-
-    def lane(index):
-        link = _row(world.links, frame, index)
-        wait_s = max(link.free_at_s - told.time_s, 0)
-        accepting = wait_s <= rules.max_backlog_s
-        if rules.windowed:
-            wait_s = link.formula_wait_s + link.formula_service_s
-            accepting = wait_s < np.inf
-        return {
-            "wait_s": wait_s if accepting else 0,
-            "share": link.booked_s * to_share,
-            "slowdown": link.slowdown,
-            "accepting": link.up and accepting,
-        }
-
-    def link(index):
-        return {"uplink": lane(index), "downlink": lane(index + state.DOWN)}
-
-    def servers(index):
-        pool = _row(world.pools, frame, index)
-        return {
-            "utilisation_pct": max(pool.held_pct, 0) / pool.servers,
-            "tasks_per_server": pool.tasks / pool.servers,
-            "mean_work_gi": pool.work_gi / max(pool.tasks, 1),
-            "work_share": pool.booked_gi * to_share / (pool.servers * pool.cores * pool.core_gips),
-            "accepting": pool.up,
-        }
-
-    return {
-        "age_s": task.telemetry_age_s,
-        "vehicles": told.vehicles,
-        "recent_tasks": {
-            name: sent_in_last_second(told, _row(world.routes, frame, route))
-            for route, name in enumerate(ROUTE_NAMES)
-        },
-        "backhaul": link(state.BACKHAUL),
-        "wan": link(state.WAN),
-        "cell": link(state.CELL),
-        "edge": servers(state.ALL_EDGE),
-        "cloud": servers(state.CLOUD),
-        "units": {
-            number: {
-                "wlan": link(wlan(number)),
-                "servers": servers(state.FIRST_UNIT_POOL + number),
-                "price_s": 0 if prices_s is None else prices_s[number],
-            }
-            for number, _, _ in units
-        },
-    }
 
 
 def by_runtime(made):
@@ -124,7 +69,12 @@ def by_engine(scenario, model, tasks, options, prices_s=()):
     """(tasks, options): the chances that the engine's own form of the policy gives."""
     if model.kind == KIND:
         odds = np.zeros(options.shape, np.float32)
-        _weigh_each(flatten(Network.from_model(model), prices_s), tasks, options, odds)
+        _weigh_each(
+            flatten(Network.from_model(model), topology_of(scenario), prices_s),
+            tasks,
+            options,
+            odds,
+        )
         return odds / odds.sum(axis=1, keepdims=True)
     policy = predictive_policy(Predictor.from_file(model), window_s=0)
     policy.start(scenario, None)
@@ -155,10 +105,6 @@ def feed_for(session, columns):
         port.name: np.ascontiguousarray(columns[port.name], bool if "bool" in port.type else "f4")
         for port in session.get_inputs()
     }
-
-
-def _row(table, *index):
-    return SimpleNamespace(**dict(zip(table.dtype.names, table.item(*index), strict=True)))
 
 
 @kernel

@@ -40,7 +40,7 @@ def altered(change):
 
 def newer(model, path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(file, "FORMAT_VERSION", 2)
+        patch.setattr(file, "FORMAT_VERSION", 99)
         write_model(model, path)
 
 
@@ -56,7 +56,7 @@ def times_nan(model):
         (rewritten(lambda content: content[:-1] + bytes([content[-1] ^ 1])), "checksum"),
         (rewritten(lambda content: b"route,delay_s\nedge,0.2\n"), "not a model file"),
         (rewritten(lambda content: save({"weight": np.ones(3)})), "not an offramp model"),
-        (newer, "format 2.*Upgrade"),
+        (newer, "format 99.*Upgrade"),
         (altered(partial(replace, kind="oracle")), "holds a 'oracle' model"),
         (altered(partial(replace, metadata={})), "Train it again"),
         (altered(partial(replace, tensors={})), "Train it again"),

@@ -18,6 +18,7 @@ import offramp
 from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
 from offramp.models.file import write_model
+from offramp.models.layout import Layout
 from offramp.models.observation import Route
 from offramp.models.predictor import Predictor
 from offramp.runtime import Client, Log, log
@@ -169,9 +170,9 @@ def test_foresight_is_tuned_in_a_world_as_slow_as_the_real_one(clock):
     assert tuner(stored, outcomes(0)) is None
     slow = outcomes(0.6)
     client.swap(tuned := tuner(stored, slow))
-    links = tuned.metadata["layout"]["links"]
-    assert links["cell"]["propagation_s"] == pytest.approx(0.2 + 0.3)
-    assert links["wlan"]["propagation_s"] == 0
+    links = Layout.from_json(tuned.metadata["layout"]).topology.resources
+    assert links["cell.uplink"].propagation_s == pytest.approx(0.2 + 0.3)
+    assert links["wlan.uplink"].propagation_s == 0
     assert tuner(tuned, slow + outcomes(0)) is None
     with pytest.raises(InputError, match="SimulatorTuner"):
         Client(stored, tune_every_s=1)
@@ -216,6 +217,7 @@ def test_a_tuning_does_not_undo_the_callers_swap(model):
 
 FORKING = """
 import multiprocessing, os, sys, threading
+from offramp.models.layout import Layout
 from offramp.runtime import Client
 
 tuned = threading.Event()

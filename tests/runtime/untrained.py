@@ -8,19 +8,23 @@ from offramp.learning.preparation import fit_bins, fit_scaling
 from offramp.learning.settings import Dmnet, Fgcnn, Mlp
 from offramp.models.features import FEATURES_UNDER, observed_many
 from offramp.models.file import ModelFile
-from offramp.models.foresight import HEADS, INPUTS, KIND, Network, Scales
+from offramp.models.foresight import HEADS, INPUTS, Network, Scales
 from offramp.models.history import History
+from offramp.models.observation import route_names
 from offramp.models.predictor import Predictor, RouteModel
 
 SMALL_FGCNN = {"embedding": 3, "maps": 2, "bins": 8, "hidden_width": 16, "hidden_layers": 2}
 
 
 def foresight(scenario, seed=0, weights=None, sharpness=2.0):
+    routes = route_names(scenario.options)
     if weights is None:
-        weights = np.random.default_rng(seed).normal(0, 0.15, (4, len(HEADS), len(INPUTS)))
+        weights = np.random.default_rng(seed).normal(
+            0, 0.15, (len(routes), len(HEADS), len(INPUTS))
+        )
     scales = Scales(50, 30, 4, 1, 50, scenario.onboard.misses_per_j)
-    metadata = {"features": list(INPUTS), "layout": layout_of(scenario)}
-    return ModelFile(KIND, Network(weights, sharpness, scales).tensors(), metadata)
+    network = Network(weights, sharpness, scales, routes)
+    return network.to_model({"layout": layout_of(scenario).to_json()})
 
 
 def always(scenario, route, *needed):
@@ -39,7 +43,7 @@ def predictor(kind, scenario, tasks, options, routes=None, **settings):
         route: route_model(kind, features, values, random, **settings)
         for route in routes or scenario.options
     }
-    return Predictor(kind, features, models, layout=layout_of(scenario)).to_file()
+    return Predictor(kind, features, models, layout=layout_of(scenario).to_json()).to_file()
 
 
 def route_model(kind, features, values, random, **settings):

@@ -1,13 +1,18 @@
 """Files as each format version wrote them. They are never rewritten, and must always open."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import offramp
+from offramp.engine.layout import layout_of
+from offramp.models.layout import Layout
+from offramp.runtime import Client
 
-VERSION_1 = Path(__file__).with_name("1")
+VERSION_1, VERSION_2 = (Path(__file__).with_name(number) for number in "12")
 
 
 def test_a_scenario_and_its_trace():
@@ -25,6 +30,29 @@ def test_a_model_still_beats_chance(kind):
         offramp.run(scenario, p) for p in (VERSION_1 / f"{kind}.safetensors", "random")
     )
     assert model["missed_pct"] < chance["missed_pct"]
+
+
+def test_a_first_formats_layout_shows_a_client_what_todays_does():
+    stored = Client(VERSION_1 / "foresight.safetensors")
+    layout = layout_of(offramp.load_scenario(VERSION_1 / "road.toml")).to_json()
+    todays = Client(replace(stored.model, metadata={**stored.model.metadata, "layout": layout}))
+    busy = {"uplink": {"wait_s": 0.1, "share": 0.5}}
+    unit = {"wlan": busy, "servers": {"utilisation_pct": 40, "tasks_per_server": 3}}
+    told = {"vehicles": 8, "recent_tasks": {}, "edge": {}, "cloud": {}, "units": {0: unit}}
+    seen = []
+    for client in (stored, todays):
+        assert client.hear(told | {"wan": busy, "cell": busy})
+        decision = client.choose("infotainment")
+        seen.append((decision.trouble, decision.probabilities, [*map(vars, decision.options)]))
+    np.testing.assert_equal(*seen)
+    assert seen[0][0] is None
+
+
+def test_a_second_formats_layout_is_its_scenarios():
+    scenario = offramp.load_scenario(VERSION_2 / "tiers.toml")
+    model = Client(VERSION_2 / "foresight.safetensors").model
+    assert Layout.from_json(model.metadata["layout"]) == layout_of(scenario)
+    assert offramp.run(scenario, VERSION_2 / "foresight.safetensors")["metro_pct"] > 0
 
 
 def test_results(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from worlds import on_trace, small_ring
 
 import offramp
-from offramp.policies import compiled_methods
+from offramp.engine.callbacks import compile_method
 from offramp.study import cluster, jobs, store
 
 POLICY = """
@@ -42,10 +42,11 @@ def at_seed(monkeypatch):
     """What to do, once, as the run of a seed begins. `ran` lists the runs' seeds."""
     actions, measure = type("Actions", (dict,), {"ran": []})(), jobs.measure
 
-    def meddling(scenario, policy, seed):
+    def meddling(replication, policy):
+        seed = replication.seed
         actions.pop(seed, lambda: None)()
         actions.ran.append(seed)
-        return measure(scenario, policy, seed)
+        return measure(replication, policy)
 
     monkeypatch.setattr(jobs, "measure", meddling)
     return actions
@@ -227,10 +228,10 @@ def test_a_policy_that_changes_nothing_is_imported_and_compiled_once(capsys):
         "class Quick(offramp.CompiledPolicy):\n"
         "    def choose(self, task, options):\n        return int(COST.argmin())"
     )
-    compilations = compiled_methods._compile.cache_info().misses
+    compilations = compile_method.cache_info().misses
     assert edge_shares("quick.py:Quick", write_policy(0)) == [0] * 3 + [100] * 3
     assert capsys.readouterr().err.count("imported") == 1
-    assert compiled_methods._compile.cache_info().misses == compilations + 1
+    assert compile_method.cache_info().misses == compilations + 1
 
 
 @pytest.fixture

@@ -44,11 +44,12 @@ def simulated(monkeypatch):
     """The seeds of the runs simulated in this process. Ctrl-C comes at the seed in `stop`."""
     seeds, measure = type("Seeds", (list,), {"stop": None})(), jobs.measure
 
-    def counting(scenario, policy, seed):
+    def counting(replication, policy):
+        seed = replication.seed
         if seed == seeds.stop:
             raise KeyboardInterrupt
         seeds.append(seed)
-        return measure(scenario, policy, seed)
+        return measure(replication, policy)
 
     monkeypatch.setattr(jobs, "measure", counting)
     return seeds

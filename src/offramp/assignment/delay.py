@@ -11,11 +11,13 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
 from offramp.compiled import inline, kernel
-from offramp.engine.building import build_rules
+from offramp.engine.layout import layout_of
+from offramp.engine.tables import build_network
 from offramp.errors import InputError
 from offramp.mobility.coverage import Coverage, map_coverage, nearest_unit, squared_distance
-from offramp.models.estimates import KB_PER_MBIT, radio_limit_kb_per_s
+from offramp.models.estimator import shannon_rate_kb_per_s
 from offramp.models.observation import NO_UNIT
+from offramp.models.topology import KB_PER_MBIT
 from offramp.scenario.crossing import CrowdTasks
 from offramp.scenario.schema import Scenario
 
@@ -69,7 +71,8 @@ class DelayModel:
         self.rule, self.coverage = scenario.workload, map_coverage(scenario)
         self.units, self.wrap_m = len(scenario.sites), float(self.coverage.grid[0].wrap_m)
         edge, sites, wlan_mbps = scenario.edge, scenario.sites, scenario.links.wlan.bandwidth_mbps
-        self._rules, self._choices = np.asarray(build_rules(scenario)), edge.choices
+        self._radio = np.asarray(build_network(layout_of(scenario), self.units).constants)
+        self._choices = edge.choices
         self._wlan_kb_per_s = wlan_mbps * KB_PER_MBIT
         self._queue_kb_per_s = min(self.rule.modelled_link_mbps, wlan_mbps) * KB_PER_MBIT
         self._core_gips = np.array([site.core_gips or edge.core_gips for site in sites], float)
@@ -94,7 +97,7 @@ class DelayModel:
             upload_kb,
             work_gi,
             distance_m,
-            transmission_s=_sending_s(self._rules, self._wlan_kb_per_s, distance_m, upload_kb),
+            transmission_s=_sending_s(self._radio, self._wlan_kb_per_s, distance_m, upload_kb),
             computation_s=work_gi[:, None] / self._core_gips,
             link_s=float(upload_kb.sum()) / tasks / self._queue_kb_per_s,
             server_s=work_gi.sum() / tasks / self.unit_gips,
@@ -116,11 +119,13 @@ def _distances_m(coverage: Coverage, choices: int, x_m: Floats, y_m: Floats) -> 
 
 
 @kernel
-def _sending_s(rules: Records, most_kb_per_s: float, distance_m: Floats, size_kb: Floats) -> Floats:
+def _sending_s(radio: Records, most_kb_per_s: float, distance_m: Floats, size_kb: Floats) -> Floats:
     sending_s = np.full(distance_m.shape, np.inf)
     for (task, unit), apart_m in np.ndenumerate(distance_m):
         if apart_m < math.inf:
-            kb_per_s = min(radio_limit_kb_per_s(rules[0], float(apart_m)), most_kb_per_s)
+            kb_per_s = most_kb_per_s
+            if radio[0].shannon_kb_per_s:
+                kb_per_s = min(shannon_rate_kb_per_s(radio[0], float(apart_m)), kb_per_s)
             sending_s[task, unit] = size_kb[task] / kb_per_s
     return sending_s
 

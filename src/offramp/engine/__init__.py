@@ -1,1 +1,1 @@
-"""The compiled event loop: links, servers, telemetry and outcomes."""
+"""The discrete-event simulator: a compiled loop that runs plans over a table of resources."""

@@ -2,25 +2,23 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from itertools import count
 
 import numpy as np
 
-from offramp.arrays import Index, Records, records
-from offramp.engine.agenda import refill
-from offramp.engine.arrivals import expect
-from offramp.engine.building import build_world, empty_wheel
-from offramp.engine.changes import apply_changes
-from offramp.engine.state import BUCKETS_PER_WORD, Status, World
+from offramp.arrays import Index, Records, plain, records
+from offramp.engine.arrivals import Arrivals
+from offramp.engine.changes import timed_settings
+from offramp.engine.events import refill
+from offramp.engine.replication import Replication
+from offramp.engine.state import BUCKETS_PER_WORD, SEEN, SHOWN, Status
+from offramp.engine.tables import empty_wheel
 from offramp.errors import InputError
-from offramp.mobility.traffic import Traffic, build_traffic
-from offramp.scenario.changes import BandwidthChange, Surge
-from offramp.scenario.schema import Scenario
+from offramp.scenario.changes import Outage
 from offramp.streams import Stream, generator
-from offramp.workload.build import build_workload
-from offramp.workload.requests import BLOCK_S, Workload
+from offramp.workload.requests import BLOCK_S
 
 #: Is lent ended tasks as OUTCOME rows, in any order, warm-up included. It copies what it keeps.
 Sink = Callable[[Records], None]
@@ -31,82 +29,103 @@ MAX_TASKS_UNDER_WAY = 2**24
 
 
 class Engine:
-    """Call `loop.step` on `world`, and hand any status but DECIDE to `attend`.
+    """Call `loop.advance` on `world`, and hand any status but DECIDE to `attend`."""
 
-    `traffic` and `workload` stand in for the scenario's own, as when a policy imagines a future.
-    `world` is an unused one for that traffic, if building it anew would take too long.
-    """
-
-    def __init__(
-        self,
-        scenario: Scenario,
-        seed: int,
-        sink: Sink,
-        *,
-        traffic: Traffic | None = None,
-        workload: Workload | None = None,
-        world: World | None = None,
-    ) -> None:
-        self.scenario, self.seed, self._sink = scenario, seed, sink
-        self.traffic = traffic or build_traffic(scenario, seed)
-        self.world = world or build_world(scenario, self.traffic)
-        self._workload = workload or build_workload(scenario, self.traffic, seed)
+    def __init__(self, replication: Replication, *sinks: Sink) -> None:
+        self.replication, self.scenario, self.sinks = replication, replication.scenario, [*sinks]
+        self.world = replication.new_world()
+        self._arrivals = Arrivals(self.world)
         self._calls: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
-        self._clock = self.world.clock[0]  # read by key, which is far quicker than by attribute
-        self._recorded = 0
+        self._clock = plain(self.world.clock)[0]
+        self._recorded, self._stopped = 0, False
+        self._seen: list[Records] | None = None
 
-        for time_s in scenario.change_times_s:
-            self.call_at(time_s, partial(self._change, time_s))
+        resources = plain(self.world.network.resources)
+        for time_s, rows, values in timed_settings(self.scenario, replication.layout, resources):
+            self.call_at(time_s, partial(_set, resources, rows, values))
         self.call_at(0.0, partial(self._load_block, 0))
+
+    @property
+    def settled_s(self) -> float:
+        """While sinks are being called: every task created before this time has come to them."""
+        idle = self.world.spare_slots[: self._clock["spare_slots"]]
+        under_way_s = np.delete(self.world.jobs["outcome"]["time_s"], idle)
+        return float(under_way_s.min(initial=self._clock["now_s"]))
 
     def call_at(self, time_s: float, call: Callable[[], None]) -> None:
         """Pause at a time, after its events and before its requests, to make a call."""
         heapq.heappush(self._calls, (time_s, next(self._order), call))
         self._clock["pause_s"] = self._calls[0][0]
 
-    def let_tasks_end_early(self) -> None:
-        """For a policy that hears no outcomes: skip each task's last wait, if nothing can sway it.
+    def stop_at(self, time_s: float) -> None:
+        """Have `attend` say once, at this time, that the run does not go on."""
+        self.call_at(time_s, partial(setattr, self, "_stopped", True))
 
-        That saves an event for each task. The outcomes are the same, in another order.
+    def change_policy(self, reads: Collection[str] | None, *, heard: bool) -> None:
+        """Say which fields the next policy `reads`, if not all, and if outcomes are `heard`.
+
+        If they are not, each task's last wait is skipped wherever nothing can sway it. That saves
+        an event for each task. The outcomes are the same, in another order.
         """
-        # These changes spare the transfers under way. An outage cuts them.
-        safe = all(isinstance(change, BandwidthChange | Surge) for change in self.scenario.changes)
-        self.world.rules["ends_early"] = safe and not len(self.world.dealings)
+        cut_off = any(isinstance(change, Outage) for change in self.scenario.changes)
+        rules, measuring = plain(self.world.rules), len(self.world.local_statistics)
+        rules["choose_at"] = rules["hear_at"] = rules["overhear_at"] = rules["batched"] = 0
+        rules["ends_early"] = not (heard or cut_off or measuring)
+        for group, fields in SHOWN.items():
+            rules[group] = reads is None or not set(fields).isdisjoint(reads)
 
-    def attend(self, status: int, *, still_needed: int = 0) -> bool:
+    def record_observations(self) -> list[Records]:
+        """From now on, keep what each task saw of the option that it took.
+
+        The list gains SEEN rows for each block. Those of undecided tasks stay zero.
+        """
+        self._seen = []
+        self._make_room_to_record()
+        return self._seen
+
+    def attend(self, status: int, *, overheard: bool = False) -> bool:
         """Do what the loop stopped for, and say whether the run goes on.
 
-        The last `still_needed` outcomes stay in `world.outcomes`, at its start.
+        If outcomes are `overheard`, those still to be told stay in `world.outcomes`, at its start.
         """
+        clock = self._clock
         # Emptied at a pause, the outcomes seldom need a stop of their own.
-        if status != Status.PAUSED or 2 * self._clock["outcomes"] > len(self.world.outcomes):
-            self._flush(still_needed)
+        if status != Status.PAUSED or 2 * clock["outcomes"] > len(self.world.outcomes):
+            self._flush(int(clock["outcomes"] - clock["overheard"]) if overheard else 0)
         if status == Status.PAUSED:
             call = heapq.heappop(self._calls)[2]
-            self._clock["pause_s"] = self._calls[0][0] if self._calls else math.inf
+            clock["pause_s"] = self._calls[0][0] if self._calls else math.inf
             call()
         elif status == Status.FULL:
             self._make_room()
-        return status != Status.ENDED
+        stopped, self._stopped = self._stopped, False
+        return status != Status.ENDED and not stopped
 
     def close(self) -> None:
-        """Let go of the calls to come, which would keep the arrays alive in a cycle."""
+        """Let go of the calls and the sinks, which would keep the arrays alive in a cycle."""
         self._calls.clear()
+        self.sinks.clear()
 
     def _load_block(self, number: int) -> None:
-        requests, end_s = self._workload.block(number), (number + 1) * BLOCK_S
+        requests, end_s = self.replication.workload.block(number), (number + 1) * BLOCK_S
         closing = end_s >= self.scenario.duration_s
         if closing:
             requests = requests[: np.searchsorted(requests.time_s, self.scenario.duration_s)]
-        draws = generator(self.seed, Stream.POLICY, number).random(len(requests))
-        self.world = expect(self.world, requests, draws)
-        self._size_wheel(len(requests) / np.clip(self.scenario.duration_s, 1, BLOCK_S))
+        draws = generator(self.replication.seed, Stream.POLICY, number).random(len(requests))
+        self.world = self._arrivals.expect(self.world, requests, draws)
+        self._make_room_to_record()
+        self._size_wheel(len(requests) / min(max(self.scenario.duration_s, 1), BLOCK_S))
 
         self._clock["next_request"] = self._clock["decided_requests"] = 0
         self._clock["closing"] = closing
         later = partial(self._size_wheel, 0) if closing else partial(self._load_block, number + 1)
         self.call_at(end_s, later)
+
+    def _make_room_to_record(self) -> None:
+        if self._seen is not None:
+            self._seen.append(records(len(self.world.requests), SEEN))
+            self.world = self.world._replace(seen=self._seen[-1])
 
     def _size_wheel(self, tasks_per_s: float) -> None:
         """Cut the wheel to suit the load. With none it stands still, however far off events are."""
@@ -117,12 +136,11 @@ class Engine:
             self._clock["slices_per_s"] = slices_per_s
             refill(self.world, old_wheel)
 
-    def _change(self, time_s: float) -> None:
-        apply_changes(self.scenario, self.world, time_s)
-
     def _flush(self, kept: int) -> None:
         outcomes, clock, ended = self.world.outcomes, self._clock, int(self._clock["outcomes"])
-        self._sink(outcomes[self._recorded : ended])
+        fresh = outcomes[self._recorded : ended]
+        for sink in self.sinks:
+            sink(fresh)
         if kept:
             outcomes[:kept] = outcomes[ended - kept : ended].copy()
         self._recorded = clock["outcomes"] = clock["heard"] = kept
@@ -133,16 +151,21 @@ class Engine:
         if 2 * clock["outcomes"] > len(world.outcomes):
             world = world._replace(outcomes=_doubled(world.outcomes))
         if clock["spare_slots"] == 0:
-            slots = clock["spare_slots"] = len(world.flights)
+            slots = clock["spare_slots"] = len(world.jobs)
             if slots >= MAX_TASKS_UNDER_WAY:
                 raise InputError(
                     f"{self.scenario.name}: over {slots:,} tasks are under way at once."
                     " Lower the load, or let servers refuse tasks with edge_hold_pct."
                 )
             spare_slots = np.arange(2 * slots, dtype=Index)[::-1].copy()
-            by_slot = {key: _doubled(getattr(world, key)) for key in ("flights", "lines", "events")}
+            by_slot = {key: _doubled(getattr(world, key)) for key in ("jobs", "queues", "events")}
             world = world._replace(**by_slot, spare_slots=spare_slots)
         self.world = world
+
+
+def _set(table: Records, rows: slice | np.ndarray, values: dict[str, float]) -> None:
+    for name, value in values.items():
+        table[name][rows] = value
 
 
 def _doubled(rows: Records) -> Records:

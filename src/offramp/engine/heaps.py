@@ -1,25 +1,25 @@
-"""Skew heaps of tasks, by rank and then by age. Each is named by the slot at its head.
+"""Skew heaps of jobs, by rank and then by age. Each is named by the slot at its head.
 
-Many heaps share one array of NODE rows, in which each task under way has the row of its slot.
+Many heaps share one array of NODE rows, in which each job under way has the row of its slot.
 """
 
-from offramp.arrays import Index, Record, Records
+from offramp.arrays import Record, Records
 from offramp.compiled import inline
-from offramp.engine.state import NONE
+from offramp.models.topology import NONE
 
 
 @inline
-def insert(nodes: Records, head: int, slot: int, rank: float, task: int) -> int:
+def insert(nodes: Records, head: int, slot: int, rank: float, age: int) -> int:
     """Returns the heap's new head. That of an empty heap is NONE."""
-    node = nodes[Index(slot)]
-    node.rank, node.task, node.left, node.right = rank, task, NONE, NONE
+    node = nodes[slot]
+    node.rank, node.age, node.left, node.right = rank, age, NONE, NONE
     return _merge(nodes, head, slot)
 
 
 @inline
 def remove(nodes: Records, head: int, slot: int) -> int:
     """Returns the heap's new head."""
-    node = nodes[Index(slot)]
+    node = nodes[slot]
     rest = _merge(nodes, node.left, node.right)
     if slot == head:
         return rest
@@ -51,4 +51,4 @@ def _merge(nodes: Records, one: int, other: int) -> int:
 
 @inline
 def _ahead(node: Record, rival: Record) -> bool:
-    return node.task < rival.task if node.rank == rival.rank else node.rank < rival.rank
+    return node.age < rival.age if node.rank == rival.rank else node.rank < rival.rank

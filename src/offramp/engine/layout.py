@@ -1,57 +1,120 @@
-"""What a model file carries of the world that it was trained in. `models.layout` reads it."""
+"""A scenario as the `Layout` that the engine runs, and that a model trained on it carries."""
 
-from typing import Any
+from dataclasses import fields, replace
 
-from offramp.engine.building import build_rules, build_servers, option_routes
-from offramp.engine.state import ALL_EDGE, CLOUD, FIRST_UNIT_POOL
-from offramp.models.estimates import KB_PER_MBIT
-from offramp.models.layout import Application, Link, Onboard, Pool, Radio
-from offramp.models.observation import ROUTE_NAMES
+from offramp.models.layout import Application, Layout
+from offramp.models.routes import LINKS, link_resources, offers_of, standard_plans, to_servers
+from offramp.models.topology import (
+    KB_PER_MBIT,
+    Discipline,
+    Gateway,
+    Hold,
+    Radio,
+    Resource,
+    Scope,
+    Topology,
+)
+from offramp.scenario.infrastructure import Link, Servers
 from offramp.scenario.schema import Scenario
+from offramp.workload.build import longest_deadline_s
+
+#: Estimates read no more than this, or twice the longest deadline.
+LEAST_DELAY_CAP_S = 7.5
 
 
-def layout_of(scenario: Scenario) -> dict[str, Any]:
-    """The `layout` entry in a model's metadata."""
-    edge, age_s, rules = scenario.edge, scenario.telemetry_age_s, build_rules(scenario)[0]
-    kinds = scenario.applications
-    return {
-        "routes": [ROUTE_NAMES[route] for route in option_routes(scenario)],
-        "observations": scenario.observations,
-        "telemetry_age_s": age_s and age_s + scenario.telemetry_period_s,
-        "delay_cap_s": float(rules.delay_cap_s),
-        "misses_per_j": scenario.onboard.misses_per_j,
-        "windowed": bool(rules.windowed),
-        "pooled": edge.placement == "pool",
-        "by_number": edge.placement == "choice" and edge.choices == len(scenario.sites),
-        "applications": {name: _fields(Application, kind) for name, kind in kinds.items()},
-        "links": _links(scenario),
-        "radio": _fields(Radio, rules),
-        "onboard": _fields(Onboard, scenario.onboard),
-        **_pools(scenario),
+def layout_of(scenario: Scenario) -> Layout:
+    age_s, sizes = scenario.telemetry_age_s, [size.name for size in fields(Application)]
+    return Layout(
+        topology_of(scenario),
+        {
+            name: Application(*(getattr(kind, size) for size in sizes))
+            for name, kind in scenario.applications.items()
+        },
+        scenario.observations,
+        telemetry_age_s=age_s and age_s + scenario.telemetry_period_s,
+        delay_cap_s=max(LEAST_DELAY_CAP_S, 2 * longest_deadline_s(scenario)),
+        objective=scenario.objective,
+    )
+
+
+def topology_of(scenario: Scenario) -> Topology:
+    edge, sites, onboard = scenario.edge, scenario.sites, scenario.onboard
+    usual = replace(_pool(edge), scope=Scope.UNIT, part_of="edge")
+    unusual = {
+        unit: replace(
+            usual,
+            servers=site.servers or usual.servers,
+            slots=site.cores or usual.slots,
+            speed=site.core_gips or usual.speed,
+        )
+        for unit, site in enumerate(sites)
+        if site.servers or site.cores or site.core_gips
     }
+    resources = {
+        **{k: v for name in LINKS for k, v in _link(scenario, name, None).items()},
+        "servers": usual,
+        "edge": _all_together([unusual.get(unit, usual) for unit in range(len(sites))]),
+        "onboard": Resource(
+            Discipline.SERIAL,
+            Scope.VEHICLE,
+            speed=onboard.core_gips,
+            max_wait_s=onboard.max_backlog_s,
+            vehicle_w=onboard.processor_w,
+        ),
+    } | ({"cloud": _pool(scenario.cloud)} if scenario.cloud else {})
+
+    plans = standard_plans(resources, pooled=edge.placement == "pool")
+    for name, tier in scenario.tiers.items():
+        servers, hold = f"tiers.{name}.servers", Hold[tier.holds_as.upper()]
+        resources |= {servers: _pool(tier), **_link(scenario, name, tier.link)}
+        plans[name] = to_servers(servers, hold, [tier.access, name], resources)
+
+    gateway = Gateway.SERVING
+    if edge.placement == "choice":
+        gateway = Gateway.NUMBERED if edge.choices == len(sites) else Gateway.NTH_NEAREST
+    offers = offers_of(scenario.option_routes, plans, gateway)
+    offered = {route: plans[route] for route in scenario.options}
+    return Topology(resources, offered, offers, _radio(scenario), {"servers": unusual})
 
 
-def _fields(kind: Any, source: Any) -> dict[str, Any]:
-    return {name: plain(getattr(source, name)) for name, plain in kind.__annotations__.items()}
+def _link(scenario: Scenario, name: str, link: Link | None) -> dict[str, Resource]:
+    links, onboard = scenario.links, scenario.onboard
+    if not (link := link or getattr(links, name)):
+        return {}
+    either_way = Resource(
+        Discipline.FORMULA if links.model == "windowed" else Discipline.SERIAL,
+        max_wait_s=links.max_backlog_s,
+        s_per_kb=1 / (link.bandwidth_mbps * KB_PER_MBIT),
+        propagation_s=link.propagation_s,
+        ranged=getattr(link, "shannon", None) is not None,
+    )
+    powers_w = (getattr(onboard, f"{name}_{doing}_w", 0.0) for doing in ("send", "receive"))
+    return link_resources(name, either_way, *powers_w)
 
 
-def _links(scenario: Scenario) -> dict[str, Any]:
-    return {
-        name: Link(
-            1 / (link.bandwidth_mbps * KB_PER_MBIT),
-            link.propagation_s,
-            getattr(scenario.onboard, f"{name}_send_w", 0.0),
-            getattr(scenario.onboard, f"{name}_receive_w", 0.0),
-        )._asdict()
-        for name in ("wlan", "backhaul", "wan", "cell")
-        if (link := getattr(scenario.links, name))
-    }
+def _pool(servers: Servers) -> Resource:
+    return Resource(
+        Discipline[servers.discipline.upper()],
+        servers=servers.servers,
+        slots=servers.cores,
+        speed=servers.core_gips,
+    )
 
 
-def _pools(scenario: Scenario) -> dict[str, Any]:
-    pools, edge = [_fields(Pool, pool) for pool in build_servers(scenario)[1]], scenario.edge
-    if edge.placement == "pool":
-        return {"cloud": pools[CLOUD], "edge": pools[ALL_EDGE], "units": {}}
-    usual = Pool(edge.cores, edge.core_gips, edge.discipline == "fifo")._asdict()
-    units = {str(unit): pool for unit, pool in enumerate(pools[FIRST_UNIT_POOL:]) if pool != usual}
-    return {"cloud": pools[CLOUD], "edge": usual, "units": units}
+def _all_together(pools: list[Resource]) -> Resource:
+    """One pool of all their servers, with the mean server's cores and the mean core's speed."""
+    servers = sum(pool.servers for pool in pools)
+    cores = sum(pool.servers * pool.slots for pool in pools)
+    gips = sum(pool.capacity for pool in pools)
+    return Resource(pools[0].discipline, servers=servers, slots=cores / servers, speed=gips / cores)
+
+
+def _radio(scenario: Scenario) -> Radio:
+    if not (shannon := scenario.links.wlan.shannon):
+        return Radio()
+    return Radio(
+        shannon_kb_per_s=shannon.width_mhz * KB_PER_MBIT,
+        snr_at_1m=10 ** ((shannon.power_dbm - shannon.loss_at_1m_db - shannon.noise_dbm) / 10),
+        path_loss_exponent=shannon.loss_per_decade_db / 10,
+        height_m=scenario.rsus.height_m,
+    )

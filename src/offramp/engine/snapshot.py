@@ -1,20 +1,27 @@
-"""The whole scene, as old as the telemetry, for policies that plan between decisions."""
+"""The telemetry in force, for those outside the loop: a policy's tick, or a runtime's client."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from offramp.arrays import Record, Records, record_type, records
-from offramp.compiled import inline, lean_kernel
+from offramp.compiled import lean_kernel
 from offramp.engine.engine import Engine
-from offramp.engine.links import sending_time_s, wlan
-from offramp.engine.observing import link_delay_s, utilisation_pct
-from offramp.engine.state import BACKHAUL, CELL, DOWN, FIRST_UNIT_POOL, WAN, World
-from offramp.engine.telemetry import visible_frame
+from offramp.engine.state import FRAME, World
+from offramp.engine.telemetry import (
+    Lane,
+    ServerState,
+    recent_tasks,
+    visible_telemetry,
+)
 from offramp.mobility.motion import positions_at
-from offramp.models.estimates import KB_PER_MBIT
+from offramp.models.observation import MAX_ROUTES
+from offramp.models.topology import KB_PER_MBIT, NONE, Scope
 
 LINK_REPORT = record_type(rate_mbps=float, up_s=float, down_s=float)
 UNIT_REPORT = record_type(wlan=LINK_REPORT, utilisation_pct=float, tasks=int)
+_TOLD = record_type(up=bool, **Lane.__annotations__ | ServerState.__annotations__)
 
 
 class Snapshot(NamedTuple):
@@ -31,34 +38,95 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(engine: Engine) -> Snapshot:
-    world, traffic = engine.world, engine.traffic
-    units, shared = records(len(world.coverage.units), UNIT_REPORT), records(3, LINK_REPORT)
-    taken_s = _survey(world, units, shared)
+    world, traffic, layout = engine.world, engine.replication.traffic, engine.replication.layout
+    (frame, told), topology, count = _survey(world), layout.topology, len(world.coverage.units)
+    taken_s, resources = float(frame["time_s"]), np.asarray(world.network.resources)[: len(told)]
+
+    # A last row stands for the links that the scenario lacks.
+    rates_mbps, delays_s = np.zeros(len(told) + 1), np.full(len(told) + 1, layout.delay_cap_s)
+    s_per_mbit = KB_PER_MBIT * resources["s_per_kb"] * told["slowdown"]
+    np.divide(1, s_per_mbit, out=rates_mbps[:-1], where=told["up"] & (s_per_mbit > 0))
+    empty_s = told["wait_s"] + resources["propagation_s"]
+    np.minimum(empty_s, layout.delay_cap_s, out=delays_s[:-1], where=told["accepting"])
+
+    def report(link: str) -> Any:
+        up, down = (topology.rows_of(f"{link}.{way}", count) for way in ("uplink", "downlink"))
+        if up.start == NONE:
+            up = down = slice(NONE, None)
+        columns = {"rate_mbps": rates_mbps[up], "up_s": delays_s[up], "down_s": delays_s[down]}
+        return records(len(columns["up_s"]), LINK_REPORT, **columns)
+
+    at_units = topology.rows_of("servers", count)
+    pools = told[at_units]
+    units = records(
+        count,
+        UNIT_REPORT,
+        wlan=report("wlan"),
+        utilisation_pct=np.where(pools["up"], pools["utilisation_pct"], 100),
+        tasks=np.rint(pools["tasks_per_server"] * resources["servers"][at_units]),
+    )
     return Snapshot(
-        float(world.clock[0].now_s),
+        float(world.clock["now_s"][0]),
         taken_s,
         positions_at(traffic.vehicles, taken_s),
         positions_at(traffic.pedestrians, taken_s),
         units,
-        *shared,
+        *(report(link)[0] for link in ("backhaul", "wan", "cell")),
     )
 
 
+def broadcast_of(engine: Engine, units: Iterable[int]) -> dict[str, Any]:
+    """The telemetry in force, with these units', as a message for `runtime.Client.hear`."""
+    world, topology = engine.world, engine.replication.layout.topology
+    frame, told = _survey(world)
+
+    def nested(names: list[str], unit: int = 0) -> dict[str, Any]:
+        message: dict[str, Any] = {}
+        for name in names:
+            kind, row = topology.resources[name], told[topology.row_of(name, unit)]
+            if kind.scope == Scope.VEHICLE:
+                continue
+            place = message
+            for part in name.split("."):
+                place = place.setdefault(part, {})
+            # A wait is infinite where a link refuses, and a running sum may round to below 0.
+            for key in (ServerState if kind.servers else Lane)._fields:
+                place[key] = float(row[key]) if 0 < row[key] < np.inf else 0.0
+            place["accepting"] = bool(row["accepting"])
+        return message
+
+    return {
+        "age_s": float(world.clock["now_s"][0] - frame["time_s"]),
+        "vehicles": float(frame["vehicles"]),
+        "recent_tasks": dict(zip(topology.route_names, frame["sent_now"].tolist(), strict=False)),
+        "units": {unit: nested(topology.at_unit, unit) for unit in units},
+        **nested(topology.common),
+    }
+
+
+def _survey(world: World) -> tuple[Record, Records]:
+    """The frame in force, with its recent tasks in `sent_now`, and a TOLD row for each resource."""
+    frame, told = np.zeros(1, FRAME), np.zeros(world.broadcasts.shape[1], _TOLD)
+    _fill_survey(world, frame, told)
+    return frame[0], told
+
+
 @lean_kernel
-def _survey(world: World, units: Records, shared: Records) -> float:
-    frame = visible_frame(world)
-    for unit in range(len(units)):
-        report, pool = units[unit], world.pools[frame, FIRST_UNIT_POOL + unit]
-        report.utilisation_pct, report.tasks = utilisation_pct(pool), pool.tasks
-        _report_link(world, frame, wlan(unit), report.wlan)
-    for row, pair in enumerate((BACKHAUL, WAN, CELL)):
-        _report_link(world, frame, pair, shared[row])
-    return world.frames[frame].time_s
-
-
-@inline
-def _report_link(world: World, frame: int, pair: int, report: Record) -> None:
-    link = world.links[frame, pair]
-    report.rate_mbps = 1 / (sending_time_s(link, KB_PER_MBIT, math.inf)) if link.up else 0.0
-    report.up_s = link_delay_s(world, frame, pair, 0.0, math.inf)
-    report.down_s = link_delay_s(world, frame, pair + DOWN, 0.0, math.inf)
+def _fill_survey(world: World, frame: Records, told: Records) -> None:
+    telemetry = visible_telemetry(world)
+    frame[0] = world.frames[telemetry.frame]
+    for route in range(MAX_ROUTES):
+        frame[0].sent_now[route] = recent_tasks(world.frames[telemetry.frame], route)
+    for row in range(len(told)):
+        one, resource = told[row], telemetry.resources[row]
+        one.up = resource.up
+        if resource.servers:
+            (
+                one.utilisation_pct,
+                one.tasks_per_server,
+                one.mean_work_gi,
+                one.work_share,
+                one.accepting,
+            ) = telemetry.servers(row)
+        else:
+            one.wait_s, one.share, one.slowdown, one.accepting = telemetry.lane(row)

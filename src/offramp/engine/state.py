@@ -8,45 +8,39 @@ import numpy as np
 from offramp.arrays import Floats, Index, Ints, Records, record_type
 from offramp.mobility.coverage import Coverage
 from offramp.mobility.motion import Motion
-from offramp.models.observation import OUTCOME
+from offramp.models.estimator import Network
+from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
+from offramp.models.topology import NONE, Probes, Radio
 
-NONE = -1
-
-# Links come in pairs: the way up, and at + DOWN the way back. Each unit's WLAN follows these.
-BACKHAUL, WAN, CELL, FIRST_WLAN = 0, 2, 4, 6
-DOWN = 1
-# A pool is a group of servers. Each unit's own follows these.
-CLOUD, ALL_EDGE, FIRST_UNIT_POOL = 0, 1, 2
-# Links, pools and routes have a row for the present, then one for each broadcast under way.
-LIVE = 0
-
+#: A job's step once it has none left: its result has arrived, or never will.
+DELIVERED, DROPPED = NONE, -2
 #: Formula links re-estimate their load, and counters roll over, at this period.
 WINDOW_S = 0.5
 #: "Lately sent" forgets with this time constant.
 RECENT_S = 0.25
-#: How many tasks can be under way before the arrays need to grow.
+#: How many jobs can be under way before the arrays need to grow.
 ROOM = 4096
-#: The agenda keeps a bit for each bucket of events, in words of this many.
+#: The event queue keeps a bit for each bucket of events, in words of this many.
 BUCKETS_PER_WORD = 64
 
 
-class Placement(IntEnum):
-    SERVING = 0
-    POOL = 1
-    CHOICE = 2
-
-
-class Stage(IntEnum):
-    """Where a task is once its next event has come."""
-
-    AT_UNIT = 0
-    AT_CLOUD = 1
-    AT_SERVER = 2
-    WORKED = 3
-    RESULT_AT_UNIT = 4
-    RESULT_FORWARDED = 5
-    DELIVERED = 6
-    GIVEN_UP = 7
+#: The fields of a task and its options that take work to show, in groups that are worked out
+#: together. A compiled policy may say which it `reads`, and the rest are skipped.
+SHOWN = {
+    "links": (
+        *("wan_up_s", "wan_down_s", "cell_up_s", "cell_down_s", "wlan_up_s", "wlan_down_s"),
+        *("edge_utilisation_pct", "unit_utilisation_pct"),
+    ),
+    "estimates": (
+        *("upload_s", "compute_s", "download_s", "delay_s", "idle_delay_s", "energy_j"),
+        *("utilisation_pct", "upload_share", "download_share", "work_share"),
+    ),
+    "shares": ("upload_share", "download_share", "work_share"),
+    "context": (
+        *("speed_mps", "vehicles", "recent_tasks", "coverage_left_s"),
+        *("own_delay_s", "own_missed_share", "own_in_flight", "own_recent_sends"),
+    ),
+}
 
 
 class Status(IntEnum):
@@ -60,26 +54,21 @@ class Status(IntEnum):
 
 
 RULES = record_type(
-    windowed=bool,
-    placement=int,
-    choices=int,
     warmup_s=float,
-    max_backlog_s=float,
-    delay_cap_s=float,
     telemetry_age_s=float,
     telemetry_period_s=float,
-    broadcasting=bool,
-    blind=bool,  # the policy reads no telemetry, so none need be worked out
-    ends_early=bool,  # see Engine.let_tasks_end_early
+    live=bool,  # telemetry is read off the resources as they are now
+    common_rows=int,  # of resources, before the first unit's
+    first_vehicle=int,  # the row of vehicle 0's processor, or NONE if no plan uses them
+    formula=bool,  # some resource has that discipline
+    # The rest says how the policy is called.
+    choose_at=int,  # the address of a compiled method, or 0
+    hear_at=int,
+    overhear_at=int,
+    **dict.fromkeys(SHOWN, bool),  # whether it reads any of those fields
+    ends_early=bool,  # see Engine.change_policy
     batched=bool,
     batch_window_s=float,
-    height_m=float,
-    shannon_kb_per_s=float,  # for each bit of log₂(1 + SNR); 0 where the rate is fixed
-    snr_at_1m=float,
-    path_loss_exponent=float,
-    onboard_gips=float,
-    onboard_backlog_s=float,
-    processor_w=float,
 )
 CLOCK = record_type(
     now_s=float,
@@ -96,6 +85,7 @@ CLOCK = record_type(
     decided_requests=int,  # by a batched policy, ahead of their time
     tasks_begun=int,
     closing=bool,  # no requests come after the present ones
+    refused=int,  # the choice, if the status is REFUSED
     # How much of each array is in use.
     spare_slots=Index,
     outcomes=Index,
@@ -103,67 +93,72 @@ CLOCK = record_type(
     heard=Index,
     overheard=Index,
 )
-FRAME = record_type(time_s=float, vehicles=float, window_began_s=float)
-LINK = record_type(
+
+# The rows of `models.topology`, with what changes as a run goes on.
+CONSTANTS = record_type(
+    **dict.fromkeys(Probes._fields, int),
+    **dict.fromkeys(Radio.__slots__, float),
+    unit_stride=int,
+    delay_cap_s=float,
+    broadcasting=bool,
+)
+RESOURCE = record_type(
+    discipline=np.int8,
+    ranged=bool,
     up=bool,
+    formula_stale=bool,
+    carries_control=bool,
+    site=np.int32,  # the unit where it stands, or NONE
     failed_s=float,  # when it last went down
     s_per_kb=float,
     slowdown=float,  # by timed changes
     propagation_s=float,
     vehicle_w=float,
-    booked_s=float,  # transmission lately sent its way; see telemetry.recency
+    booked=float,  # work lately sent its way; see telemetry.recency
     free_at_s=float,
-    # The formula's estimates and what it makes of them, the last usable ones,
-    # and the window that will replace them.
-    gap_s=float,
-    mean_kb=float,
+    max_wait_s=float,
+    speed=float,
+    slots=float,
+    # A pool's servers have rows of their own, in a run from the first.
+    pool=np.int32,  # that it is part of, or NONE
+    first_server=np.int32,
+    servers=np.int32,
+    turn=np.int32,
+    # The jobs that it has admitted.
+    jobs=np.int32,
+    head=np.int32,  # the slot at the head of its queue
+    held_pct=float,
+    work=float,
+    served=float,  # what a job sharing it since it was last idle would have received
+    settled_s=float,  # when that was last worked out
+    speed_each=float,  # at which it grows
+    # What the formula gives, unless that is stale; its estimates; the last usable ones; and the
+    # window that will replace them.
     formula_wait_s=float,
     formula_service_s=float,
+    gap_s=float,
+    mean_kb=float,
     usable_gap_s=float,
     usable_mean_kb=float,
     window_transfers=float,
     window_kb=float,
 )
-POOL = record_type(
-    up=bool,
-    failed_s=float,
-    fifo=bool,
-    first_server=Index,
-    servers=int,
-    turn=Index,
-    cores=float,  # these two are means over its servers
-    core_gips=float,
-    tasks=int,
-    held_pct=float,
-    work_gi=float,
-    booked_gi=float,
+STEP = record_type(
+    **dict.fromkeys(("amount", "place", "when", "hold", "select"), np.int8),
+    **dict.fromkeys(("expected", "fragile"), bool),
+    **dict.fromkeys(("row", "stride", "next"), np.int32),
 )
-ROUTE = record_type(this_window=float, last_window=float, window_before=float)
-SERVER = record_type(
-    pool=Index,
-    fifo=bool,
-    cores=int,
-    core_gips=float,
-    tasks=int,
-    held_pct=float,
-    line=int,  # the slot at the head of its line of tasks
-    served_gi=float,  # what a task sharing it since it was last idle would have received
-    settled_s=float,
+OFFER = record_type(**dict.fromkeys(("gateway", "nth", "code", "first_step", "end_step"), np.int32))
+
+#: What telemetry holds besides resources. Tasks `sent` are by route, for the last three windows.
+FRAME = record_type(
+    time_s=float,
+    vehicles=float,
+    window_began_s=float,
+    **dict.fromkeys(("sent_now", "sent_last", "sent_before"), (float, MAX_ROUTES)),
 )
-APPLICATION = record_type(edge_hold_pct=float, cloud_hold_pct=float)
-FLIGHT = record_type(
-    outcome=OUTCOME,
-    stage=np.int32,
-    link=np.int32,  # that it is crossing
-    server=Index,
-    result_unit=np.int32,
-    since_s=float,  # when its present stage began
-    due_s=float,  # of the event in hand, and then of its next
-    same_unit_until_s=float,  # before this its vehicle cannot have changed unit
-    hold_pct=float,
-)
-NODE = record_type(rank=float, task=int, left=np.int32, right=np.int32, parent=np.int32)
 ARRIVAL = record_type(
+    id=int,
     draw=float,
     x_m=float,
     y_m=float,
@@ -174,6 +169,34 @@ ARRIVAL = record_type(
     unit=np.int32,  # the serving one
     option=np.int32,  # if a batched policy has chosen ahead
 )
+SEEN = record_type(task=TASK, option=OPTION)
+JOB = record_type(
+    outcome=OUTCOME,
+    age=int,  # counts up in order of creation, and breaks every tie
+    step=np.int32,  # the next to start
+    resource=np.int32,  # that it is using
+    server=np.int32,  # if one was picked ahead of its step
+    site=np.int32,  # the unit that its data has come to
+    amount=np.int8,  # this and `fragile` are its present step's
+    fragile=bool,
+    queued=bool,  # then its resource says when its next event is
+    work=float,  # of its present step
+    hold_pct=float,
+    since_s=float,  # when that began
+    due_s=float,  # of the event in hand, and then of its next
+    same_unit_until_s=float,  # before this its vehicle cannot have changed unit
+)
+NODE = record_type(rank=float, age=int, left=np.int32, right=np.int32, parent=np.int32)
+
+
+class PolicyArrays(NamedTuple):
+    """What a compiled policy keeps. Only `overhear` is given the fleet's array to write."""
+
+    weights: Floats
+    fleet: Floats
+    fleet_to_read: Floats
+    memories: Floats  # (vehicles, memory_size)
+    scratch: Floats
 
 
 class World(NamedTuple):
@@ -182,24 +205,23 @@ class World(NamedTuple):
     motion: Motion
     coverage: Coverage
     census: Records
-    applications: Records
-    onboard_free_at_s: Floats  # by vehicle
-    dealings: Records  # (vehicles, options); empty unless clients measure for themselves
-    servers: Records
+    network: Network  # its resources go on past the topology's: each server, then each vehicle
+    holds_pct: Floats  # (applications, Hold)
+    policy: PolicyArrays
 
-    frames: Records
-    links: Records  # (frames, links)
-    pools: Records  # (frames, pools)
-    routes: Records  # (frames, routes)
+    frames: Records  # the live one, then each broadcast's
+    broadcasts: Records  # (those under way, the topology's resources)
+    local_statistics: Records  # (vehicles, options); empty unless clients measure for themselves
 
     requests: Records  # the present block
     arrivals: Records  # one for each request
+    seen: Records  # likewise if they are recorded, or else empty
     task: Records  # one row: what the policy sees of the request being decided
     options: Records
 
-    flights: Records  # tasks under way, each in a slot
+    jobs: Records  # tasks under way, each in a slot
     spare_slots: Ints
-    lines: Records  # a NODE by slot: its place in a server's line
+    queues: Records  # a NODE by slot: its place in a resource's queue
     events: Records  # a NODE by slot, ranked by time
     wheel: Ints  # the head of each bucket of events; a power of two of them
     filled: Ints  # a bit for each of those buckets

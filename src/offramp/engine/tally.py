@@ -6,33 +6,35 @@ import numpy as np
 
 from offramp.arrays import Bools, Ints, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
-from offramp.models.observation import DELAY_PARTS, Fate, Route
-from offramp.scenario.schema import Scenario
+from offramp.engine.replication import Replication
+from offramp.models.observation import DELAY_PARTS, Fate, route_names
 
 #: Delays are counted in bins that each span a sixteenth of a doubling, from 0.1 ms to 100 s.
 SHORTEST_DELAY_S, BINS_PER_DOUBLING, DELAY_BINS = 1e-4, 16, 320
-#: The run, warm-up included, is cut into this many equal spells.
-SPELLS = 120
+#: The run, warm-up included, is cut into this many time bins.
+TIME_BINS = 120
 
 SUMS = record_type(delay_s=float, energy_j=float, **dict.fromkeys(DELAY_PARTS, float))
-SPELL = record_type(tasks=int, missed=int)
+TIME_BIN = record_type(tasks=int, missed=int)
 
 
 class Tally:
-    """A sink for the engine. Only `spells` and `took_part` include the warm-up."""
+    """A sink for the engine. Only `time_bins` and `took_part` include the warm-up."""
 
-    def __init__(self, scenario: Scenario, fleet: int) -> None:
-        self._warmup_s, self._spell_s = scenario.warmup_s, scenario.duration_s / SPELLS
+    def __init__(self, replication: Replication) -> None:
+        scenario, fleet = replication.scenario, len(replication.traffic.vehicles.movers)
+        self._warmup_s, self._bin_s = float(scenario.warmup_s), scenario.duration_s / TIME_BINS
+        routes = len(route_names(scenario.options))
         # The last route stands for tasks that had no option.
-        self.counts = np.zeros((len(scenario.applications), len(Route) + 1, len(Fate)), int)
+        self.counts = np.zeros((len(scenario.applications), routes + 1, len(Fate)), int)
         self.sums = records(1, SUMS)  # delays over finished tasks, energy over all
         self.delay_counts = np.zeros(DELAY_BINS, int)
-        self.spells = records(SPELLS, SPELL)
+        self.time_bins = records(TIME_BINS, TIME_BIN)
         self.took_part = np.zeros(fleet, bool)
 
     def __call__(self, outcomes: Records) -> None:
-        _count(outcomes, self._spell_s, self.spells, self.took_part)
-        _measure(outcomes, self._warmup_s, self.counts, self.sums, self.delay_counts)
+        totals = self.counts, self.sums, self.delay_counts, self.time_bins, self.took_part
+        _add(outcomes, self._warmup_s, self._bin_s, *totals)
 
 
 def delay_bin_edges_s() -> list[float]:
@@ -41,22 +43,23 @@ def delay_bin_edges_s() -> list[float]:
 
 
 @lean_kernel
-def _count(outcomes: Records, spell_s: float, spells: Records, took_part: Bools) -> None:
-    for row in range(len(outcomes)):
-        outcome = outcomes[row]
-        took_part[outcome.vehicle] = True
-        spell = spells[min(int(outcome.time_s / spell_s), SPELLS - 1)]
-        spell.tasks += 1
-        spell.missed += outcome.fate != Fate.ON_TIME
-
-
-@lean_kernel
-def _measure(
-    outcomes: Records, warmup_s: float, counts: Ints, sums: Records, delay_counts: Ints
+def _add(
+    outcomes: Records,
+    warmup_s: float,
+    bin_s: float,
+    counts: Ints,
+    sums: Records,
+    delay_counts: Ints,
+    time_bins: Records,
+    took_part: Bools,
 ) -> None:
     total = sums[0]
     for row in range(len(outcomes)):
         outcome = outcomes[row]
+        took_part[outcome.vehicle] = True
+        time_bin = time_bins[min(int(outcome.time_s / bin_s), TIME_BINS - 1)]
+        time_bin.tasks += 1
+        time_bin.missed += outcome.fate != Fate.ON_TIME
         if outcome.time_s < warmup_s:
             continue
         counts[outcome.application, outcome.route, outcome.fate] += 1

@@ -1,147 +1,151 @@
-"""The counters that vehicles are told of, and the broadcasts that carry them."""
+"""What vehicles are told of each resource: its row as it is now, or a broadcast's copy of it."""
 
 import math
+from typing import NamedTuple
 
-from offramp.arrays import Record
-from offramp.compiled import inline
-from offramp.engine.links import (
-    CONTROL_KB,
-    CONTROL_MESSAGES,
-    apply_formula,
-    close_window,
-    sending_time_s,
-    wlan,
-)
-from offramp.engine.state import (
-    ALL_EDGE,
-    BACKHAUL,
-    CELL,
-    CLOUD,
-    DOWN,
-    FIRST_UNIT_POOL,
-    LIVE,
-    RECENT_S,
-    WAN,
-    WINDOW_S,
-    Placement,
-    World,
-)
-from offramp.models.estimates import radio_limit_kb_per_s
-from offramp.models.observation import NO_UNIT, Route
+from offramp.arrays import Record, Records
+from offramp.compiled import inline, inline_all, inline_method
+from offramp.engine.formula import close_window
+from offramp.engine.resources import has_queue, quote
+from offramp.engine.state import RECENT_S, WINDOW_S, World
+from offramp.models.estimator import least_s_per_kb, sending_time_s, shannon_rate_kb_per_s
+from offramp.models.observation import MAX_ROUTES
+from offramp.models.topology import NONE, Amount, Discipline, When
+
+inline_all(least_s_per_kb, sending_time_s, shannon_rate_kb_per_s)
+
+
+class Lane(NamedTuple):
+    """As the runtime's."""
+
+    wait_s: float
+    share: float
+    slowdown: float
+    accepting: bool
+
+
+class ServerState(NamedTuple):
+    """As the runtime's."""
+
+    utilisation_pct: float
+    tasks_per_server: float
+    mean_work_gi: float
+    work_share: float
+    accepting: bool
+
+
+class Telemetry(NamedTuple):
+    """All that a vehicle can know at a decision. Nothing newer can leak into an observation."""
+
+    frame: int  # its row in `World.frames`
+    time_s: float
+    resources: Records
+    to_share: float  # turns what is `booked` into the work that was lately sent each second
+
+    @inline_method
+    def lane(self, row: int) -> Lane:
+        link = self.resources[row]
+        if has_queue(link):
+            wait_s, service_s = link.work / (link.slots * link.speed) if link.up else math.inf, 0.0
+        else:
+            wait_s, service_s = quote(link, self.time_s, 0.0)
+        share = link.booked * self.to_share
+        return Lane(wait_s + service_s, share, link.slowdown, wait_s < math.inf)
+
+    @inline_method
+    def servers(self, row: int) -> ServerState:
+        pool = self.resources[row]
+        return ServerState(
+            pool.held_pct / pool.servers,
+            pool.jobs / pool.servers,
+            pool.work / pool.jobs if pool.jobs else 0.0,
+            pool.booked * self.to_share / (pool.servers * pool.slots * pool.speed),
+            pool.up,
+        )
 
 
 @inline
-def visible_frame(world: World) -> int:
-    """The row of links, pools and routes that a vehicle can know of now."""
-    rules, now_s = world.rules[0], world.clock[0].now_s
-    if not rules.broadcasting:
-        return 1  # which stays as it was before the first task
-    if rules.telemetry_age_s == 0:
-        _refresh(world)
-        return LIVE
-    received = math.floor((now_s - rules.telemetry_age_s) / rules.telemetry_period_s)
-    return 1 + max(received, 0) % (len(world.frames) - 1)
+def visible_telemetry(world: World) -> Telemetry:
+    rules, row, resources = world.rules[0], 0, world.network.resources
+    if rules.live:
+        _update_frame(world)
+    else:
+        received = (world.clock[0].now_s - rules.telemetry_age_s) / rules.telemetry_period_s
+        row = 1 + max(math.floor(received), 0) % len(world.broadcasts)
+        resources = world.broadcasts[row - 1]
+    frame = world.frames[row]
+    to_share = 1 / (RECENT_S * _recency(frame, frame.time_s)) if rules.shares else 0.0
+    return Telemetry(row, frame.time_s, resources, to_share)
 
 
 @inline
 def take_broadcast(world: World) -> None:
     """Copy the live counters over the oldest broadcast, which nobody can see any more."""
     clock = world.clock[0]
-    _refresh(world)
-    frame = 1 + clock.broadcasts % (len(world.frames) - 1)
-    world.frames[frame] = world.frames[LIVE]
-    for link in range(world.links.shape[1]):
-        world.links[frame, link] = world.links[LIVE, link]
-    for pool in range(world.pools.shape[1]):
-        world.pools[frame, pool] = world.pools[LIVE, pool]
-    for route in range(world.routes.shape[1]):
-        world.routes[frame, route] = world.routes[LIVE, route]
+    _update_frame(world)
+    number = clock.broadcasts % len(world.broadcasts)
+    world.frames[1 + number], copies = world.frames[0], world.broadcasts[number]
+    for row in range(len(copies)):
+        copies[row] = world.network.resources[row]
     clock.broadcasts += 1
     clock.next_broadcast_s = clock.broadcasts * world.rules[0].telemetry_period_s
 
 
 @inline
+def recent_tasks(frame: Record, route: int) -> float:
+    """In the last second: the last two windows exactly, and the one before in proportion."""
+    elapsed = max(frame.time_s - frame.window_began_s, 0.0) / WINDOW_S
+    before = (1 - elapsed) * frame.sent_before[route]
+    return frame.sent_now[route] + frame.sent_last[route] + before
+
+
+@inline
+def book(world: World, request: Record, option: Record, index: int) -> None:
+    """Count a task against everything that its plan, from the step at `index`, is sure to use."""
+    network, weight = world.network, _recency(world.frames[0], world.clock[0].now_s)
+    airtime_s_per_kb = least_s_per_kb(network.constants[0], option.distance_m)
+    while index != NONE:
+        step = network.steps[index]
+        index, resource = step.next, network.resources[step.row + option.unit * step.stride]
+        if step.amount == Amount.WORK:
+            resource.booked += weight * request.work_gi
+        elif step.when == When.ALWAYS:
+            size_kb = request.upload_kb if step.amount == Amount.INPUT else request.download_kb
+            resource.booked += weight * sending_time_s(
+                resource, resource, size_kb, airtime_s_per_kb
+            )
+
+
+@inline
 def end_window(world: World) -> None:
-    rules, clock, live = world.rules[0], world.clock[0], world.frames[LIVE]
-    _refresh(world)
-    fading = math.exp(-WINDOW_S / RECENT_S)
-    for index in range(world.links.shape[1]):
-        link = world.links[LIVE, index]
-        link.booked_s = _faded(link.booked_s, fading)
-        if index in (BACKHAUL, BACKHAUL + DOWN):
-            link.window_transfers += CONTROL_MESSAGES * live.vehicles
-            link.window_kb += CONTROL_KB * live.vehicles
-        close_window(link, clock.now_s > rules.warmup_s)
-        apply_formula(link)
-    for index in range(world.pools.shape[1]):
-        pool = world.pools[LIVE, index]
-        pool.booked_gi = _faded(pool.booked_gi, fading)
-    for index in range(world.routes.shape[1]):
-        sent = world.routes[LIVE, index]
-        sent.window_before, sent.last_window = sent.last_window, sent.this_window
-        sent.this_window = 0
+    clock, live = world.clock[0], world.frames[0]
+    _update_frame(world)
+    fading, smoothed = math.exp(-WINDOW_S / RECENT_S), clock.now_s > world.rules[0].warmup_s
+    for row in range(world.broadcasts.shape[1]):
+        resource = world.network.resources[row]
+        # Subnormal numbers are very slow.
+        resource.booked = resource.booked * fading if resource.booked > 1e-12 else 0.0
+        if resource.discipline == Discipline.FORMULA:
+            close_window(resource, live.vehicles, smoothed)
+    for route in range(MAX_ROUTES):
+        live.sent_before[route], live.sent_last[route] = live.sent_last[route], live.sent_now[route]
+        live.sent_now[route] = 0
     live.window_began_s = clock.now_s
     clock.window_ends_s += WINDOW_S
 
 
 @inline
-def book(world: World, request: Record, option: Record) -> None:
-    """Count a task against everything that its route will use."""
-    world.routes[LIVE, option.route].this_window += 1
-    if option.route == Route.LOCAL:
-        return
-    weight = recency(world.frames[LIVE], world.clock[0].now_s)
-    if option.route == Route.CLOUD_CELL:
-        _book_pair(world, CELL, request, math.inf, weight)
-    else:
-        limit = radio_limit_kb_per_s(world.rules[0], option.distance_m)
-        _book_pair(world, wlan(option.unit), request, limit, weight)
-    if option.route == Route.CLOUD_RSU:
-        _book_pair(world, WAN, request, math.inf, weight)
-    world.pools[LIVE, pool_behind(world.rules[0], option)].booked_gi += weight * request.work_gi
-
-
-@inline
-def pool_behind(rules: Record, option: Record) -> int:
-    """The servers that an offloading option leads to."""
-    if option.route != Route.EDGE:
-        return CLOUD
-    if rules.placement == Placement.POOL or option.unit == NO_UNIT:
-        return ALL_EDGE
-    return FIRST_UNIT_POOL + option.unit
-
-
-@inline
-def recency(frame: Record, time_s: float) -> float:
+def _recency(frame: Record, time_s: float) -> float:
     """The weight of a booking made at a time. A counter over this weight is its decayed sum.
 
     Within a window new bookings weigh more, so that old ones need fading only at its end.
     """
-    return math.exp((time_s - frame.window_began_s) / RECENT_S)
+    return math.exp(max(time_s - frame.window_began_s, 0.0) / RECENT_S)
 
 
 @inline
-def sent_in_last_second(frame: Record, sent: Record) -> float:
-    """Exact for the last two windows, and in proportion for the one before."""
-    elapsed = max(frame.time_s - frame.window_began_s, 0.0) / WINDOW_S
-    return sent.this_window + sent.last_window + (1 - elapsed) * sent.window_before
-
-
-@inline
-def _book_pair(world: World, pair: int, request: Record, limit: float, weight: float) -> None:
-    up, down = world.links[LIVE, pair], world.links[LIVE, pair + DOWN]
-    up.booked_s += weight * sending_time_s(up, request.upload_kb, limit)
-    down.booked_s += weight * sending_time_s(down, request.download_kb, limit)
-
-
-@inline
-def _faded(booked: float, fading: float) -> float:
-    return booked * fading if booked > 1e-12 else 0.0  # subnormal numbers are very slow
-
-
-@inline
-def _refresh(world: World) -> None:
-    clock, census, live = world.clock[0], world.census, world.frames[LIVE]
+def _update_frame(world: World) -> None:
+    clock, census, live = world.clock[0], world.census, world.frames[0]
     while clock.census_row + 1 < len(census) and census[clock.census_row + 1].time_s <= clock.now_s:
         clock.census_row += 1
     live.time_s, live.vehicles = clock.now_s, census[clock.census_row].vehicles

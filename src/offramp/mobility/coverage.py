@@ -7,7 +7,7 @@ import numpy as np
 
 from offramp.arrays import Floats, Index, Ints, Record, Records, record_type, records
 from offramp.compiled import inline, lean_kernel
-from offramp.models.estimates import LONGEST_STAY_S
+from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH
 from offramp.scenario.schema import Scenario
 
@@ -145,7 +145,7 @@ def _lay_grid(units: Records, wrap_m: float) -> Records:
     y_m = units.y_m.min() - range_m
     width_m = wrap_m or units.x_m.max() + range_m - x_m
     height_m = units.y_m.max() + range_m - y_m
-    cell_m = max(range_m / 2, math.sqrt(width_m * height_m / MAX_CELLS))
+    cell_m = max(range_m / 8, math.sqrt(width_m * height_m / MAX_CELLS))
     cell_m = max(cell_m, width_m / MAX_CELLS, height_m / MAX_CELLS)
     if wrap_m:
         cell_m = wrap_m / math.ceil(wrap_m / cell_m)  # so that the cells wrap with the road

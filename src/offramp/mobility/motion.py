@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Bools, Floats, Index, Ints, Records, record_type, records
+from offramp.arrays import Bools, Floats, Index, Ints, Records, copied, record_type, records
 from offramp.compiled import inline, lean_kernel
 from offramp.formats.trace import Tracks
 
@@ -134,3 +134,8 @@ def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
 
 def nobody() -> Motion:
     return Motion(records(0, LEG), records(0, MOVER), 0.0)
+
+
+def own_cursors(motion: Motion) -> Motion:
+    """The same movement, which `locate` can search without disturbing the original."""
+    return motion._replace(movers=copied(motion.movers))

@@ -11,7 +11,7 @@ from offramp.files import kept_until_changed
 from offramp.formats.trace import Trace
 from offramp.mobility.coverage import Coverage, map_coverage, serving_units
 from offramp.mobility.crossing import simulate_crossing
-from offramp.mobility.motion import Motion, nobody, replay
+from offramp.mobility.motion import Motion, nobody, own_cursors, replay
 from offramp.mobility.ring import drive_ring
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.schema import Scenario
@@ -56,16 +56,16 @@ def _replay_file(scenario: Scenario, file: Path, coverage: Coverage) -> Traffic:
             f"{scenario.name}: duration_s is {scenario.duration_s:g}, but the trace {file.name}"
             f" lasts {span_s:g} s. Shorten the run."
         )
-    legs = vehicles.legs
-    driving = legs.present & (legs.time_s < scenario.duration_s)
-    if not driving.any():
+    for legs in (vehicles.legs[::97], vehicles.legs):  # a sample nearly always settles it
+        driving = legs[legs.present & (legs.time_s < scenario.duration_s)]
+        if (serving_units(coverage, driving.x_m, driving.y_m) != NO_UNIT).any():
+            return Traffic(own_cursors(vehicles), own_cursors(pedestrians), coverage, census, trace)
+    if not len(driving):
         raise InputError(f"{file}: no vehicle drives in the first {scenario.duration_s:g} s.")
-    if (serving_units(coverage, legs.x_m[driving], legs.y_m[driving]) == NO_UNIT).all():
-        raise InputError(
-            f"{scenario.name}: no unit ever covers a vehicle of {file.name}. Check that"
-            " rsus.sites are in the trace's metres, and that rsus.range_m is large enough."
-        )
-    return Traffic(_own_cursors(vehicles), _own_cursors(pedestrians), coverage, census, trace)
+    raise InputError(
+        f"{scenario.name}: no unit ever covers a vehicle of {file.name}. Check that"
+        " rsus.sites are in the trace's metres, and that rsus.range_m is large enough."
+    )
 
 
 @kept_until_changed
@@ -83,7 +83,3 @@ def _in_motion(trace: Trace) -> tuple[Motion, Motion, Records]:
     times_s, when = np.unique(np.append(0.0, vehicles.legs.time_s), return_inverse=True)
     on_road = np.cumsum(np.bincount(when[1:], joining, len(times_s)))
     return vehicles, pedestrians, records(len(times_s), CENSUS, time_s=times_s, vehicles=on_road)
-
-
-def _own_cursors(motion: Motion) -> Motion:
-    return motion._replace(movers=motion.movers.copy())

@@ -14,8 +14,9 @@ from safetensors.numpy import save
 
 from offramp.errors import InputError
 from offramp.files import atomic_write, reading
+from offramp.models.migration import migrated
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -74,7 +75,12 @@ def read_model(path: Path, kinds: Collection[str] | None = None) -> ModelFile:
         )
     if kinds is not None and kind not in kinds:
         raise InputError(f"{path} holds a '{kind}' model. Give one of: {', '.join(kinds)}.")
-    return ModelFile(kind, tensors, json.loads(metadata))
+    if header["offramp_format"] != "1":
+        return ModelFile(kind, tensors, json.loads(metadata))
+    try:
+        return ModelFile(kind, tensors, migrated(kind, json.loads(metadata)))
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{path} lacks a part of its layout ({error}). Train it again.") from error
 
 
 def _check_format(path: Path, version: str | None) -> None:
@@ -82,9 +88,9 @@ def _check_format(path: Path, version: str | None) -> None:
         raise InputError(
             f"{path} is a safetensors file, but not an offramp model. `offramp train` makes one."
         )
-    if version != str(FORMAT_VERSION):
+    if version not in ("1", str(FORMAT_VERSION)):
         raise InputError(
-            f"{path} has model format {version}, and this offramp reads format {FORMAT_VERSION}. "
+            f"{path} has model format {version}, and this offramp reads up to {FORMAT_VERSION}. "
             "Upgrade offramp, or train the model again."
         )
 

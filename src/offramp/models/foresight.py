@@ -7,16 +7,17 @@ task's own risk. A price is what one typical task's use of a resource costs the 
 Options are then drawn with odds exp(−sharpness × cost), so that vehicles do not herd.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offramp.arrays import Floats
 from offramp.errors import InputError
 from offramp.models.file import ModelFile
-from offramp.models.observation import Option, Route, Task
+from offramp.models.observation import ROUTE_NAMES, Option, Task
+from offramp.models.topology import Topology
 
 KIND = "foresight"
 HEADS = ("miss", "upload_price", "download_price", "work_price", "delay")
@@ -66,7 +67,6 @@ def inputs(
 ) -> tuple[float, ...]:
     """One option's `INPUTS`, all without units. The engine compiles this very function."""
     per_deadline, per_typical = 1 / task.deadline_s, 1 / scales.deadline_s
-    uses_unit = option.route <= Route.CLOUD_RSU
     return (
         1.0,
         min(option.idle_delay_s * per_deadline, MOST_DEADLINES) - 1,
@@ -80,7 +80,7 @@ def inputs(
         option.utilisation_pct / 100,
         min(tasks_per_s / scales.tasks_per_s, MOST_SHARE) - 1,
         min(task.telemetry_age_s * per_typical, MOST_DEADLINES),
-        1.0 if uses_unit and option.coverage_left_s < LEAVING * option.delay_s else 0.0,
+        1.0 if option.coverage_left_s < LEAVING * option.delay_s else 0.0,
         price_s * per_deadline,
         min(option.own_delay_s * per_deadline, MOST_DEADLINES),
         option.own_missed_share,
@@ -103,8 +103,22 @@ class Network:
     weights: Floats  # (routes, HEADS, INPUTS)
     sharpness: float
     scales: Scales
+    routes: tuple[str, ...] = ROUTE_NAMES
 
-    def tensors(self) -> dict[str, Floats]:
+    def for_topology(self, topology: Topology) -> "Network":
+        """With weights by its route codes. A route that has none gets the mean of the others'."""
+        known, mean = dict(zip(self.routes, self.weights, strict=True)), self.weights.mean(axis=0)
+        weights = np.array([known.get(route, mean) for route in topology.route_names])
+        # Only a route through a unit can lose its result when the vehicle leaves.
+        unmoved = [not topology.uses_unit(route) for route in topology.route_names]
+        weights[unmoved, :, INPUTS.index("leaving")] = 0
+        return replace(self, weights=weights, routes=topology.route_names)
+
+    def to_model(self, metadata: Mapping[str, Any]) -> ModelFile:
+        named = {"features": list(INPUTS), "network_routes": list(self.routes)}
+        return ModelFile(KIND, self._tensors(), {**metadata, **named})
+
+    def _tensors(self) -> dict[str, Floats]:
         return {
             "weights": self.weights.astype(np.float32),
             "sharpness": np.array([self.sharpness], np.float32),
@@ -114,12 +128,13 @@ class Network:
     @classmethod
     def from_model(cls, model: ModelFile) -> "Network":
         shapes = {name: tensor.shape for name, tensor in model.tensors.items()}
+        routes = tuple(model.metadata.get("network_routes", ()))
         expected = {
-            "weights": (len(Route), len(HEADS), len(INPUTS)),
+            "weights": (len(routes), len(HEADS), len(INPUTS)),
             "sharpness": (1,),
             "scales": (len(Scales._fields),),
         }
         if shapes != expected or model.metadata.get("features") != list(INPUTS):
             raise InputError("This foresight model has other inputs than ours. Train it again.")
         weights, sharpness, scales = (model.tensors[name].astype(float) for name in expected)
-        return cls(weights, sharpness.item(), Scales(*scales.tolist()))
+        return cls(weights, sharpness.item(), Scales(*scales.tolist()), routes)

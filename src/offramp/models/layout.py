@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from functools import cache, cached_property
+from typing import Any, Self
 
-from offramp.models.observation import ROUTE_NAMES
+from pydantic import TypeAdapter
+
+from offramp.models.objective import Objective
+from offramp.models.topology import Topology
 
 
-class Application(NamedTuple):
+@dataclass(frozen=True)
+class Application:
     upload_kb: float
     download_kb: float
     work_gi: float
@@ -15,76 +20,54 @@ class Application(NamedTuple):
     edge_hold_pct: float
     cloud_hold_pct: float
 
-
-class Link(NamedTuple):
-    s_per_kb: float
-    propagation_s: float
-    send_w: float  # what the vehicle's radio draws
-    receive_w: float
-
-
-class Radio(NamedTuple):
-    shannon_kb_per_s: float  # 0 if the rate does not depend on distance
-    snr_at_1m: float
-    path_loss_exponent: float
-    height_m: float
-
-
-class Pool(NamedTuple):
-    cores: float
-    core_gips: float
-    fifo: bool
-
-
-class Onboard(NamedTuple):
-    core_gips: float
-    max_backlog_s: float
-    processor_w: float
+    @cached_property
+    def holds_pct(self) -> tuple[float, float, float]:
+        """By `Hold`."""
+        return 0.0, self.edge_hold_pct, self.cloud_hold_pct
 
 
 @dataclass(frozen=True)
 class Layout:
-    routes: tuple[str, ...]  # of each option
+    topology: Topology
+    applications: Mapping[str, Application]
     observations: str
     telemetry_age_s: float  # the oldest that a broadcast gets
     delay_cap_s: float
-    misses_per_j: float
-    windowed: bool
-    pooled: bool
-    #: Whether each unit has an edge option of its own. If not, they are the nearest few.
-    by_number: bool
-    applications: Mapping[str, Application]
-    links: Mapping[str, Link]
-    radio: Radio
-    onboard: Onboard
-    cloud: Pool
-    edge: Pool
-    #: By their numbers, the units whose servers are not as `edge`.
-    units: Mapping[int, Pool]
+    objective: Objective
+
+    @property
+    def routes(self) -> tuple[str, ...]:
+        """Of each option."""
+        return tuple(offer.route for offer in self.topology.offers)
 
     @property
     def options(self) -> tuple[str, ...]:
         """Each option's name: its route, numbered from 0 if the route has several."""
-        routes = self.routes
         return tuple(
-            f"{route}-{routes[:index].count(route)}" if routes.count(route) > 1 else route
-            for index, route in enumerate(routes)
+            f"{offer.route}-{offer.nth}" if self.routes.count(offer.route) > 1 else offer.route
+            for offer in self.topology.offers
         )
 
     @property
-    def route_codes(self) -> list[int]:
-        return [ROUTE_NAMES.index(route) for route in self.routes]
+    def constants(self) -> dict[str, Any]:
+        """The row `Network.constants`."""
+        topology, radio = self.topology, self.topology.radio
+        return {
+            **topology.probes._asdict(),
+            **{name: getattr(radio, name) for name in radio.__slots__},
+            "unit_stride": len(topology.at_unit),
+            "delay_cap_s": self.delay_cap_s,
+            "broadcasting": self.observations != "client",
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return _schema().dump_python(self, mode="json", exclude_defaults=True)
 
     @classmethod
     def from_json(cls, table: Mapping[str, Any]) -> Self:
-        parts = {
-            "routes": tuple(table["routes"]),
-            "applications": {key: Application(**row) for key, row in table["applications"].items()},
-            "links": {name: Link(**row) for name, row in table["links"].items()},
-            "radio": Radio(**table["radio"]),
-            "onboard": Onboard(**table["onboard"]),
-            "cloud": Pool(**table["cloud"]),
-            "edge": Pool(**table["edge"]),
-            "units": {int(unit): Pool(**row) for unit, row in table["units"].items()},
-        }
-        return cls(**{**table, **parts})
+        return _schema().validate_python(table)
+
+
+@cache
+def _schema() -> TypeAdapter[Any]:
+    return TypeAdapter(Layout)

@@ -1,5 +1,6 @@
 """What a policy sees and hears, under the same names in Python, in kernels and in tables."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple, get_type_hints
 
@@ -12,6 +13,8 @@ OUT_OF_REACH = -1.0
 
 
 class Route(IntEnum):
+    """The routes that every scenario may offer. Its own tiers take the codes after these."""
+
     EDGE = 0
     CLOUD_RSU = 1
     CLOUD_CELL = 2
@@ -30,7 +33,14 @@ class Fate(IntEnum):
 
 
 ROUTE_NAMES = tuple(route.name.lower().replace("_", "-") for route in Route)
+MAX_TIERS = 12
+MAX_ROUTES = len(Route) + MAX_TIERS
 FATE_NAMES = tuple(fate.name.lower() for fate in Fate)
+
+
+def route_names(offered: Iterable[str]) -> tuple[str, ...]:
+    """The name of each route code, where these routes are offered."""
+    return tuple(dict.fromkeys((*ROUTE_NAMES, *offered)))
 
 
 class Task(NamedTuple):
@@ -40,7 +50,7 @@ class Task(NamedTuple):
     is saturated, down, out of reach or absent.
     """
 
-    id: int  # counts up from 0 in order of creation
+    id: int  # unique in the run; see `engine.arrivals`
     vehicle: int
     application: int  # its place in the scenario
     time_s: float
@@ -83,7 +93,7 @@ class Option(NamedTuple):
     upload_share: float  # lately sent, as a share of the busiest link's or the servers' capacity
     download_share: float
     work_share: float
-    # The vehicle's own recent experience of the option, as `models.client` defines it. These are
+    # The vehicle's own recent experience of the option, as `local_statistics` defines it. These are
     # 0 unless the scenario's observations are "client" or "both".
     own_delay_s: float
     own_missed_share: float

@@ -109,8 +109,8 @@ class CompiledPolicy(Policy):
     which `start` may fill, the vehicle's own `memory`, and `scratch` (float32) for one call.
     """
 
-    #: False runs quicker, with only `route`, `available`, `unit` and `distance_m` in each option.
-    needs_telemetry: bool = True
+    #: The estimates and telemetry that `choose` reads, if not all. The others may then be stale.
+    reads: Collection[str] | None = None
     memory_size: int = 0
     scratch_size: int = 0
     memory: Floats

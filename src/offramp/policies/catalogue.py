@@ -144,6 +144,8 @@ def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
             return Recipe(policy, resolve_name(RULES[policy]), policy)
         if policy in LEARNED:
             return _from_model(policy, trained_model(policy, scenarios))
+        if any(policy in scenario.tiers for scenario in scenarios):
+            return Recipe(policy, partial(Constant, policy), policy)
     text = str(policy)
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):

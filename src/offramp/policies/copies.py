@@ -3,19 +3,31 @@
 import copy
 import random
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from offramp.arrays import read_only
 from offramp.errors import InputError
 from offramp.policies.base import Policy
-from offramp.policies.compiled_methods import read_only
 from offramp.scenario.schema import Scenario
 
 #: Generators stay shared, or every vehicle would make the same draws.
 _SHARED = (np.random.Generator, np.random.RandomState, random.Random, Scenario, ModuleType)
+
+
+def by_vehicle(policy: Policy, scenario: Scenario) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """`choose` and `hear`: the central policy's, or else those of the vehicle's own copy."""
+    if scenario.centralised or policy.sees_more:
+        return policy.choose, policy.hear
+    call = _Copies(policy).call
+    return (
+        lambda task, options: call(task.vehicle, "choose", task, options),
+        lambda outcome: call(outcome.vehicle, "hear", outcome),
+    )
 
 
 class _Copy(NamedTuple):
@@ -24,7 +36,7 @@ class _Copy(NamedTuple):
     of_classes: list[dict[str, Any]]
 
 
-class Copies:
+class _Copies:
     """Vehicles share `weights` and `fleet`. Every other attribute, even a class's, is their own.
 
     A class may be reached by its name, so a vehicle's values are put into it for each call.

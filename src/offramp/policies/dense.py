@@ -17,8 +17,9 @@ from offramp.models.features import OBSERVABLE, observed
 from offramp.models.file import Tensors
 from offramp.models.inputs import compress
 from offramp.models.networks import parts
-from offramp.models.observation import ROUTE_NAMES, Option, Task
+from offramp.models.observation import MAX_ROUTES, Option, Task, route_names
 from offramp.models.predictor import Predictor
+from offramp.scenario.schema import Scenario
 
 #: Inputs are padded to this many, which fill a vector register or two.
 _LANES = 16
@@ -26,7 +27,7 @@ _LANES = 16
 _WIDEST = 1024
 SCRATCH_SIZE = 3 * _WIDEST
 _SCALING = {"low": 0, "high": 0, "median": 0, "spread": 1, "mean": 0, "deviation": 1}
-_PRICE = len(ROUTE_NAMES)
+_PRICE = MAX_ROUTES
 
 inline_all(observed)
 inline_vectorised(compress)
@@ -37,9 +38,9 @@ def is_dense(predictor: Predictor) -> bool:
     return all("layer0.weight" in model.tensors and model.kind != "fgcnn" for model in models)
 
 
-def flatten(predictor: Predictor, misses_per_j: float) -> Floats:
-    places, networks = np.r_[np.zeros(len(ROUTE_NAMES)), misses_per_j], list[Floats]()
-    for index, route in enumerate(ROUTE_NAMES):
+def flatten(predictor: Predictor, scenario: Scenario) -> Floats:
+    places, networks = np.r_[np.zeros(MAX_ROUTES), scenario.objective], list[Floats]()
+    for index, route in enumerate(route_names(scenario.options)):
         if model := predictor.routes.get(route):
             places[index] = len(places) + sum(map(len, networks))
             networks += [

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offramp.models.observation import Fate, Option, Outcome, Route, Task
+from offramp.models.observation import MAX_ROUTES, Fate, Option, Outcome, Route, Task
 from offramp.policies.base import UnfitError, never_takes
 from offramp.policies.picking import least, sample
 from offramp.policies.rules import Rule, idle_estimates
 from offramp.scenario.schema import Scenario
-
-ROUTES = len(Route)
 
 #: EdgeCloudSim's windows last 0.125 s, but it learns of a drop at once. Here that takes a
 #: deadline, and such short windows make the whole fleet swing from route to route.
@@ -30,6 +28,8 @@ PRICE = 0.6
 class Adaptive(Rule):
     """A rule that knows nothing but the fleet's outcomes."""
 
+    reads = ()
+
     def check(self, scenario: Scenario) -> None:
         if not self.overhears_in(scenario):
             raise UnfitError(
@@ -47,7 +47,9 @@ class MovingAverage(Adaptive):
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
-        self.fleet = np.zeros(ROUTES * WINDOWS * 3)  # the window's number, its tasks, its misses
+        self.fleet = np.zeros(
+            MAX_ROUTES * WINDOWS * 3
+        )  # the window's number, its tasks, its misses
 
     def overhear(self, outcome: Outcome) -> None:
         if outcome.route < 0:
@@ -81,13 +83,13 @@ class Bandit(Adaptive):
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
         # For each application and route: its tasks, and their mean seconds for each GI.
-        self.fleet = np.zeros(len(scenario.applications) * ROUTES * 2)
+        self.fleet = np.zeros(len(scenario.applications) * MAX_ROUTES * 2)
         self.weights = [max(kind.work_gi for kind in scenario.applications.values()) or 1]
 
     def overhear(self, outcome: Outcome) -> None:
         if outcome.route < 0:
             return
-        at = 2 * (outcome.application * ROUTES + outcome.route)
+        at = 2 * (outcome.application * MAX_ROUTES + outcome.route)
         dropped = outcome.fate > Fate.LATE
         delay_s = DROP_DEADLINES * outcome.deadline_s if dropped else outcome.delay_s
         self.fleet[at] += 1
@@ -98,9 +100,12 @@ class Bandit(Adaptive):
         caution = 2 + 2 * task.work_gi / self.weights[0]
         boldness = task.deadline_s / max(task.work_gi, TINY) / caution
         for index in range(len(options)):
-            at = 2 * (task.application * ROUTES + options[index].route)
+            at = 2 * (task.application * MAX_ROUTES + options[index].route)
             self.scratch[index] = self.fleet[at + 1] - boldness / math.sqrt(self.fleet[at] + TINY)
-        return least(options, self.scratch, task.draw)
+        route = options[least(options, self.scratch)].route
+        for index in range(len(options)):
+            self.scratch[index] = options[index].route == route
+        return sample(options, self.scratch, task.draw)
 
 
 class Game(Rule):
@@ -108,6 +113,8 @@ class Game(Rule):
 
     The gain is scaled by a price, the deadline, and the chance that someone else is sending there.
     """
+
+    reads = ("delay_s", "recent_tasks")
 
     def check(self, scenario: Scenario) -> None:
         if "edge" not in scenario.options or not {"cloud-rsu", "cloud-cell"} & {*scenario.options}:
@@ -119,26 +126,22 @@ class Game(Rule):
         return idle_estimates(scenario) + never_takes(scenario, ("edge", "cloud-rsu", "cloud-cell"))
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
-        edge_s, clouds, cloud_s, sent = math.inf, 0, 0.0, 0.0
-        quickest_units = 0
+        clouds, cloud_s, sent = 0, 0.0, 0.0
         for index in range(len(options)):
             option = options[index]
-            if option.available and option.route == Route.EDGE and option.delay_s <= edge_s:
-                quickest_units = quickest_units + 1 if option.delay_s == edge_s else 1
-                edge_s = option.delay_s
+            self.scratch[index] = option.delay_s if option.route == Route.EDGE else math.inf
             if option.available and option.route in (Route.CLOUD_RSU, Route.CLOUD_CELL):
                 clouds, cloud_s = clouds + 1, cloud_s + option.delay_s
                 sent += option.recent_tasks
-        to_cloud = 1.0 if clouds else 0.0
-        if quickest_units and clouds:
+        edge, to_cloud = least(options, self.scratch), 1.0 if clouds else 0.0
+        edge = edge if options[edge].route == Route.EDGE else -1
+        if edge >= 0 and clouds:
             contested = max(1 - math.exp(-sent * cloud_s / clouds), 1e-3)
-            gain = (edge_s - cloud_s / clouds) / (2 * PRICE * task.deadline_s * contested)
-            to_cloud = min(max(gain, 0.01), 0.99)
+            quicker_s = options[edge].delay_s - cloud_s / clouds
+            to_cloud = min(max(quicker_s / (2 * PRICE * task.deadline_s * contested), 0.01), 0.99)
         for index in range(len(options)):
-            option, odds = options[index], 0.0
-            if option.route in (Route.CLOUD_RSU, Route.CLOUD_CELL):
-                odds = to_cloud / max(clouds, 1)
-            elif option.route == Route.EDGE and option.delay_s == edge_s:
-                odds = (1 - to_cloud) / max(quickest_units, 1)
-            self.scratch[index] = odds
+            cloud = options[index].route in (Route.CLOUD_RSU, Route.CLOUD_CELL)
+            self.scratch[index] = (
+                to_cloud / max(clouds, 1) if cloud else (index == edge) * (1 - to_cloud)
+            )
         return sample(options, self.scratch, task.draw)

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from offramp.errors import InputError, suggest
-from offramp.models.observation import ROUTE_NAMES, Option, Outcome, Route, Task
+from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy
+from offramp.scenario.schema import Scenario
 
 
-def bad_choice(policy: BasePolicy, task: Any, options: Sequence[Any], choice: Any) -> InputError:
+def bad_choice(
+    policy: BasePolicy, task: Any, options: Sequence[Any], choice: Any, scenario: Scenario
+) -> InputError:
     available = [index for index, option in enumerate(options) if option.available]
     if choice is None:
         cause = "returned nothing. Does every path through choose end in a return?"
@@ -20,12 +23,22 @@ def bad_choice(policy: BasePolicy, task: Any, options: Sequence[Any], choice: An
     elif not 0 <= int(choice) < len(options):
         cause = f"chose option {choice}, and there are {len(options)}, counted from 0."
     else:
-        route = ROUTE_NAMES[options[int(choice)].route]
+        route = scenario.option_routes[int(choice)]
         cause = (
             f"chose option {choice} ({route}), which is masked because the vehicle is out of"
             " coverage. Check option.available first."
         )
     return InputError(f"The policy {policy.name}, {_on(task)}, {cause} Available: {available}.")
+
+
+def not_compiled(policy: BasePolicy, method: str, error: Exception) -> InputError:
+    lines = [line for line in str(error).splitlines()[1:] if line.strip()]
+    place = next((line for line in lines if line.startswith("File ")), "")
+    return InputError(
+        f"The policy {policy.name} cannot be compiled. {place} {''.join(lines[:1])[:160]}\n"
+        f"In {method}, use numbers, loops and NumPy, and on self only weights, fleet, memory and"
+        " scratch. Subclass Policy instead to use any Python."
+    )
 
 
 def raised(policy: BasePolicy, error: Exception, task: Any = None) -> InputError:

@@ -9,22 +9,18 @@ from offramp.models.observation import Option
 
 
 @inline
-def least(options: Sequence[Option], costs: Floats, draw: float) -> int:
-    """The available option that costs least, which overwrites `costs`.
-
-    Of equal routes it takes the first. Of a route's equal units it draws one, since their order
-    means nothing and every vehicle would crowd the first.
-    """
+def least(options: Sequence[Option], costs: Floats) -> int:
+    """The cheapest available option: of equal routes the first, of equal units the nearest."""
     best, lowest = -1, math.inf
     for index in range(len(options)):
-        if options[index].available and (best < 0 or costs[index] < lowest):
+        option = options[index]
+        if not option.available:
+            continue
+        if best < 0 or costs[index] < lowest:
             best, lowest = index, costs[index]
-    route = options[best].route
-    if best + 1 == len(options) or options[best + 1].route != route:
-        return best
-    for index in range(len(options)):
-        costs[index] = options[index].route == route and costs[index] == lowest
-    return sample(options, costs, draw)
+        elif costs[index] == lowest and option.route == options[best].route:
+            best = index if option.distance_m < options[best].distance_m else best
+    return best
 
 
 @inline

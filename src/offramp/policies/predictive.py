@@ -12,7 +12,7 @@ from offramp.arrays import Floats, Ints, Records
 from offramp.compiled import lean_kernel
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.file import ModelFile
-from offramp.models.observation import ROUTE_NAMES, Option, Task
+from offramp.models.observation import Option, Task, route_names
 from offramp.models.predictor import Predictor, RouteModel, quickest_likely
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
 from offramp.policies.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
@@ -106,7 +106,8 @@ class CompiledPredictive(Predictive, CompiledPolicy):
     scratch_size = SCRATCH_SIZE
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.weights = flatten(self.predictor, scenario.onboard.misses_per_j)
+        self.weights = flatten(self.predictor, scenario)
+        self.reads = (*self.predictor.features, *["energy_j"] * any(scenario.objective))
 
     def in_window(self, window_s: float) -> BasePolicy:
         return BatchedPredictive(self.predictor, window_s)
@@ -124,9 +125,12 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         return BatchedPredictive(self.predictor, window_s)
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self._misses_per_j = scenario.onboard.misses_per_j
+        self._misses_per_j, self._routes = (
+            scenario.onboard.misses_per_j,
+            route_names(scenario.options),
+        )
         if is_dense(self.predictor):
-            self.weights = flatten(self.predictor, self._misses_per_j)
+            self.weights = flatten(self.predictor, scenario)
         self._models = {route: _quickened(model) for route, model in self.predictor.routes.items()}
 
     def choose_many(self, tasks: Records, options: Records) -> Ints:
@@ -139,7 +143,7 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         available, routes = options["available"], options["route"]
         # An option that has no model ranks below every prediction, and above the masked ones.
         success, delay_s = np.where(available, -1e300, -np.inf), np.full(options.shape, np.nan)
-        for index, route in enumerate(ROUTE_NAMES):
+        for index, route in enumerate(self._routes):
             asked = available & (routes == index)
             if route in self._models and asked.any():
                 success[asked], delay_s[asked] = self._models[route].predict(values[asked])

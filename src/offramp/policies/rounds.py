@@ -11,21 +11,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from offramp.arrays import Records
 from offramp.engine.layout import layout_of
+from offramp.engine.replication import Replication
 from offramp.errors import InputError
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.mobility.traffic import build_traffic
-from offramp.models.features import FEATURES_UNDER, OBSERVABLE
+from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.history import History
+from offramp.models.objective import task_cost
+from offramp.models.observation import Fate, route_names
 from offramp.models.predictor import Predictor
 from offramp.policies.base import BasePolicy
-from offramp.policies.exploring import run_episode
 from offramp.policies.predictive import predictive_policy
+from offramp.policies.rollouts import explore
 from offramp.policies.training_range import settings_beyond_layout
 from offramp.progress import track
 from offramp.scenario.schema import Scenario
 from offramp.streams import FIRST_TRAINING_SEED
-from offramp.workload.build import build_workload
 from offramp.workload.requests import BLOCK_S
 
 MAX_SEED = 2**31 - 2  # so that a run, named by its seed, fits a 64-bit column
@@ -88,7 +91,7 @@ def train_in_rounds(
         "notes": [note for note in predictors[kept].card["notes"] if note.startswith("Route ")],
     }
     card = {**predictors[kept].card, **provenance}
-    return replace(predictors[kept], card=card, layout=layout_of(scenarios[0]))
+    return replace(predictors[kept], card=card, layout=layout_of(scenarios[0]).to_json())
 
 
 class Episodes:
@@ -119,8 +122,8 @@ class Episodes:
         for run in track(range(count), "Trying the policy"):
             rows = self._run(run, length_s, policy, 0)
             settled = rows[int(_TRIAL_LEAD_IN * len(rows)) :]
-            price = self._scenarios[run].onboard.misses_per_j
-            cost = np.sum(~settled["success"].to_numpy() + price * settled["energy_j"].to_numpy())
+            missed, energy_j = ~settled["success"].to_numpy(), settled["energy_j"].to_numpy()
+            cost = np.sum(task_cost(self._scenarios[run].objective, missed, energy_j))
             costs.append(float(cost) / max(len(settled), 1))
         return costs
 
@@ -133,10 +136,23 @@ class Episodes:
         start_s = np.random.default_rng(seed).uniform(scenario.warmup_s, latest_s)
         end_s = min(start_s + length_s, scenario.duration_s)
         cut = scenario.model_copy(update={"duration_s": end_s})
-        rows = run_episode(cut, seed, build_traffic(scenario, seed), start_s, policy, exploration)
+        replication = Replication(cut, seed, traffic=build_traffic(scenario, seed))
+        rows = _table(*explore(replication, start_s, policy, exploration), scenario)
         self.tasks += len(rows)
         kept = rows.filter(pl.col("time_s") < end_s - _TAIL * (end_s - start_s))
         return kept.select(pl.lit(seed, pl.Int64).alias("run"), pl.all())
+
+
+def _table(seen: Records, outcomes: Records, scenario: Scenario) -> pl.DataFrame:
+    ended = {
+        "time_s": outcomes["time_s"],
+        "route": pl.Series(route_names(scenario.options)).gather(outcomes["route"]),
+        "success": outcomes["fate"] == Fate.ON_TIME,
+        "delay_s": pl.Series(outcomes["delay_s"], nan_to_null=True),
+        "energy_j": outcomes["energy_j"],
+    }
+    values = observed_many(seen["task"], seen["option"][:, None], OBSERVABLE)[:, 0]
+    return pl.DataFrame(ended | dict(zip(OBSERVABLE, values.T, strict=True)))
 
 
 def as_history(table: pl.DataFrame) -> History:
@@ -151,8 +167,7 @@ def as_history(table: pl.DataFrame) -> History:
 
 def _tasks_per_s(scenario: Scenario) -> float:
     """A rough rate, from a few blocks of the workload."""
-    traffic = build_traffic(scenario, FIRST_TRAINING_SEED)
-    workload = build_workload(scenario, traffic, FIRST_TRAINING_SEED)
+    workload = Replication(scenario, FIRST_TRAINING_SEED).workload
     times_s = np.linspace(scenario.warmup_s, scenario.duration_s, 6)[1:-1]
     counts = [len(workload.block(math.floor(time_s / BLOCK_S))) for time_s in times_s]
     return max(sum(counts), 1) / len(counts) / BLOCK_S

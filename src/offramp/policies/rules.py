@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offramp.engine.building import option_routes
-from offramp.models.observation import ROUTE_NAMES, Option, Route, Task
+from offramp.models.observation import Option, Route, Task, route_names
 from offramp.policies.base import CompiledPolicy, UnfitError
 from offramp.policies.picking import least, sample
 from offramp.scenario.schema import Scenario
@@ -24,13 +23,13 @@ class Rule(CompiledPolicy):
     """A compiled policy with a number of scratch for each option."""
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.scratch_size = len(option_routes(scenario))
+        self.scratch_size = len(scenario.option_routes)
 
 
 class Random(Rule):
     """Any available option, with equal chances."""
 
-    needs_telemetry = False
+    reads = ()
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         self.scratch[:] = 1
@@ -40,11 +39,14 @@ class Random(Rule):
 class Constant(Rule):
     """Always one route, by the nearest unit. Without coverage, the cellular link."""
 
-    needs_telemetry = False
+    reads = ()
 
     def __init__(self, route: str) -> None:
         self._route = route
-        self.weights = [ROUTE_NAMES.index(route)]
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        super().start(scenario, rng)
+        self.weights = [route_names(scenario.options).index(self._route)]
 
     def check(self, scenario: Scenario) -> None:
         if self._route not in scenario.options:
@@ -57,11 +59,13 @@ class Constant(Rule):
             self.scratch[index] = (
                 option.distance_m if option.route == self.weights[0] else otherwise
             )
-        return least(options, self.scratch, task.draw)
+        return least(options, self.scratch)
 
 
 class LeastDelay(Rule):
     """The option whose delay, estimated from the telemetry, is least."""
+
+    reads = ("delay_s",)
 
     def cautions(self, scenario: Scenario) -> list[str]:
         return idle_estimates(scenario)
@@ -69,4 +73,4 @@ class LeastDelay(Rule):
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         for index in range(len(options)):
             self.scratch[index] = options[index].delay_s
-        return least(options, self.scratch, task.draw)
+        return least(options, self.scratch)

@@ -1,15 +1,18 @@
 """The settings that a model was trained on, and how a scenario differs from them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from offramp.engine.layout import layout_of
-from offramp.models.estimates import KB_PER_MBIT
+from offramp.models.layout import Layout
+from offramp.models.routes import link_key
+from offramp.models.topology import KB_PER_MBIT, Discipline, Scope
 from offramp.scenario.schema import Scenario
 
 #: What a setting is about, by the first word of its name.
 _SUBJECTS = {
-    "servers": ("edge", "cloud", "onboard", "rsus"),
+    "servers": ("edge", "cloud", "onboard", "rsus", "tiers"),
     "links": ("links", "radio"),
     "tasks": ("applications", "workload", "load", "vehicles"),
     "telemetry": ("observations", "telemetry"),
@@ -35,7 +38,7 @@ class TrainingRange:
     def __init__(
         self, layout: Mapping[str, Any] | None = None, beyond: Mapping[str, list[Any]] | None = None
     ) -> None:
-        stored = _layout_settings(layout) if layout else {}
+        stored = _layout_settings(Layout.from_json(layout)) if layout else {}
         self._values = {name: [value] for name, value in stored.items()} | dict(beyond or {})
         self.observations: list[str] = self._values.get("observations", [])
         self.routes = sorted({*" ".join(self._values.get("options", [])).split()})
@@ -78,17 +81,12 @@ def _shown(values: list[Any]) -> str:
 
 
 def _settings(scenario: Scenario) -> dict[str, Any]:
-    edge, sites = scenario.edge, scenario.sites
-    gips = sum(
-        (site.servers or edge.servers)
-        * (site.cores or edge.cores)
-        * (site.core_gips or edge.core_gips)
-        for site in sites
-    )
-    settings = _layout_settings(layout_of(scenario)) | {
+    edge, sites, layout = scenario.edge, scenario.sites, layout_of(scenario)
+    settings = _layout_settings(layout) | {
+        **{f"tiers.{name}.servers": tier.servers for name, tier in scenario.tiers.items()},
         "edge.placement": edge.placement,
         "edge.choices": edge.choices,
-        "edge GIPS for each unit": gips / len(sites),
+        "edge GIPS for each unit": layout.topology.resources["edge"].capacity / len(sites),
         "rsus in number": len(sites),
         "rsus.range_m": scenario.rsus.range_m,
         "cloud.servers": scenario.cloud and scenario.cloud.servers,
@@ -99,35 +97,35 @@ def _settings(scenario: Scenario) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _layout_settings(layout: Mapping[str, Any]) -> dict[str, Any]:
+def _layout_settings(layout: Layout) -> dict[str, Any]:
     """Under the scenario's own keys, where it has them. Parts that no route uses are left out."""
-    routes = set(layout["routes"])
-    settings = {
-        "options": " ".join(sorted(routes)),
-        "observations": layout["observations"],
-        "links.model": "windowed" if layout["windowed"] else "queue",
-        "applications": " ".join(sorted(layout["applications"])),
-        "onboard.misses_per_j": layout["misses_per_j"],
+    topology = layout.topology
+    settings: dict[str, Any] = {
+        "options": " ".join(sorted(topology.plans)),
+        "observations": layout.observations,
+        "applications": " ".join(sorted(layout.applications)),
+        **{f"onboard.{key}": value for key, value in layout.objective._asdict().items()},
+        **{f"radio {key}": value for key, value in asdict(topology.radio).items()},
     }
-    if layout["observations"] != "client":
-        settings["telemetry's greatest age in seconds"] = layout["telemetry_age_s"]
-    if "local" in routes:
-        settings["onboard.core_gips"] = layout["onboard"]["core_gips"]
-    for name in ("edge", "cloud"):
-        if any(route.startswith(name) for route in routes):
-            settings[f"{name}.cores"] = layout[name]["cores"]
-            settings[f"{name}.core_gips"] = layout[name]["core_gips"]
-            settings[f"{name}.discipline"] = "fifo" if layout[name]["fifo"] else "shared"
-    used = {
-        "wlan": {"edge", "cloud-rsu"} & routes,
-        "backhaul": "edge" in routes,
-        "wan": "cloud-rsu" in routes,
-        "cell": "cloud-cell" in routes,
-    }
-    for name, link in layout["links"].items():
-        if used[name]:
-            settings[f"links.{name}.bandwidth_mbps"] = 1 / (link["s_per_kb"] * KB_PER_MBIT)
-            settings[f"links.{name}.propagation_s"] = link["propagation_s"]
-    for name, application in layout["applications"].items():
-        settings |= {f"applications.{name}.{key}": value for key, value in application.items()}
-    return settings | {f"radio {key}": value for key, value in layout["radio"].items()}
+    if layout.observations != "client":
+        settings["telemetry's greatest age in seconds"] = layout.telemetry_age_s
+    for name in dict.fromkeys(step.resource for step in topology.steps):
+        used = topology.resources[name]
+        if used.link:
+            key = link_key(used.link)
+            settings["links.model"] = (
+                "queue" if used.discipline == Discipline.SERIAL else "windowed"
+            )
+            settings[f"{key}.bandwidth_mbps"] = 1 / (used.s_per_kb * KB_PER_MBIT)
+            settings[f"{key}.propagation_s"] = used.propagation_s
+            continue
+        key = "edge" if name == "servers" else name.removesuffix(".servers")
+        settings[f"{key}.core_gips"] = used.speed
+        if used.scope != Scope.VEHICLE:
+            settings |= {
+                f"{key}.cores": used.slots,
+                f"{key}.discipline": used.discipline.name.lower(),
+            }
+    for name, kind in layout.applications.items():
+        settings |= {f"applications.{name}.{key}": value for key, value in asdict(kind).items()}
+    return settings

@@ -150,7 +150,7 @@ def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
         "nominal": {key: np.asarray(value).tolist() for key, value in nominal._asdict().items()},
         "scenario": scenarios[0].name,
         **_units_of(scenarios[0]),
-        "layout": layout_of(scenarios[0]),
+        "layout": layout_of(scenarios[0]).to_json(),
         "settings": settings_beyond_layout(scenarios),
         "saw_crowds": imitating,
         "simulated_tasks": sum(len(lesson.states) for lesson in lessons),

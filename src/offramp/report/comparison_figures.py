@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from offramp.engine.tally import SPELLS, delay_bin_edges_s
+from offramp.engine.tally import TIME_BINS, delay_bin_edges_s
 from offramp.report.figures import (
     Direction,
     add_legend,
@@ -68,7 +68,7 @@ def delay_distribution(comparison: Comparison, point: int) -> Figure:
 
 def misses_over_time(comparison: Comparison, point: int) -> Figure:
     scenario = load_scenario(comparison.scenario, comparison.points[point])
-    time_s = (np.arange(SPELLS) + 0.5) * scenario.duration_s / SPELLS
+    time_s = (np.arange(TIME_BINS) + 0.5) * scenario.duration_s / TIME_BINS
     with panels() as (figure, (axes,)):
         for number, policy, runs in _runs_at(comparison, point):
             tasks, missed = (

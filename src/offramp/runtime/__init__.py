@@ -1,11 +1,11 @@
 """A trained policy outside the simulator. Importing this loads neither JAX nor Numba."""
 
-from offramp.runtime.broadcast import Broadcast, Lane, LinkState, ServerState, UnitState
+from offramp.runtime.broadcast import Broadcast, Lane, LinkState, ServerState, TierState, UnitState
 from offramp.runtime.client import Client
 from offramp.runtime.decision import Decision
 from offramp.runtime.dispatcher import Dispatcher
 from offramp.runtime.log import Log
-from offramp.runtime.observing import Unit
+from offramp.runtime.observer import Unit
 
 __all__ = [
     "Broadcast",
@@ -16,6 +16,7 @@ __all__ = [
     "LinkState",
     "Log",
     "ServerState",
+    "TierState",
     "Unit",
     "UnitState",
 ]

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
-from offramp.errors import InputError
+from offramp.errors import InputError, suggest
+from offramp.models.observation import route_names
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]
-RouteName = Literal["edge", "cloud-rsu", "cloud-cell", "local"]
 
 _checked = with_config(
     ConfigDict(extra="forbid", allow_inf_nan=False, revalidate_instances="always")
@@ -57,26 +57,33 @@ class UnitState:
 
 @_checked
 @dataclass(frozen=True, slots=True)
+class TierState:
+    link: LinkState = LinkState()
+    servers: ServerState = ServerState()
+
+
+@_checked
+@dataclass(frozen=True, slots=True)
 class Broadcast:
     age_s: Amount = 0.0  # when the client hears it
     vehicles: Amount | None = None
-    recent_tasks: Mapping[RouteName, Amount] | None = None  # sent by each route in the last second
+    recent_tasks: Mapping[str, Amount] | None = None  # sent by each route in the last second
     backhaul: LinkState | None = None
     wan: LinkState | None = None
     cell: LinkState | None = None
     edge: ServerState | None = None  # all the units' servers together
     cloud: ServerState | None = None
     units: Mapping[int, UnitState] = field(default_factory=dict)
+    tiers: Mapping[str, TierState] = field(default_factory=dict)
 
 
 # What is unknown is NaN, which spreads to exactly the features that depend on it.
-UNKNOWN_LINK = LinkState(Lane(math.nan, math.nan), Lane(math.nan, math.nan))
-UNKNOWN_SERVERS = ServerState(math.nan, math.nan, math.nan, math.nan)
-UNKNOWN_UNIT = UnitState(UNKNOWN_LINK, UNKNOWN_SERVERS)
-SILENCE = Broadcast()
-#: With observations = "client", the engine shows this in place of telemetry.
-IDLE = Broadcast(0.0, 0.0, {}, LinkState(), LinkState(), LinkState(), ServerState(), ServerState())
+UNKNOWN_UNIT = UnitState(
+    LinkState(Lane(math.nan, math.nan), Lane(math.nan, math.nan)),
+    ServerState(math.nan, math.nan, math.nan, math.nan),
+)
 IDLE_UNIT = UnitState(price_s=0.0)
+SILENCE = Broadcast()
 
 _SCHEMA = TypeAdapter(Broadcast)
 
@@ -85,9 +92,14 @@ def read_broadcast(message: Broadcast | Mapping[str, Any] | str | bytes) -> Broa
     """A checked copy of a broadcast, given as itself, as a dict or as JSON."""
     try:
         if isinstance(message, str | bytes):
-            return _SCHEMA.validate_json(message)
-        return _SCHEMA.validate_python(message)
+            broadcast = _SCHEMA.validate_json(message)
+        else:
+            broadcast = _SCHEMA.validate_python(message)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, ("broadcast", *fault["loc"])))
         raise InputError(f"{place}: {fault['msg']}.") from error
+    routes = route_names(broadcast.tiers)
+    for route in (broadcast.recent_tasks or {}).keys() - routes:
+        raise InputError(f"broadcast.recent_tasks has no route '{route}'. {suggest(route, routes)}")
+    return broadcast

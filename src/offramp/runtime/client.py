@@ -19,7 +19,7 @@ from offramp.runtime.ledger import Ledger
 from offramp.runtime.loading import ModelLike, load_model
 from offramp.runtime.log import Log
 from offramp.runtime.model import BlindError, Features, Model
-from offramp.runtime.observing import SeenTask, Unit
+from offramp.runtime.observer import SeenTask, Unit
 from offramp.runtime.refitting import refit, require_predictor
 from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_units
 from offramp.runtime.tuning import BackgroundTuning, Tuner
@@ -122,7 +122,7 @@ class Client:
         age_s = now_s - taken_s
         if stale := age_s > (self._stale_after_s or model.stale_after_s):
             broadcast, age_s = SILENCE, math.nan
-        wait_s = self._ledger.onboard_free_at_s - now_s
+        wait_s = max(self._ledger.onboard_free_at_s - now_s, 0.0)
         options = model.observe(task, kind, units, broadcast, age_s, wait_s)
         if without is not None:
             mask(model, options, without, counters)
@@ -135,7 +135,7 @@ class Client:
         name = model.options[index] if index >= 0 else None
         decision = Decision(name, trouble, task, options, index, chances, given, model, self.report)
         if name is not None:
-            onboard = model.layout.onboard if name == "local" and model.layout else None
+            onboard = model.layout.topology.own_processors.get(name) if model.layout else None
             self._ledger.send(decision, name, onboard)
         return decision
 

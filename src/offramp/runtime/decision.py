@@ -39,7 +39,8 @@ class Decision:
     @property
     def unit(self) -> int | None:
         """The number of the unit that the task goes through, if it goes through one."""
-        through_unit = self._model.layout and self.route in ("edge", "cloud-rsu")
+        layout = self._model.layout
+        through_unit = layout and self.route and layout.topology.uses_unit(self.route)
         return self.options[self.index].unit if through_unit else None
 
     @property

@@ -32,11 +32,14 @@ class ForesightModel(Model):
         layout, network = Layout.from_json(stored.metadata["layout"]), Network.from_model(stored)
         super().__init__(stored, layout, layout.routes)
         require_finite(stored.tensors.values())
+        network = network.for_topology(layout.topology)
         self.features = FEATURES_UNDER[layout.observations]
         # A client always keeps its own record, which a model trained without it must not see.
         hidden = np.char.startswith(INPUTS, "own_") & (layout.observations == "broadcast")
         self.network = replace(network, weights=network.weights * ~hidden)
-        self._weights = self.network.weights[layout.route_codes]
+        self._weights = self.network.weights[
+            [offer.code for offer in layout.topology.numbered_offers]
+        ]
         self._weighed = self._weights.any(axis=1)
 
     def _inputs(self, task: Any, options: Sequence[Any]) -> Floats:

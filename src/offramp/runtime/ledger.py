@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from offramp.models.client import note_outcome, note_send, show_dealings
-from offramp.models.layout import Onboard
+from offramp.models.local_statistics import note_outcome, note_send, show_statistics
+from offramp.models.topology import Resource
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
 
@@ -17,8 +17,8 @@ MOST_IN_FLIGHT = 10_000
 
 
 @dataclass(slots=True)
-class _Dealings:
-    """A row of `models.client.DEALINGS`."""
+class _Statistics:
+    """A row of `LOCAL_STATISTICS`."""
 
     time_s: float = -math.inf
     in_flight: float = 0.0
@@ -36,7 +36,7 @@ class Ledger:
         self._give_up_after_s, self._counters = give_up_after_s, counters
         self._lock = threading.RLock()
         self._now_s = -math.inf  # the latest time seen: threads may bring theirs out of order
-        self._dealings = defaultdict[str, _Dealings](_Dealings)
+        self._statistics = defaultdict[str, _Statistics](_Statistics)
         self._in_flight = OrderedDict[Decision, float]()  # with when to give each up
         self._sent = self._on_time = 0
 
@@ -51,19 +51,19 @@ class Ledger:
         with self._lock:
             now_s = self._advance(now_s)
             for name, option in zip(names, options, strict=True):
-                show_dealings(self._dealings[name], now_s, option)
+                show_statistics(self._statistics[name], now_s, option)
 
-    def send(self, decision: Decision, option: str, onboard: Onboard | None) -> None:
+    def send(self, decision: Decision, option: str, onboard: Resource | None) -> None:
         """`onboard` is the vehicle's processor, if the task goes there."""
         task, in_flight = decision.task, self._in_flight
         with self._lock:
             self._sent += 1
-            note_send(self._dealings[option], self._now_s)
+            note_send(self._statistics[option], self._now_s)
             in_flight[decision] = task.time_s + max(self._give_up_after_s, 2 * task.deadline_s)
             if onboard and task.work_gi >= 0:
                 start_s = max(self.onboard_free_at_s, task.time_s)
-                if start_s - task.time_s <= onboard.max_backlog_s:
-                    self.onboard_free_at_s = start_s + task.work_gi / onboard.core_gips
+                if start_s - task.time_s <= onboard.max_wait_s:
+                    self.onboard_free_at_s = start_s + task.work_gi / onboard.speed
             if len(in_flight) > MOST_IN_FLIGHT:
                 self._give_up(next(iter(in_flight)))
 
@@ -98,7 +98,7 @@ class Ledger:
             decision.delay_s = waited_s
         elif deadline_s > waited_s:
             waited_s = deadline_s  # as in the engine: a quick refusal is no quick result
-        dealings = self._dealings[decision.option or ""]
-        note_outcome(dealings, self._now_s, waited_s, not decision.success)
+        own = self._statistics[decision.option or ""]
+        note_outcome(own, self._now_s, waited_s, not decision.success)
         for listener in self.listeners:
             listener(decision)

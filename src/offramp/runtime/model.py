@@ -10,13 +10,15 @@ import numpy as np
 from offramp.models.file import ModelFile
 from offramp.models.layout import Application, Layout
 from offramp.models.observation import Option, Task
-from offramp.runtime.observing import Observer, SeenOption
+from offramp.runtime.observer import Observer, SeenOption
 
 #: The caller's own values by name: a number, a text, or a mapping of those by option.
 Features: TypeAlias = Mapping[str, Any]
 
 #: A broadcast is stale when it is this much older than any that the model was trained on.
 GRACE_S = 1.0
+#: Without a layout, these routes of a log are taken to need a unit.
+_BY_UNIT = ("edge", "cloud-rsu")
 
 
 class BlindError(Exception):
@@ -45,7 +47,7 @@ class Model(ABC):
         """Without a layout, all that is known of an option is whether it needs a unit."""
         options = [SeenOption() for _ in self.routes]
         for option, route in zip(options, self.routes, strict=True):
-            option.available = units != [] or route not in ("edge", "cloud-rsu")
+            option.available = units != [] or route not in _BY_UNIT
         return options
 
     @abstractmethod

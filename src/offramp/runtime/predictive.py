@@ -23,7 +23,7 @@ class PredictiveModel(Model):
                 f"only {', '.join(self.options)}. Load it in a new Client, with no layout."
             )
         self.features = self.predictor.features
-        self.misses_per_j = layout.misses_per_j if layout else 0.0
+        self.misses_per_j = layout.objective.misses_per_j if layout else 0.0
         require_finite(
             model.predict(model.tensors["input.median"][None]).success for model in routes.values()
         )

@@ -6,14 +6,15 @@ from operator import attrgetter, index
 from typing import Any
 
 from offramp.errors import suggest
-from offramp.models.estimates import LONGEST_STAY_S
+from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.layout import Application
 from offramp.runtime.counters import Counters
 from offramp.runtime.model import Features, Model
-from offramp.runtime.observing import Unit
+from offramp.runtime.observer import Unit
 
-_SIZES = Application._fields[:4]
+_SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
 _LARGEST = 1e12
+_sizes_of = attrgetter(*_SIZES)
 
 
 def is_amount(value: Any) -> bool:
@@ -33,7 +34,7 @@ def fill_task(
         if str(name) not in model.applications:
             hint = suggest(str(name), model.layout.applications)
             fault = f"there is no application {name!r}. {hint}"
-    task.upload_kb, task.download_kb, task.work_gi, task.deadline_s, _, _ = kind
+    task.upload_kb, task.download_kb, task.work_gi, task.deadline_s = _sizes_of(kind)
     for field, size in zip(_SIZES, sizes, strict=True):
         if size is None:
             continue

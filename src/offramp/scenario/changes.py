@@ -1,7 +1,9 @@
 """Schema: things that happen during a run, unannounced."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -18,9 +20,9 @@ class Timed(Section):
     def end_s(self) -> float:
         return math.inf if self.until_s is None else self.until_s
 
-    def holds_at(self, time_s: Any) -> Any:
-        """At one time, or at each of an array."""
-        return (self.at_s <= time_s) & (time_s < self.end_s)
+    def span_in(self, times_s: list[float]) -> slice:
+        """Those of some sorted times at which it holds."""
+        return slice(bisect_left(times_s, self.at_s), bisect_left(times_s, self.end_s))
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -33,8 +35,8 @@ class BandwidthChange(Timed):
     """A link runs at another rate. Transfers already queued keep theirs."""
 
     kind: Literal["bandwidth"] = "bandwidth"
-    link: Literal["wlan", "backhaul", "wan", "cell"]
-    """wlan (every unit's), backhaul, wan or cell."""
+    link: str
+    """wlan (every unit's), backhaul, wan, cell, or the name of a tier."""
     factor: Factor
     """Multiplies the rate in both directions."""
 
@@ -56,3 +58,8 @@ class Surge(Timed):
 
 
 Change = Annotated[BandwidthChange | Outage | Surge, Field(discriminator="kind")]
+
+
+def change_times_s(changes: Iterable[Timed]) -> list[float]:
+    """When any of them begins or ends, in order. One that lasts ends at infinity."""
+    return sorted({time_s for change in changes for time_s in (change.at_s, change.end_s)})

@@ -158,3 +158,14 @@ class Links(Section):
         if self.model == "windowed" and self.wlan.shannon:
             raise ValueError('a Shannon rate needs model = "queue".')
         return self
+
+
+class Tier(Servers):
+    """Further servers, behind a link of their own. The tier's name is a route for options."""
+
+    access: Literal["wlan", "cell"] = "wlan"
+    """How a task leaves the vehicle: by the serving unit's radio, or the cellular link."""
+    link: Link
+    """From there to the tier's servers."""
+    holds_as: Literal["edge", "cloud"] = "cloud"
+    """Whether a task holds its edge_hold_pct of a server here, or its cloud_hold_pct."""

@@ -1,16 +1,18 @@
 """The scenario: a whole world, validated."""
 
 import math
+import re
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from offramp.arrays import Floats
 from offramp.errors import suggest
-from offramp.scenario.changes import Change, Outage, Surge
+from offramp.models.objective import Objective
+from offramp.models.observation import MAX_TIERS, ROUTE_NAMES
+from offramp.models.routes import LINKS
+from offramp.scenario.changes import BandwidthChange, Change, Outage
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
-from offramp.scenario.infrastructure import EdgeServers, Links, Onboard, Rsus, Servers, Site
+from offramp.scenario.infrastructure import EdgeServers, Links, Onboard, Rsus, Servers, Site, Tier
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.section import Factor, PositiveSeconds, Seconds, Section
 from offramp.scenario.traffic import Application, PoissonTasks, ReplayedTrace, RingRoad
@@ -18,7 +20,8 @@ from offramp.scenario.traffic import Application, PoissonTasks, ReplayedTrace, R
 FORMAT_VERSION = 1
 MAX_BROADCASTS_IN_FLIGHT = 1000
 
-RouteName = Literal["edge", "cloud-rsu", "cloud-cell", "local"]
+#: Results have a key NAME_pct for each route, which these words would clash with.
+_TAKEN = re.compile(r"(missed|late|dropped|modelled|on-time|all|none)(-.*)?|edge-\d+")
 
 
 class Scenario(Section):
@@ -42,8 +45,8 @@ class Scenario(Section):
     """Time between broadcasts, when their age is above 0."""
     observations: Literal["broadcast", "client", "both"] = "broadcast"
     """What policies see: the broadcast telemetry, what a client measures for itself, or both."""
-    options: list[RouteName] = Field(default=["edge", "cloud-rsu", "cloud-cell"], min_length=1)
-    """Where a task may go: edge, cloud-rsu, cloud-cell, local."""
+    options: list[str] = Field(default=["edge", "cloud-rsu", "cloud-cell"], min_length=1)
+    """Where a task may go: edge, cloud-rsu, cloud-cell, local, or the name of a tier."""
 
     mobility: Annotated[RingRoad | ReplayedTrace | CrossingRoad, Field(discriminator="kind")]
     workload: Annotated[PoissonTasks | CrowdTasks | ReplayedTasks, Field(discriminator="kind")] = (
@@ -52,6 +55,7 @@ class Scenario(Section):
     applications: dict[str, Application] = Field(min_length=1, max_length=100)
     edge: EdgeServers
     cloud: Servers | None = None
+    tiers: dict[str, Tier] = Field(default={}, max_length=MAX_TIERS)
     onboard: Onboard = Onboard()
     links: Links
     rsus: Rsus
@@ -67,17 +71,19 @@ class Scenario(Section):
         return [Site(id=str(n), x_m=(n + 0.5) * segment_m, y_m=0) for n in segments]
 
     @property
-    def change_times_s(self) -> list[float]:
-        """When any change begins or ends, in order. One that lasts ends at infinity."""
-        return sorted({s for change in self.changes for s in (change.at_s, change.end_s)})
+    def option_routes(self) -> list[str]:
+        """The route of each option, in the order in which a policy is shown them."""
+        units = self.edge.choices
+        return [route for route in self.options for _ in range(units if route == "edge" else 1)]
 
-    def load_at(self, times_s: Floats) -> Floats:
-        """The multiplier of task rates at each time, surges included."""
-        loads = np.full(len(times_s), self.load, float)
-        for change in self.changes:
-            if isinstance(change, Surge):
-                loads[change.holds_at(times_s)] *= change.factor
-        return loads
+    @property
+    def objective(self) -> Objective:
+        return Objective(float(self.onboard.misses_per_j))
+
+    @property
+    def centralised(self) -> bool:
+        """Whether one orchestrator decides for everyone, from live counters."""
+        return self.telemetry_age_s == 0 and self.observations != "client"
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
@@ -122,11 +128,31 @@ class Scenario(Section):
     def _check_options(self) -> Self:
         if len(set(self.options)) < len(self.options):
             raise ValueError("options names a route twice. List each once.")
+        routes = [*ROUTE_NAMES, *self.tiers]
+        for route in set(self.options) - set(routes):
+            raise ValueError(f"options has no route '{route}'. {suggest(route, routes)}")
         for route, link in (("cloud-rsu", "wan"), ("cloud-cell", "cell")):
             if route in self.options and not (self.cloud and getattr(self.links, link)):
                 raise ValueError(
                     f"the option {route} needs [cloud] and [links.{link}]."
                     " Add them, or take it out of options."
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_tiers(self) -> Self:
+        for name, tier in self.tiers.items():
+            if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+                raise ValueError(f"the tier '{name}' needs a name of a to z, digits and hyphens.")
+            if name in (*ROUTE_NAMES, *LINKS, "cloud") or _TAKEN.fullmatch(name):
+                raise ValueError(f"'{name}' has a meaning already. Give the tier another name.")
+            if tier.access == "cell" and not self.links.cell:
+                raise ValueError(f"the tier {name} needs [links.cell]. Add it, or change access.")
+        links = [*LINKS, *self.tiers]
+        for change in self.changes:
+            if isinstance(change, BandwidthChange) and change.link not in links:
+                raise ValueError(
+                    f"no link is called '{change.link}'. {suggest(change.link, links)}"
                 )
         return self
 

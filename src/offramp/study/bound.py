@@ -16,20 +16,18 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from offramp.arrays import Bools, Floats, Ints, Records
-from offramp.engine.building import build_world
-from offramp.engine.state import ALL_EDGE, CELL, CLOUD, DOWN, FIRST_UNIT_POOL, FIRST_WLAN, LIVE, WAN
+from offramp.engine.replication import Replication
+from offramp.engine.tables import build_network
 from offramp.errors import InputError
 from offramp.mobility.coverage import serving_units
 from offramp.mobility.motion import locate_many
-from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.observation import NO_UNIT
+from offramp.models.topology import Amount, Discipline, Gateway, Offer, Select, When
 from offramp.scenario.changes import BandwidthChange
 from offramp.scenario.loading import ScenarioLike, load_scenario
-from offramp.scenario.schema import Scenario
-from offramp.workload.build import build_workload
 from offramp.workload.requests import BLOCK_S
 
-#: Longer stretches gain less from the extra deadline, but average the busy spells away.
+#: Longer stretches gain less from the extra deadline, but average the busy times away.
 BLOCKS_PER_STRETCH = 5
 #: How softly a task's best route is taken while prices are sought.
 SOFTNESS = 0.02
@@ -49,8 +47,9 @@ def miss_bound_pct(
     world = load_scenario(scenario, settings)
     if world.edge.placement == "choice":
         raise InputError(f"{world.name}: the bound does not cover a choice of unit. Leave it out.")
-    traffic = build_traffic(world, seed)
-    workload = build_workload(world, traffic, seed)
+    replication, units = Replication(world, seed), len(world.sites)
+    rows, workload = replication.layout.topology.rows(units), replication.workload
+    resources = build_network(replication.layout, units).resources[:rows]
     blocks = range(int(world.warmup_s // BLOCK_S), math.ceil(world.duration_s / BLOCK_S))
     tasks = on_time = 0.0
     for first in range(0, len(blocks), BLOCKS_PER_STRETCH):
@@ -58,45 +57,46 @@ def miss_bound_pct(
         some = some[(some["time_s"] >= world.warmup_s) & (some["time_s"] < world.duration_s)]
         if len(some):
             span_s = np.ptp(some["time_s"]) + some["deadline_s"].max()
-            on_time += _most_on_time(*_ways(world, traffic, some.view(np.recarray)), span_s)
+            on_time += _most_on_time(
+                _ways(replication, resources, some.view(np.recarray)), rows, span_s
+            )
             tasks += len(some)
     return 100 * (1 - on_time / tasks) if tasks else math.nan
 
 
-def _ways(scenario: Scenario, traffic: Traffic, tasks: Records) -> tuple[list[_Way], int]:
-    """Resources are numbered as the engine's links, then its pools."""
-    world = build_world(scenario, traffic, room=1)
-    links, pools = world.links[LIVE], world.pools[LIVE]
+def _ways(replication: Replication, resources: Records, tasks: Records) -> list[_Way]:
+    scenario, traffic, topology = (
+        replication.scenario,
+        replication.traffic,
+        replication.layout.topology,
+    )
     place, _ = locate_many(traffic.vehicles, tasks.vehicle, tasks.time_s)
     serving = serving_units(traffic.coverage, place.x_m, place.y_m)
-    covered, unit = serving != NO_UNIT, serving.clip(0)
-    gains = (max(c.factor, 1) for c in scenario.changes if isinstance(c, BandwidthChange))
+    units, sizes = len(traffic.coverage.units), (tasks.upload_kb, tasks.work_gi, tasks.download_kb)
+    gains = math.prod(max(c.factor, 1) for c in scenario.changes if isinstance(c, BandwidthChange))
     # The formula lets a window carry any amount if the one before was quiet, so it limits nothing.
-    s_per_kb = links.s_per_kb / math.prod(gains) * (scenario.links.model == "queue")
+    s_per_kb = resources.s_per_kb / gains * (resources.discipline != Discipline.FORMULA)
 
-    def way(reached: Any, pool: Any, ups: list[Any], downs: list[Any]) -> _Way:
-        hops = [(link, tasks.upload_kb) for link in ups] + [(n, tasks.download_kb) for n in downs]
-        uses = [(link, size_kb * s_per_kb[link]) for link, size_kb in hops]
-        idle_s = sum(used_s + links.propagation_s[link] for link, used_s in uses)
-        at_edge = np.any(pool != CLOUD)
-        fastest_gips = world.servers.core_gips[(world.servers.pool != CLOUD) == at_edge].max()
-        if ups[0] is not CELL:
-            # A result may come down at any unit, so all their radios count as one.
-            uses[-1] = (FIRST_WLAN + DOWN, uses[-1][1] / len(scenario.sites))
-        pool_gips = pools.servers[pool] * pools.cores[pool] * pools.core_gips[pool]
-        uses.append((len(links) + pool, tasks.work_gi / pool_gips))
-        return _Way(reached & (idle_s + tasks.work_gi / fastest_gips <= tasks.deadline_s), uses)
+    def way(offer: Offer) -> _Way:
+        idle_s, uses = 0.0, []
+        for step in topology.steps[offer.first_step : offer.end_step]:
+            row, amount = step.row + serving.clip(0) * step.stride, sizes[step.amount]
+            if step.amount == Amount.WORK:
+                idle_s += amount / topology.fastest(step.resource)
+                if step.select != Select.OWN:
+                    uses.append(
+                        (row, amount / (resources.servers * resources.slots * resources.speed)[row])
+                    )
+            elif step.when == When.ALWAYS:
+                used_s = amount * s_per_kb[row]
+                idle_s += used_s + resources.propagation_s[row]
+                # A result may come down at any unit, so all their radios count as one.
+                anywhere = step.stride and step.amount == Amount.OUTPUT
+                uses.append((step.row, used_s / units) if anywhere else (row, used_s))
+        reached = (serving != NO_UNIT) | (offer.gateway == Gateway.NOT_NEEDED)
+        return _Way(reached & (idle_s <= tasks.deadline_s), uses)
 
-    radio, pooled = FIRST_WLAN + 2 * unit, scenario.edge.placement == "pool"
-    ways = {
-        "edge": way(
-            covered, ALL_EDGE if pooled else FIRST_UNIT_POOL + unit, [radio], [radio + DOWN]
-        ),
-        "cloud-rsu": way(covered, CLOUD, [radio, WAN], [WAN + DOWN, radio + DOWN]),
-        "cloud-cell": way(True, CLOUD, [CELL], [CELL + DOWN]),
-        "local": _Way(tasks.work_gi / scenario.onboard.core_gips <= tasks.deadline_s, []),
-    }
-    return [ways[route] for route in scenario.options], len(links) + len(pools)
+    return [way(offer) for offer in topology.numbered_offers]
 
 
 def _most_on_time(ways: list[_Way], resources: int, span_s: float) -> float:

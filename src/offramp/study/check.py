@@ -7,17 +7,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from offramp.arrays import Records, record_type, records
+from offramp.engine.replication import Replication
 from offramp.formats.trace import GAP_PERIODS, Trace
 from offramp.mobility.coverage import Coverage, serving_units
 from offramp.mobility.motion import IMPOSSIBLE_SPEED_MPS, positions_at
 from offramp.mobility.placement import POINTS, along_legs
-from offramp.mobility.traffic import Traffic, build_traffic
+from offramp.mobility.traffic import Traffic
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.loading import ScenarioLike, load_scenario
 from offramp.scenario.schema import Scenario
 from offramp.study.describing import count, describe, some_of
 from offramp.study.loads import demand_warnings, measure_demand
-from offramp.workload.build import build_workload
 from offramp.workload.replayed import ReplayedWorkload
 
 #: A stretch of one vehicle's time, its place, and the unit that serves it there.
@@ -53,17 +53,11 @@ class Check:
 def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Check:
     """Load a scenario and its files, and report on them without simulating any task."""
     world = load_scenario(scenario, settings)
-    traffic = build_traffic(world, seed=0)
-    visits, trace = _visits(world, traffic), traffic.trace
-    covered_pct = 100 * float(np.average(visits.unit != NO_UNIT, weights=visits.lasts_s))
-    workload = build_workload(world, traffic, seed=0)
-    demand = measure_demand(world, workload)
-    warnings = [
-        *_coverage_warnings(world, traffic.coverage, visits, covered_pct),
-        *(_trace_warnings(world, trace) if trace else []),
-        *(_table_warnings(world, workload) if isinstance(workload, ReplayedWorkload) else []),
-        *demand_warnings(world, demand),
-    ]
+    replication = Replication(world, seed=0)
+    traffic, trace = replication.traffic, replication.traffic.trace
+    visits, demand = _visits(world, traffic), measure_demand(world, replication.workload)
+    covered_pct = _covered_pct(visits)
+    warnings = [*input_warnings(replication, visits), *demand_warnings(world, demand)]
     return Check(
         scenario=world,
         vehicles=len(traffic.vehicles.movers),
@@ -77,6 +71,21 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
         warnings=warnings,
         visits=visits,
     )
+
+
+def input_warnings(replication: Replication, visits: Records | None = None) -> list[str]:
+    """What looks wrong in the units' places, the trace and the task table."""
+    scenario, traffic, workload = replication.scenario, replication.traffic, replication.workload
+    visits = _visits(scenario, traffic) if visits is None else visits
+    return [
+        *_coverage_warnings(scenario, traffic.coverage, visits, _covered_pct(visits)),
+        *(_trace_warnings(scenario, traffic.trace) if traffic.trace else []),
+        *(_table_warnings(scenario, workload) if isinstance(workload, ReplayedWorkload) else []),
+    ]
+
+
+def _covered_pct(visits: Records) -> float:
+    return 100 * float(np.average(visits.unit != NO_UNIT, weights=visits.lasts_s))
 
 
 def _visits(scenario: Scenario, traffic: Traffic) -> Records:

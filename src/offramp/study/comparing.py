@@ -140,7 +140,7 @@ def _recipes(
     policies: Sequence[PolicyLike], scenarios: Sequence[Scenario]
 ) -> tuple[list[Recipe], dict[str, str]]:
     """The policies that fit, each under its own name, and why the others were left out."""
-    usual = ROUTE_POLICIES if unsuitable(scenarios[0]) else CYCLE_POLICIES
+    usual = (*ROUTE_POLICIES, *scenarios[0].tiers) if unsuitable(scenarios[0]) else CYCLE_POLICIES
     wanted = list(dict.fromkeys(policies or usual))
     found, left_out = {}, {}
     for policy in sorted(wanted, key=needs_training):  # a typing mistake shows before any training

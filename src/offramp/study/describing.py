@@ -6,11 +6,12 @@ from typing import SupportsInt
 
 import numpy as np
 
+from offramp.engine.layout import topology_of
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace
-from offramp.study.loads import Demand, cloud_gips, edge_gips
+from offramp.study.loads import Demand, pools_gips
 
 _PLACEMENTS = {
     "serving": "Each unit serves its own vehicles.",
@@ -22,16 +23,18 @@ _PLACEMENTS = {
 def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: Demand) -> list[str]:
     age_s, edge = scenario.telemetry_age_s, scenario.edge
     ranges_m = _span(site.range_m or scenario.rsus.range_m for site in scenario.sites)
-    servers = sum(site.servers or edge.servers for site in scenario.sites)
-    cloud = f", and the cloud {cloud_gips(scenario):,.0f} GIPS" if cloud_gips(scenario) else ""
+    at_edge, others = (topology := topology_of(scenario)).resources["edge"], pools_gips(topology)
+    names = {"cloud": "the cloud"} | {f"tiers.{name}.servers": name for name in scenario.tiers}
+    cloud = "".join(f", and {names[key]} {others[key]:,.0f} GIPS" for key in names if key in others)
     topics = {
         "Traffic": _traffic(scenario, traffic),
         "Units": f"{count(len(scenario.sites), 'roadside unit')} with a range of {ranges_m} m. "
         f"Vehicles are in range {covered_pct:.1f}% of the time.",
         "Tasks": f"About {demand.tasks_per_s:,.1f} a second, bringing {demand.work_gips:,.0f} GIPS "
         f"of work and {demand.upload_mbps:,.1f} Mbit/s of uploads. " + _source(scenario),
-        "Servers": f"The edge has {edge_gips(scenario):,.0f} GIPS in {count(servers, 'server')}"
-        f"{cloud}. {_PLACEMENTS[edge.placement].format(choices=edge.choices)}",
+        "Servers": f"The edge has {at_edge.capacity:,.0f} GIPS in "
+        f"{count(at_edge.servers, 'server')}{cloud}. "
+        f"{_PLACEMENTS[edge.placement].format(choices=edge.choices)}",
         "Links": _links(scenario),
         "Run": f"{scenario.duration_s:g} s, of which the first {scenario.warmup_s:g} s are not "
         f"counted. Options: {', '.join(scenario.options)}. "
@@ -84,9 +87,10 @@ def _source(scenario: Scenario) -> str:
 def _links(scenario: Scenario) -> str:
     links = scenario.links
     names = {"each unit's radio": links.wlan, "backhaul": links.backhaul}
+    tiers = [(name, tier.link) for name, tier in scenario.tiers.items()]
     rates = [
         f"{name} {link.bandwidth_mbps:,g}"
-        for name, link in [*names.items(), ("WAN", links.wan), ("cellular", links.cell)]
+        for name, link in [*names.items(), ("WAN", links.wan), ("cellular", links.cell), *tiers]
         if link
     ]
     model = "Real queues" if links.model == "queue" else "EdgeCloudSim's windowed formula"

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from offramp.engine.replication import Replication
 from offramp.errors import InputError
 from offramp.fingerprints import Reads, recording_reads
 from offramp.policies.base import BasePolicy
@@ -45,7 +46,7 @@ def attempt(number: int, job: Job) -> Attempt:
     with recording_reads() as reads:
         try:
             with job.policy() as policy:
-                result = measure(job.scenario, policy, job.seed)
+                result = measure(Replication(job.scenario, job.seed), policy)
         except (Exception, SystemExit) as error:
             result = Failure(str(error) if isinstance(error, InputError) else describe(error))
     return Attempt(number, result, reads)

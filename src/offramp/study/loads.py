@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offramp.scenario.infrastructure import Link
+from offramp.engine.layout import topology_of
+from offramp.models.topology import Amount, Select, Step, Topology, When
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import Application
 from offramp.workload.requests import BLOCK_S, Workload
 
 _BLOCKS = 30  # of a longer run, this many are drawn, evenly spread
@@ -33,37 +35,28 @@ def measure_demand(scenario: Scenario, workload: Workload) -> Demand:
     return Demand(*(totals / span_s).tolist())
 
 
-def edge_gips(scenario: Scenario) -> float:
-    edge = scenario.edge
-    return sum(
-        (site.servers or edge.servers)
-        * (site.cores or edge.cores)
-        * (site.core_gips or edge.core_gips)
-        for site in scenario.sites
-    )
-
-
-def cloud_gips(scenario: Scenario) -> float:
-    cloud = scenario.cloud
-    reachable = any(option.startswith("cloud") for option in scenario.options)
-    return cloud.servers * cloud.cores * cloud.core_gips if cloud and reachable else 0.0
+def pools_gips(topology: Topology) -> dict[str, float]:
+    """The capacity of each pool of servers that an option leads to. All the units' count as one."""
+    kinds = topology.resources
+    used = (s.resource for s in topology.steps if s.select == Select.NEXT_SERVER)
+    return {name: kinds[name].capacity for name in (kinds[one].part_of or one for one in used)}
 
 
 def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
-    warnings = []
+    warnings, topology = [], topology_of(scenario)
     if not demand.tasks_per_s:
         warnings.append(
             "Few tasks or none are created after the warm-up. Raise load or duration_s."
         )
-    supply_gips = cloud_gips(scenario) + edge_gips(scenario) * ("edge" in scenario.options)
-    if demand.work_gips > supply_gips and "local" not in scenario.options:
+    supply_gips = sum(pools_gips(topology).values())
+    if demand.work_gips > supply_gips and not topology.own_processors:
         warnings.append(
             f"Tasks bring {demand.work_gips:,.0f} GIPS of work and the servers can do "
             f"{supply_gips:,.0f}, so every policy will miss many."
         )
     nominal = {} if isinstance(scenario.workload, ReplayedTasks) else scenario.applications
     for name, application in nominal.items():
-        if (least_s := _least_delay_s(scenario, name)) > application.deadline_s:
+        if (least_s := _least_delay_s(topology, application)) > application.deadline_s:
             warnings.append(
                 f"A typical {name} task needs {least_s:.3g} s by its quickest route with nothing "
                 f"in its way, and its deadline is {application.deadline_s:g} s."
@@ -71,18 +64,12 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
     return warnings
 
 
-def _least_delay_s(scenario: Scenario, name: str) -> float:
-    task, links = scenario.applications[name], scenario.links
-    megabits = (task.upload_kb + task.download_kb) * 8 / 1000
-    cloud = scenario.cloud.core_gips if scenario.cloud else 0.0
-    routes: dict[str, tuple[float, list[Link | None]]] = {
-        "edge": (max(s.core_gips or scenario.edge.core_gips for s in scenario.sites), [links.wlan]),
-        "cloud-rsu": (cloud, [links.wlan, links.wan]),
-        "cloud-cell": (cloud, [links.cell]),
-        "local": (scenario.onboard.core_gips, []),
-    }
-    return min(
-        task.work_gi / core_gips
-        + sum(megabits / link.bandwidth_mbps + 2 * link.propagation_s for link in path if link)
-        for core_gips, path in map(routes.__getitem__, scenario.options)
-    )
+def _least_delay_s(topology: Topology, task: Application) -> float:
+    def idle_s(step: Step) -> float:
+        if step.amount == Amount.WORK:
+            return task.work_gi / topology.fastest(step.resource)
+        link = topology.resources[step.resource]
+        size_kb = task.upload_kb if step.amount == Amount.INPUT else task.download_kb
+        return size_kb * link.s_per_kb + link.propagation_s if step.when == When.ALWAYS else 0.0
+
+    return min(sum(map(idle_s, plan)) for plan in topology.plans.values())

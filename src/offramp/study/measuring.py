@@ -2,72 +2,58 @@
 
 import math
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from typing import Any, TypeAlias
 
 from threadpoolctl import threadpool_limits
 
-from offramp.arrays import Records
-from offramp.engine.building import build_world
 from offramp.engine.engine import Engine, Sink
+from offramp.engine.replication import Replication
 from offramp.engine.tally import Tally
 from offramp.errors import InputError
-from offramp.mobility.traffic import build_traffic
-from offramp.models.observation import DELAY_PARTS, FATE_NAMES, ROUTE_NAMES, Fate
+from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, route_names
 from offramp.policies.base import BasePolicy
-from offramp.policies.simulation import play
+from offramp.policies.driver import play
 from offramp.progress import meter
 from offramp.scenario.schema import Scenario
 from offramp.study.optimum import optimum_gauge
-from offramp.workload.build import build_workload
 
 #: A flat record of one run. docs/studies.md lists the keys. NaN stands for undefined.
 Summary: TypeAlias = dict[str, Any]
 
 
-def rehearse(scenario: Scenario) -> None:
+def dry_run(scenario: Scenario, seed: int = 0) -> Replication:
     """Raise now, before any training, what a scenario's files or sizes would raise in a run."""
-    traffic = build_traffic(scenario, 0)
-    build_world(scenario, traffic, room=1)
-    build_workload(scenario, traffic, 0).block(0)
+    replication = Replication(scenario, seed)
+    replication.new_world()
+    replication.workload.block(0)
+    return replication
 
 
 def measure(
-    scenario: Scenario,
-    policy: BasePolicy,
-    seed: int,
-    sinks: Sequence[Sink] = (),
-    *,
-    progress: bool = False,
+    replication: Replication, policy: BasePolicy, *sinks: Sink, progress: bool = False
 ) -> Summary:
     """`sinks` are also lent every outcome."""
-    started_s = time.perf_counter()
-    traffic = build_traffic(scenario, seed)
-    tally = Tally(scenario, len(traffic.vehicles.movers))
-    gauge = optimum_gauge(scenario, traffic)
-    sinks = [tally, *sinks] if gauge is None else [tally, gauge, *sinks]
-
-    def record(outcomes: Records) -> None:
-        for sink in sinks:
-            sink(outcomes)
-
-    engine = Engine(scenario, seed, record, traffic=traffic)
+    scenario, seed, started_s = replication.scenario, replication.seed, time.perf_counter()
+    engine = Engine(replication, tally := Tally(replication), *sinks)
+    if gauge := optimum_gauge(engine):
+        engine.sinks.append(gauge)
     watching = meter("Simulating", scenario.duration_s, lambda: engine.world.clock[0].now_s)
     # A sum that is split among threads would depend on their number.
-    with threadpool_limits(1), watching if progress else nullcontext():
+    with threadpool_limits(1), watching if progress else nullcontext(), closing(engine):
         play(engine, policy)
     if not tally.counts.any():
         raise InputError(
             f"{scenario.name}: no vehicle sent a task after the warm-up (seed {seed})."
             " Lengthen the run, or raise the load."
         )
-    summary = {"policy": policy.name, "seed": seed, **_summarise(tally)}
-    summary["tasks_per_s"] = float(tally.spells.tasks.sum() / (time.perf_counter() - started_s))
+    summary = {"policy": policy.name, "seed": seed, **_summarise(tally, scenario)}
+    spent_s = replication.build_s + time.perf_counter() - started_s
+    summary["tasks_per_s"] = float(tally.time_bins.tasks.sum() / spent_s)
     return summary if gauge is None else summary | gauge.summary()
 
 
-def _summarise(tally: Tally) -> Summary:
+def _summarise(tally: Tally, scenario: Scenario) -> Summary:
     tasks, sums = int(tally.counts.sum()), tally.sums[0]
     by_fate, by_route = tally.counts.sum(axis=(0, 1)), tally.counts.sum(axis=(0, 2))
     finished = int(by_fate[Fate.ON_TIME] + by_fate[Fate.LATE])
@@ -88,11 +74,14 @@ def _summarise(tally: Tally) -> Summary:
             for key in ("delay_s", *DELAY_PARTS)
         },
         "energy_j": float(sums.energy_j / tasks),
-        **{route_key(name): pct(by_route[route]) for route, name in enumerate(ROUTE_NAMES)},
+        **{
+            route_key(name): pct(by_route[route])
+            for route, name in enumerate(route_names(scenario.options))
+        },
         "missed_pct_by_application": [pct(row[1:].sum(), row.sum()) for row in by_application],
         "delay_counts": tally.delay_counts.tolist(),
-        "tasks_by_spell": tally.spells.tasks.tolist(),
-        "missed_by_spell": tally.spells.missed.tolist(),
+        "tasks_by_spell": tally.time_bins.tasks.tolist(),
+        "missed_by_spell": tally.time_bins.missed.tolist(),
     }
 
 

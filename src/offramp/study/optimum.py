@@ -7,9 +7,8 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records, record_type
 from offramp.assignment.delay import PARTS, Cycle, DelayModel, delay_parts, only_assigns
 from offramp.assignment.optimum import optimal_units
-from offramp.mobility.motion import locate_many
-from offramp.mobility.traffic import Traffic
-from offramp.scenario.schema import Scenario
+from offramp.engine.engine import Engine
+from offramp.mobility.motion import locate_many, own_cursors
 
 _KEPT = {"id": int, "vehicle": int, "unit": int, "time_s": float}
 _KEPT |= {"upload_kb": float, "work_gi": float, "deadline_s": float}
@@ -21,20 +20,18 @@ TOTALS = ("tasks", "late", "optimum_s", *PARTS)
 class OptimumGauge:
     """A sink of outcomes, which come in any order. It scores each cycle once all of it is in."""
 
-    def __init__(self, scenario: Scenario, traffic: Traffic) -> None:
-        self._model, self._warmup_s = DelayModel(scenario), scenario.warmup_s
-        self._vehicles = traffic.vehicles._replace(movers=traffic.vehicles.movers.copy())
-        self._waiting, self._next_id = np.empty(0, _DECISION), 0
-        self._totals = np.zeros(len(TOTALS))
+    def __init__(self, engine: Engine) -> None:
+        self._model, self._warmup_s = DelayModel(engine.scenario), engine.scenario.warmup_s
+        self._engine, self._vehicles = engine, own_cursors(engine.replication.traffic.vehicles)
+        self._waiting, self._totals = np.empty(0, _DECISION), np.zeros(len(TOTALS))
 
     def __call__(self, outcomes: Records) -> None:
         fresh = np.asarray(outcomes)[list(_KEPT)].astype(_DECISION)
         waiting = np.concatenate([self._waiting, fresh])
-        waiting = waiting[np.argsort(waiting["id"], kind="stable")]
-        unbroken = waiting["time_s"][waiting["id"] == self._next_id + np.arange(len(waiting))]
-        whole = int(np.searchsorted(unbroken, unbroken[-1])) if len(unbroken) else 0
+        waiting = waiting[np.lexsort((waiting["id"], waiting["vehicle"], waiting["time_s"]))]
+        whole = int(np.searchsorted(waiting["time_s"], self._engine.settled_s))
         self._score(waiting[:whole])
-        self._waiting, self._next_id = waiting[whole:], self._next_id + whole
+        self._waiting = waiting[whole:]
 
     def summary(self) -> dict[str, float]:
         """Call it after the run."""
@@ -76,6 +73,6 @@ def _totals(cycle: Cycle, units: Ints, deadline_s: Floats) -> Floats:
     return np.array([len(units), late, optimum_s, *parts_s.sum(axis=0)])
 
 
-def optimum_gauge(scenario: Scenario, traffic: Traffic) -> OptimumGauge | None:
+def optimum_gauge(engine: Engine) -> OptimumGauge | None:
     """None unless every task is assigned among units in cycles, which is all the model covers."""
-    return OptimumGauge(scenario, traffic) if only_assigns(scenario) else None
+    return OptimumGauge(engine) if only_assigns(engine.scenario) else None

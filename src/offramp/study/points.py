@@ -11,7 +11,7 @@ import numpy as np
 from offramp.errors import InputError
 from offramp.scenario.loading import ScenarioLike, load_scenario
 from offramp.scenario.schema import Scenario
-from offramp.study.measuring import rehearse
+from offramp.study.measuring import dry_run
 
 MAX_RUNS = 100_000
 _MOST_NAMED = 3
@@ -89,5 +89,5 @@ def scenarios_at(
     """All are checked here, so that a bad one is refused before any work."""
     scenarios = [load_scenario(scenario, {**settings, **point}) for point in points]
     for one in scenarios:
-        rehearse(one)
+        dry_run(one)
     return scenarios

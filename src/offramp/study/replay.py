@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from offramp.arrays import Floats, Records
-from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
 from offramp.mobility.motion import Motion, locate_many, positions_at
-from offramp.mobility.traffic import Traffic, build_traffic
-from offramp.models.observation import NO_UNIT, Fate
-from offramp.policies.simulation import play
+from offramp.models.observation import NO_UNIT, Fate, Route
+from offramp.policies.driver import simulate
 from offramp.scenario.traffic import RingRoad
 from offramp.study.jobs import Job
-from offramp.workload.build import build_workload
 
 SPAN_S, FRAME_S = 30.0, 0.5
 #: Beyond these, an even sample is drawn. Units' loads always count every task.
@@ -25,7 +23,12 @@ def record_replay(jobs: Sequence[Job]) -> dict[str, Any]:
     scenario, seed = jobs[0].scenario, jobs[0].seed
     start_s, span_s = scenario.warmup_s, min(SPAN_S, scenario.duration_s - scenario.warmup_s)
     times_s = start_s + np.arange(0, span_s + FRAME_S, FRAME_S)
-    traffic = build_traffic(scenario, seed)
+    whole = Replication(scenario, seed)
+    traffic, topology = whole.traffic, whole.layout.topology
+    cut = scenario.model_copy(update={"duration_s": start_s + span_s})
+    until_end = Replication(
+        cut, seed, traffic=traffic, workload=whole.workload, layout=whole.layout
+    )
     units = traffic.coverage.units[:MOST_UNITS]
     return {
         "start_s": start_s,
@@ -33,11 +36,12 @@ def record_replay(jobs: Sequence[Job]) -> dict[str, Any]:
         "frame_s": FRAME_S,
         "wrap_m": float(traffic.coverage.grid[0].wrap_m),
         "round": isinstance(scenario.mobility, RingRoad),
-        "cloud": any(route.startswith("cloud") for route in scenario.options),
+        "cloud": bool(set(scenario.options) - {"edge", "local"}),
+        "tiers": topology.route_names[len(Route) :],
         "units": _rounded([units.x_m, units.y_m]),
         "vehicles": _frames(traffic.vehicles, times_s),
         "pedestrians": _frames(traffic.pedestrians, times_s),
-        "sides": [_side(job, traffic, times_s, span_s) for job in jobs],
+        "sides": [_side(job, until_end, times_s) for job in jobs],
     }
 
 
@@ -52,19 +56,18 @@ def _frames(motion: Motion, times_s: Floats) -> list[list[list[float] | None]]:
     return frames
 
 
-def _side(job: Job, traffic: Traffic, times_s: Floats, span_s: float) -> dict[str, Any]:
+def _side(job: Job, replication: Replication, times_s: Floats) -> dict[str, Any]:
+    traffic = replication.traffic
     start_s, units = times_s[0], min(len(traffic.coverage.units), MOST_UNITS)
     batches: list[Records] = []
-    until_end = job.scenario.model_copy(update={"duration_s": start_s + span_s})
 
     def keep(outcomes: Records) -> None:
         batches.append(outcomes[outcomes.heard_s >= start_s])
 
-    workload = build_workload(job.scenario, traffic, job.seed)
     with job.policy() as policy:
-        play(Engine(until_end, job.seed, keep, traffic=traffic, workload=workload), policy)
+        simulate(replication, policy, keep)
     tasks: Records = np.concatenate(batches).view(np.recarray)
-    tasks = tasks[np.argsort(tasks.id)]
+    tasks = tasks[np.lexsort((tasks.id, tasks.vehicle, tasks.time_s))]
     drawn = tasks[(tasks.unit != NO_UNIT) & (tasks.unit < units)]
     frame = ((drawn.time_s - start_s) // FRAME_S).astype(int).clip(-1)
     sent = np.zeros((len(times_s) + 1, units))  # the last row takes the tasks from before the start

@@ -14,7 +14,7 @@ from offramp.scenario.loading import ScenarioLike, load_scenario
 from offramp.streams import check_evaluation_seed
 from offramp.study import RESULT_FILES
 from offramp.study.cautions import gather_cautions
-from offramp.study.measuring import Summary, measure, rehearse
+from offramp.study.measuring import Summary, dry_run, measure
 
 
 def run(
@@ -32,19 +32,19 @@ def run(
     with claim(
         out, force=force, inputs=[scenario, *named_files(world).values()], holds=RESULT_FILES
     ):
-        rehearse(world)
+        replication = dry_run(world, seed)
         recipe = recipe_for(policy, [world])
-        cautions = gather_cautions([{}], [world], [recipe])
+        cautions = gather_cautions([{}], [world], [recipe], replication)
         # An object is run itself, so that its owner can look at what it has kept.
         made = nullcontext(policy) if isinstance(policy, BasePolicy) else recipe.fresh(seed)
         with seeded(seed), made as chosen:
             if out is None:
-                summary = measure(world, chosen, seed, progress=True)
+                summary = measure(replication, chosen, progress=True)
             else:
                 from offramp.study.saving import save_run  # tables and figures are slow to import
 
                 summary = save_run(
-                    world, chosen, recipe.metadata, cautions, seed, Path(out), force=force
+                    replication, chosen, recipe.metadata, cautions, Path(out), force=force
                 )
     unfair = [f"† {chosen.name} sees more: {chosen.sees_more}."] if chosen.sees_more else []
     return summary | {"warnings": unfair + cautions}

@@ -8,16 +8,15 @@ from typing import Any
 
 import polars as pl
 
+from offramp.engine.replication import Replication
 from offramp.errors import InputError
 from offramp.files import atomic_folder, claim
 from offramp.fingerprints import named_files, versions
-from offramp.mobility.traffic import build_traffic
 from offramp.policies.base import BasePolicy
 from offramp.report import PAGE_FILES
 from offramp.report.comparison_page import comparison_page
 from offramp.report.page import write_page
 from offramp.scenario.loading import load_scenario
-from offramp.scenario.schema import Scenario
 from offramp.scenario.writing import scenario_toml
 from offramp.study.comparison import Comparison
 from offramp.study.measuring import Summary, measure
@@ -41,20 +40,18 @@ def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> Non
 
 
 def save_run(
-    scenario: Scenario,
+    replication: Replication,
     policy: BasePolicy,
     metadata: dict[str, Any] | None,
     cautions: list[str],
-    seed: int,
     folder: Path,
     *,
     force: bool,
 ) -> Summary:
     """Measure one run, and store it as a comparison of one, beside the record of every task."""
     with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
-        log = TaskLog(scenario, draft)
-        trace = build_traffic(scenario, seed).trace
-        summary = measure(scenario, policy, seed, [log], progress=True)
+        scenario, trace = replication.scenario, replication.traffic.trace
+        summary = measure(replication, policy, log := TaskLog(scenario, draft), progress=True)
         log.write(draft / "tasks.parquet", trace.vehicles.ids if trace else None)
         alone = Comparison(
             scenario,

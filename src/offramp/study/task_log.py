@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from offramp.arrays import Records
-from offramp.models.observation import DELAY_PARTS, FATE_NAMES, ROUTE_NAMES, Fate
+from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, route_names
 from offramp.scenario.schema import Scenario
 
 ROWS_PER_PART = 100_000
@@ -30,7 +30,7 @@ class TaskLog:
         finished = pl.col("fate") <= Fate.LATE
         names = {
             "application": tuple(self._scenario.applications),
-            "route": ROUTE_NAMES,
+            "route": route_names(self._scenario.options),
             "unit": tuple(site.id for site in self._scenario.sites),
             "fate": FATE_NAMES,
         } | ({"vehicle": vehicle_ids} if vehicle_ids else {})

@@ -12,6 +12,7 @@ from offramp.mobility.traffic import Traffic
 from offramp.scenario.crossing import CrowdTasks
 from offramp.scenario.schema import Scenario
 from offramp.streams import Stream, generator
+from offramp.workload.load import Load
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST, draw_applications
 
 _SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
@@ -27,6 +28,7 @@ class CrowdWorkload:
     def __init__(self, scenario: Scenario, rule: CrowdTasks, traffic: Traffic, seed: int) -> None:
         self._scenario, self._rule, self._traffic, self._seed = scenario, rule, traffic, seed
         rng, fleet = generator(seed, Stream.FLEET), len(traffic.vehicles.movers)
+        self._load = Load(scenario)
         self._eagerness = rng.random(fleet)
         self._application = draw_applications(scenario, fleet, rng)
 
@@ -35,7 +37,7 @@ class CrowdWorkload:
         first, end = (math.ceil(n * BLOCK_S / rule.cycle_s - 1e-9) for n in (number, number + 1))
         times_s = np.maximum(np.arange(first, end) * rule.cycle_s, number * BLOCK_S)
         times_s = times_s[times_s < scenario.duration_s]
-        loads, span_s = scenario.load_at(times_s), (number * BLOCK_S, (number + 1) * BLOCK_S)
+        loads, span_s = self._load.at(times_s), (number * BLOCK_S, (number + 1) * BLOCK_S)
         driving = np.flatnonzero(about_during(traffic.vehicles, *span_s))
         walking = np.flatnonzero(about_during(traffic.pedestrians, *span_s))
         self._check_rate(len(driving) * max(loads.max(initial=0), 1) * (1 + rule.extra_tasks))

@@ -12,6 +12,7 @@ from offramp.mobility.motion import Motion, about_during, locate
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.streams import Stream, generator
+from offramp.workload.load import Load
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST, draw_applications
 
 #: What counts as one, where sizes are whole numbers.
@@ -48,7 +49,7 @@ class PoissonWorkload:
 
     def __init__(self, scenario: Scenario, rule: PoissonTasks, motion: Motion, seed: int) -> None:
         self._scenario, self._motion, self._seed = scenario, motion, seed
-        kinds = scenario.applications.values()
+        kinds, self._load = scenario.applications.values(), Load(scenario)
         nominal = {key: [getattr(kind, key) for kind in kinds] for key in _NOMINAL}
         self._kinds = records(len(kinds), KIND, **nominal)
         self._sizes = records(
@@ -91,9 +92,8 @@ class PoissonWorkload:
 
     def _load_steps(self, begin_s: float) -> tuple[float, Records]:
         """A block's peak load, and its load from each time at which that may change."""
-        within_s = (s for s in self._scenario.change_times_s if begin_s < s < begin_s + BLOCK_S)
-        steps_s = np.array([begin_s, *within_s])
-        loads = self._scenario.load_at(steps_s)
+        steps_s = self._load.steps_s(begin_s, begin_s + BLOCK_S)
+        loads = self._load.at(steps_s)
         peak = loads.max()
         return peak, records(len(loads), LOAD_STEP, time_s=steps_s, share_of_peak=loads / peak)
 

@@ -13,6 +13,7 @@ from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace
 from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
+from offramp.workload.load import Load
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST
 
 _ANYONE = -1
@@ -40,7 +41,7 @@ class ReplayedWorkload:
         self, scenario: Scenario, rule: ReplayedTasks, traffic: Traffic, seed: int
     ) -> None:
         self._scenario, self._path, self._traffic, self._seed = scenario, rule.file, traffic, seed
-        table = task_table(scenario, rule)
+        table, self._load = task_table(scenario, rule), Load(scenario)
         time_s, application = self._times(table.rows, rule), self._applications(table.rows)
         quantities = {key: self._filled(table.rows[key], application) for key in _QUANTITIES}
         vehicle = self._senders(table.rows, time_s)
@@ -65,7 +66,7 @@ class ReplayedWorkload:
         rows, for_anyone = self.tasks[first:last], self._for_anyone[first:last]
         if self._seed >= FIRST_TRAINING_SEED and len(rows):
             rows, for_anyone = self._resampled(rows, for_anyone, number * BLOCK_S, end_s, rng)
-        copies = (self._scenario.load_at(rows.time_s) + rng.random(len(rows))).astype(int)
+        copies = (self._load.at(rows.time_s) + rng.random(len(rows))).astype(int)
         if copies.sum() > MAX_TASKS_PER_S * BLOCK_S:
             raise InputError(
                 f"{self._scenario.name}: {self._path.name} would send over {MAX_TASKS_PER_S:,} "

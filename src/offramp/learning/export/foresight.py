@@ -20,7 +20,6 @@ from offramp.models.foresight import (
     Scales,
 )
 from offramp.models.layout import Layout
-from offramp.models.observation import Route
 
 #: Without a broadcast, the raw value of these inputs is always 0.
 _BROADCAST = {"upload_share", "download_share", "work_share", "demand", "age", "forecast_price"}
@@ -36,7 +35,11 @@ class Term(NamedTuple):
 
 
 def add_foresight(ports: Ports, network: Network, layout: Layout) -> None:
-    graph, scales, routes = ports.graph, network.scales, np.array(layout.route_codes)
+    graph, scales, routes = (
+        ports.graph,
+        network.scales,
+        np.array([offer.code for offer in layout.topology.numbered_offers]),
+    )
     weights = dict(zip(INPUTS, np.moveaxis(network.weights[routes], 2, 0), strict=True))
     terms = _terms(ports, scales, routes)
     bias = weights["one"] + sum(term.shift * weights[name] for name, term in terms.items())
@@ -89,8 +92,7 @@ def _terms(ports: Ports, scales: Scales, routes: np.ndarray) -> dict[str, Term]:
         return ports["price_s"] * (size / ports["deadline_s"])
 
     def leaving() -> Value:
-        margin = np.where(routes <= Route.CLOUD_RSU, LEAVING, np.nan)  # nothing is below NaN
-        return (ports["coverage_left_s"] < ports["delay_s"] * margin).as_float()
+        return (ports["coverage_left_s"] < ports["delay_s"] * LEAVING).as_float()
 
     shares = ("upload_share", "download_share", "work_share")
     return {

@@ -1,12 +1,14 @@
 """The network inside the compiled loop, over one flat array of weights."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from offramp.arrays import Floats
 from offramp.compiled import inline_all, inline_vectorised
-from offramp.engine.building import option_routes
+from offramp.engine.layout import topology_of
+from offramp.engine.state import SHOWN
 from offramp.models.foresight import (
     HEADS,
     INPUTS,
@@ -18,32 +20,44 @@ from offramp.models.foresight import (
     inputs,
 )
 from offramp.models.observation import Option, Route, Task
+from offramp.models.topology import Topology
 from offramp.policies.base import CompiledPolicy
 from offramp.policies.picking import sample
 from offramp.scenario.schema import Scenario
 
 inline_all(inputs, fleet_tasks_per_s)
 
-# The array holds the scales, the sharpness, each route's weights, and any units' prices.
+# The array holds the scales, the sharpness, where the prices begin, each route's weights, and any
+# units' prices.
 _INPUTS, _ROUTE = len(INPUTS), len(HEADS) * len(INPUTS)
 _SHARPNESS = len(Scales._fields)
-_FIRST_ROUTE = _SHARPNESS + 1
-_FIRST_PRICE = _FIRST_ROUTE + len(Route) * _ROUTE
+_FIRST_PRICE, _FIRST_ROUTE = _SHARPNESS + 1, _SHARPNESS + 2
 
 
-def flatten(network: Network, prices_s: Sequence[float] | Floats = ()) -> Floats:
-    parts = (network.scales, [network.sharpness], network.weights.ravel(), prices_s)
+def flatten(
+    network: Network, topology: Topology, prices_s: Sequence[float] | Floats = ()
+) -> Floats:
+    network = network.for_topology(topology)
+    head = [network.sharpness, _FIRST_ROUTE + network.weights.size]
+    parts = (network.scales, head, network.weights.ravel(), prices_s)
     return np.concatenate(parts, dtype=np.float32)
 
 
 class Frozen(CompiledPolicy):
     """foresight as trained, with neither forecasts nor tuning."""
 
+    reads = (*SHOWN["estimates"], *SHOWN["context"])
+
     def __init__(self, network: Network) -> None:
         self.network = network
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.weights, self.scratch_size = flatten(self.network), len(option_routes(scenario))
+        self.start_in(topology_of(scenario))
+
+    def start_in(self, topology: Topology) -> Self:
+        self.topology, self.scratch_size = topology, len(topology.offers)
+        self.weights = flatten(self.network, topology)
+        return self
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         weigh_options(self.weights, task, options, self.scratch)
@@ -66,8 +80,8 @@ def weigh_options(flat: Floats, task: Task, options: Sequence[Option], odds: Flo
 
 @inline_vectorised
 def _cost(flat: Floats, scales: Scales, tasks_per_s: float, task: Task, option: Option) -> float:
-    priced = option.route == Route.EDGE and len(flat) > _FIRST_PRICE
-    price_s = flat[_FIRST_PRICE + option.unit] if priced else 0.0
+    prices_s = flat[int(flat[_FIRST_PRICE]) :]
+    price_s = prices_s[option.unit] if option.route == Route.EDGE and len(prices_s) else 0.0
     # Scaled as the task's own transmission is, so that a size that was not foreseen sways nothing.
     price_s *= max(task.upload_kb / scales.upload_kb, LEAST_SIZE)
     seen = inputs(task, option, scales, tasks_per_s, price_s)

@@ -12,8 +12,9 @@ from joblib import cpu_count
 from offramp.arrays import Floats
 from offramp.learning.search import POPULATION, search
 from offramp.models.foresight import HEADS, INPUTS, Network, Scales
-from offramp.models.observation import ROUTE_NAMES, Route
-from offramp.policies.foresight.episodes import Episode
+from offramp.models.observation import route_names
+from offramp.policies.foresight.frozen import Frozen
+from offramp.policies.rollouts import Episode
 from offramp.scenario.schema import Scenario
 
 Prior = dict[str, dict[str, tuple[float, float]]]
@@ -70,19 +71,24 @@ SMALL_COST = 0.0005
 
 def first_network(scales: Scales, scenarios: Sequence[Scenario]) -> Network:
     prior, unused = _prior(scenarios), _unused(scenarios)
-    weights = np.zeros((len(Route), len(HEADS), len(INPUTS)))
+    routes = route_names(route for scenario in scenarios for route in scenario.options)
+    weights = np.zeros((len(routes), len(HEADS), len(INPUTS)))
     for head, terms in prior.items():
         for name, (start, _) in terms.items():
             weights[:, HEADS.index(head), INPUTS.index(name)] = start * (name not in unused)
-    return Network(weights, FIRST_SHARPNESS if prior is PRIOR else AGED_SHARPNESS, scales)
+    return Network(weights, FIRST_SHARPNESS if prior is PRIOR else AGED_SHARPNESS, scales, routes)
 
 
 def score(networks: Sequence[Network], episodes: Sequence[Episode]) -> Floats:
     """(networks, episodes): lower is better. The loop frees the GIL, so threads run it at once."""
     with ThreadPoolExecutor(cpu_count()) as threads:
-        pairs = product(networks, episodes)
-        costs = list(threads.map(lambda pair: pair[1].cost(pair[0]), pairs))
+        costs = list(threads.map(_cost, product(networks, episodes)))
     return np.sqrt(np.reshape(costs, (len(networks), len(episodes))) + SMALL_COST)
+
+
+def _cost(pair: tuple[Network, Episode]) -> float:
+    network, episode = pair
+    return episode.cost(Frozen(network).start_in(episode.layout.topology))
 
 
 def improve(
@@ -94,7 +100,7 @@ def improve(
     rng: np.random.Generator,
 ) -> tuple[Network, int]:
     """The network that the search ends on, and how many tasks it simulated."""
-    directions, simulated = _directions(scenarios), 0
+    directions, simulated = _directions(network, scenarios), 0
 
     def moved(point: Floats) -> Network:
         weights = network.weights + np.tensordot(point[1:], directions, 1)
@@ -133,15 +139,15 @@ def _unused(scenarios: Sequence[Scenario]) -> set[str]:
     return unused
 
 
-def _directions(scenarios: Sequence[Scenario]) -> Floats:
+def _directions(network: Network, scenarios: Sequence[Scenario]) -> Floats:
     """Steps in the weights: for each one of the prior, all routes' together and each one's own."""
-    routes = sorted({ROUTE_NAMES.index(name) for one in scenarios for name in one.options})
+    routes = sorted({network.routes.index(name) for one in scenarios for name in one.options})
     groups = [routes, *([route] for route in routes if len(routes) > 1)]
     directions, unused = [], _unused(scenarios)
     for (head, terms), group in product(_prior(scenarios).items(), groups):
         for name, (_, step) in terms.items():
             if name not in unused:
-                direction = np.zeros((len(Route), len(HEADS), len(INPUTS)))
+                direction = np.zeros(network.weights.shape)
                 direction[group, HEADS.index(head), INPUTS.index(name)] = step
                 directions.append(direction)
     return np.array(directions)

@@ -77,7 +77,9 @@ class Foresight(Frozen):
             self._pricer, self._cycle_s = Pricer(model, self.network), model.rule.cycle_s
             self.tick_period_s = CYCLES_PER_PRICING * self._cycle_s
         elif self._known:
-            self._tuner = Tuner(scenario, self.network, self._known, rng)
+            self._tuner = Tuner(
+                scenario, self.network.for_topology(self.topology), self._known, rng
+            )
             self.tick_period_s = WATCH_PERIOD_S
 
     def overhear(self, outcome: Outcome) -> None:
@@ -89,7 +91,7 @@ class Foresight(Frozen):
             return self._price(self._pricer, snapshot, heard_s)
         recent = between(self.fleet, "heard_s", heard_s - WATCH_PERIOD_S, heard_s)
         if self._tuner and (ready_s := self._tuner.consider(snapshot, *recent)):
-            return Swap(ready_s, flatten(self._tuner.network))
+            return Swap(ready_s, flatten(self._tuner.network, self.topology))
         return None
 
     def _price(self, pricer: Pricer, snapshot: Snapshot, heard_s: float) -> Swap:
@@ -100,4 +102,4 @@ class Foresight(Frozen):
         live_s = snapshot.time_s + self._cycle_s
         horizon_s = live_s + CYCLES_PER_PRICING * self._cycle_s / 2 - snapshot.taken_s
         prices_s = pricer.prices_s(snapshot, *recent, horizon_s if self._forecasts else 0.0)
-        return Swap(live_s, flatten(self.network, prices_s))
+        return Swap(live_s, flatten(self.network, self.topology, prices_s))

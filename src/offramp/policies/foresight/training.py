@@ -7,16 +7,15 @@ import numpy as np
 
 from offramp.arrays import Floats
 from offramp.assignment.delay import only_assigns
-from offramp.engine.engine import Engine
 from offramp.engine.layout import layout_of
+from offramp.engine.replication import Replication
 from offramp.engine.tally import Tally
 from offramp.errors import InputError
 from offramp.fingerprints import versions
-from offramp.mobility.traffic import build_traffic
 from offramp.models.file import ModelFile
-from offramp.models.foresight import INPUTS, KIND, Network, Scales
+from offramp.models.foresight import Network, Scales
 from offramp.models.observation import Fate
-from offramp.policies.foresight.episodes import Episode, cut_episodes
+from offramp.policies.driver import simulate
 from offramp.policies.foresight.improving import (
     SMALL_COST,
     first_network,
@@ -27,7 +26,7 @@ from offramp.policies.foresight.improving import (
 from offramp.policies.foresight.live import Foresight
 from offramp.policies.foresight.pricing import priced_network
 from offramp.policies.foresight.tuning import Conditions, nominal_capacities
-from offramp.policies.simulation import play
+from offramp.policies.rollouts import Episode, cut_episodes
 from offramp.policies.training_range import TrainingRange, settings_beyond_layout
 from offramp.progress import track
 from offramp.scenario.schema import Scenario
@@ -58,9 +57,8 @@ def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_T
         network = search()
 
     metadata = {
-        "features": list(INPUTS),
         "routes": scenarios[0].options,
-        "layout": layout_of(scenarios[0]),
+        "layout": layout_of(scenarios[0]).to_json(),
         "settings": settings_beyond_layout(scenarios),
         "trained_range": {
             "tasks_per_s": [min(rates), max(rates)],
@@ -70,7 +68,7 @@ def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_T
         "simulated_tasks": course.simulated,
         "provenance": {"scenario": scenarios[0].name, "versions": versions()},
     }
-    return ModelFile(KIND, network.tensors(), metadata)
+    return network.to_model(metadata)
 
 
 def load(model: ModelFile) -> Foresight:
@@ -121,11 +119,10 @@ class _Course:
         """The share that a network misses over a whole run of each scenario."""
         missed = []
         for scenario in self._scenarios:
-            traffic = build_traffic(scenario, FIRST_TRAINING_SEED)
-            tally = Tally(scenario, len(traffic.vehicles.movers))
-            play(Engine(scenario, FIRST_TRAINING_SEED, tally, traffic=traffic), Foresight(network))
+            replication = Replication(scenario, FIRST_TRAINING_SEED)
+            simulate(replication, Foresight(network), tally := Tally(replication))
             missed.append(1 - tally.counts[..., Fate.ON_TIME].sum() / max(tally.counts.sum(), 1))
-            self.simulated += int(tally.spells.tasks.sum())
+            self.simulated += int(tally.time_bins.tasks.sum())
         return np.array(missed)
 
     def _cut_anew(self, point: int, number: int) -> list[Episode]:
@@ -149,4 +146,4 @@ def _scales(scenario: Scenario, samples: Sequence[Episode]) -> Scales:
         raise InputError(f"{scenario.name} has too few tasks to train on. Raise the load.")
     means = (float(tasks[key].mean()) or 1.0 for key in Scales._fields[:4])
     tasks_per_s = float(np.mean([one.tasks_per_s for one in samples]))
-    return Scales._make([*means, tasks_per_s, scenario.onboard.misses_per_j])
+    return Scales._make([*means, tasks_per_s, *scenario.objective])

@@ -6,19 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Records, records
+from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
 from offramp.mobility.coverage import map_coverage
 from offramp.mobility.motion import LEG, MOVER, Motion, nobody
 from offramp.mobility.traffic import CENSUS, Traffic
 from offramp.models.foresight import Network
-from offramp.policies.foresight.episodes import FEWEST_TASKS, Episode, restarted, shortest_episode_s
+from offramp.models.routes import LINKS
 from offramp.policies.foresight.improving import generations_for, improve, score
+from offramp.policies.rollouts import FEWEST_TASKS, Episode, restarted, shortest_episode_s
 from offramp.scenario.changes import BandwidthChange, Change, Outage
 from offramp.scenario.schema import Scenario
 from offramp.streams import FIRST_TRAINING_SEED
 from offramp.workload.requests import REQUEST
 
-LINKS = ("wlan", "backhaul", "wan", "cell")
 #: A capacity that moves by more than this share, or demand this far past any trained for, is news.
 TOLERANCE = 0.15
 #: One round of tuning simulates about this many tasks, and a change gets at most this many rounds.
@@ -73,12 +74,12 @@ class Tuner:
         if not self._rounds_left:
             return None
 
-        imagine = _Imagination(self._scenario, snapshot, heard, tasks_per_s, self._rng).episode
-        trials = [imagine() for _ in range(TRIALS)]
+        new_episode = _RolloutModel(self._scenario, snapshot, heard, tasks_per_s, self._rng).episode
+        trials = [new_episode() for _ in range(TRIALS)]
         generations = generations_for(TASKS_PER_ROUND, len(trials[0].requests), fewest=1)
         tuned, simulated = improve(
             self.network,
-            lambda _: [imagine()],
+            lambda _: [new_episode()],
             range(generations),
             [self._scenario],
             STEP,
@@ -94,7 +95,7 @@ class Tuner:
         return self._free_s
 
 
-class _Imagination:
+class _RolloutModel:
     """Near futures in which vehicles stand where they were seen and send what they lately sent."""
 
     def __init__(
@@ -109,7 +110,7 @@ class _Imagination:
         self._cycle_s = getattr(scenario.workload, "cycle_s", 0.0)
         duration_s = max(shortest_episode_s(scenario), FEWEST_TASKS / tasks_per_s)
         changed = scenario.model_copy(update={"changes": _changes_seen(scenario, snapshot)})
-        self._scenario = restarted(changed, 0, duration_s)
+        self._scenario, self._layout = restarted(changed, 0, duration_s), layout_of(scenario)
 
         seen, each = snapshot.vehicles, np.arange(len(snapshot.vehicles))
         legs = records(len(seen), LEG, x_m=seen["x_m"], y_m=seen["y_m"], present=True)
@@ -130,7 +131,7 @@ class _Imagination:
         like |= {"vehicle": self._senders[rows], "time_s": times_s}
         requests = records(len(rows), REQUEST, **like)
         seed = FIRST_TRAINING_SEED + int(rng.integers(2**31))
-        return Episode(self._scenario, seed, self._traffic, requests)
+        return Episode(self._scenario, seed, self._traffic, requests, self._layout)
 
 
 def _changes_seen(scenario: Scenario, snapshot: Snapshot) -> list[Change]:

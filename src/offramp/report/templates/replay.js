@@ -64,8 +64,9 @@
     const from = project([x, y]);
     const via = unit < 0 ? from : shortWayTo(unit, x);
     const stops = { [EDGE]: [via], [CLOUD_RSU]: [via, CLOUD], [CLOUD_CELL]: [CLOUD] };
+    if (route > LOCAL) stops[route] = unit < 0 ? [CLOUD] : [via, CLOUD]; // a tier
     pen.strokeStyle = COLOURS[route] ?? "#000";
-    pen.setLineDash(route === CLOUD_CELL ? [7, 5] : []);
+    pen.setLineDash(unit < 0 && route !== LOCAL ? [7, 5] : []);
     pen.lineWidth = route === EDGE ? 2.5 : 1.2;
     pen.beginPath();
     if (route === LOCAL) pen.arc(...from, 7, 0, 2 * Math.PI);

@@ -6,10 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from offramp.arrays import Ints, Records
-from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
 from offramp.mobility.motion import locate_many, positions_at
-from offramp.mobility.traffic import Traffic, build_traffic
-from offramp.policies.simulation import play
+from offramp.mobility.traffic import Traffic
+from offramp.policies.base import BasePolicy
+from offramp.policies.driver import simulate
 from offramp.report.figures import COLOURS, add_legend, panels
 from offramp.report.page import Page, Part
 from offramp.study.experiments.crossing_runs import DRAWN, Bench
@@ -21,8 +22,9 @@ VEHICLES, SEED = 60, 0
 def who_goes_where(*, full: bool) -> Page:
     times_s = (4.0, 14.0) if full else (4.0,)
     bench = Bench((VEHICLES,), times_s[-1] + 0.5)
-    traffic = build_traffic(bench.scenario(VEHICLES), SEED)
-    sent = {name: _decisions(bench, name) for name in DRAWN}
+    replication = Replication(bench.scenario(VEHICLES), SEED)
+    traffic = replication.traffic
+    sent = {name: _decisions(replication, bench.policy(name)) for name in DRAWN}
     parts, busiest = [], {}
     for time_s in times_s:
         rows = []
@@ -47,12 +49,9 @@ def who_goes_where(*, full: bool) -> Page:
     return Page("Who offloads where (Figure 6)", finding, parts)
 
 
-def _decisions(bench: Bench, method: str) -> Records:
+def _decisions(replication: Replication, policy: BasePolicy) -> Records:
     kept: list[Records] = []
-    engine = Engine(
-        bench.scenario(VEHICLES), SEED, lambda outcomes: kept.append(np.array(outcomes))
-    )
-    play(engine, bench.policy(method))
+    simulate(replication, policy, lambda outcomes: kept.append(np.array(outcomes)))
     return np.concatenate(kept)
 
 

@@ -1,6 +1,7 @@
 """What the experiments on `crossing` share: their methods, and runs kept cycle by cycle."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,11 +11,11 @@ import numpy as np
 from offramp.arrays import Floats, Records
 from offramp.assignment.delay import PARTS
 from offramp.engine.engine import Engine
-from offramp.mobility.traffic import Traffic, build_traffic
+from offramp.engine.replication import Replication
 from offramp.models.observation import Fate
 from offramp.policies.base import BasePolicy
 from offramp.policies.catalogue import recipe_for, trained_model
-from offramp.policies.simulation import play
+from offramp.policies.driver import play
 from offramp.policies.tuned import FineTuned, Tuning
 from offramp.scenario.loading import load_scenario
 from offramp.scenario.schema import Scenario
@@ -79,17 +80,17 @@ class Bench:
         return Run(cycles[:, 0], cycles[:, 1:], kept["delay_s"], kept["missed_pct"])
 
     def _play(self, method: Method, scenario: Scenario, seed: int) -> dict[str, Any]:
-        traffic = build_traffic(scenario, seed)
-        log = _CycleLog(scenario, traffic)
-        play(Engine(scenario, seed, log, traffic=traffic), self.policy(method))
+        with closing(Engine(Replication(scenario, seed))) as engine:
+            engine.sinks.append(log := _CycleLog(engine))
+            play(engine, self.policy(method))
         log.summary()
         delay_s, missed_pct = log.delay_s / log.finished, 100 * log.missed / log.tasks
         return {"cycles": log.rows, "delay_s": delay_s, "missed_pct": missed_pct}
 
 
 class _CycleLog(OptimumGauge):
-    def __init__(self, scenario: Scenario, traffic: Traffic) -> None:
-        super().__init__(scenario, traffic)
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
         self.rows: list[list[float]] = []
         self.tasks, self.missed, self.finished, self.delay_s = 0, 0, 0, 0.0
 

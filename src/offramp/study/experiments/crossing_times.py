@@ -11,13 +11,13 @@ import polars as pl
 from offramp.arrays import Ints, Records
 from offramp.assignment.delay import DelayModel
 from offramp.assignment.foreseeing import Foreseer
-from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
 from offramp.engine.snapshot import Snapshot
 from offramp.forecast.crowd import Payne
 from offramp.forecast.following import CarFollowing
 from offramp.policies.base import BatchedPolicy
+from offramp.policies.driver import simulate
 from offramp.policies.planners import Optimal
-from offramp.policies.simulation import play
 from offramp.report.page import Page, Part
 from offramp.study.experiments.crossing_runs import Bench
 
@@ -43,7 +43,7 @@ class _Witness(Optimal):
 def decision_times(*, full: bool) -> Page:
     bench, witness, rng = Bench((VEHICLES,), JAM_S + 0.01), _Witness(), np.random.default_rng(0)
     scenario = bench.scenario(VEHICLES)
-    play(Engine(scenario, 0, lambda outcomes: None), witness)
+    simulate(Replication(scenario, 0), witness)
     snapshot, (tasks, options) = witness.snapshot, witness.cycle
 
     jobs: dict[str, tuple[Callable[[], object], float | None]] = {}

@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from offramp.arrays import Floats
+from offramp.engine.replication import Replication
 from offramp.learning.fitting import Specification
 from offramp.models.predictor import KINDS
 from offramp.policies.base import BatchedPolicy
@@ -67,7 +68,7 @@ def missed_pct(preset: str, name: str, seed: int, size: Size) -> list[float]:
             policy = recipe_for(name, whole).build()
         times = {"duration_s": size.duration_s, "warmup_s": size.warmup_s}
         short = track([load_scenario(scenario, times) for scenario in whole], f"Running {name}")
-        return [measure(scenario, policy, seed)["missed_pct"] for scenario in short]
+        return [measure(Replication(scenario, seed), policy)["missed_pct"] for scenario in short]
 
     return remembered(run, "predictors", preset, name, seed, size[1:])
 

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from worlds import Listening, outcomes_of, small_ring
 
-from offramp.engine.agenda import first_event_s, pop_first, refill, schedule, unschedule
-from offramp.engine.building import build_world, copy_world, empty_wheel
-from offramp.mobility.traffic import build_traffic
+from offramp.engine.events import first_event_s, pop_first, refill, schedule, unschedule
+from offramp.engine.replication import Replication
+from offramp.engine.tables import empty_wheel
 from offramp.models.observation import Fate
 from offramp.policies.rules import Random
 
 SLOTS = 12
-EMPTY = build_world(small_ring(), build_traffic(small_ring(), 0), room=SLOTS)
+EMPTY = Replication(small_ring(), 0, room=SLOTS)
 # Ties, neighbours in one slice, and times a whole number of turns apart.
 GAPS_S = st.sampled_from([0, 1e-9, 0.25, 1, 2, 4, 64]) | st.floats(0, 10)
 MOVES = st.one_of(
@@ -24,8 +24,8 @@ MOVES = st.one_of(
 
 @given(st.lists(MOVES, min_size=20, max_size=80), st.permutations(range(SLOTS)))
 def test_events_come_by_time_and_then_by_age(moves, ages):
-    world, due_s = copy_world(EMPTY), {}
-    world.flights.outcome.id, clock = ages, world.clock[0]
+    world, due_s = EMPTY.new_world(), {}
+    world.jobs.age, clock = ages, world.clock[0]
     for move, which, amount in moves:
         if move == "resize":
             old_wheel, world = world.wheel, world._replace(**empty_wheel(which))

@@ -1,4 +1,4 @@
-"""The events to come, at most one for each task. Of two at one time, the older task's is first.
+"""The event queue, at most one for each job. Of two at one time, the older job's is first.
 
 This is a calendar queue. Time is cut into slices that go round a wheel of buckets, so finely that
 most hold one event or none, and a bit for each bucket lets the hand skip the empty ones. A bucket
@@ -12,9 +12,10 @@ import numpy as np
 from offramp.arrays import Index, Ints
 from offramp.compiled import inline, lean_kernel
 from offramp.engine.heaps import insert, remove
-from offramp.engine.prefetching import is_large, prefetch_flight, prefetch_path
-from offramp.engine.state import BUCKETS_PER_WORD, NONE, World
-from offramp.intrinsics import trailing_zeros
+from offramp.engine.prefetch import is_large, prefetch_job, prefetch_path
+from offramp.engine.state import BUCKETS_PER_WORD, World
+from offramp.intrinsics import prefetch, trailing_zeros
+from offramp.models.topology import NONE
 
 #: Later times all fall in one slice, whose number still fits an integer.
 _FOREVER_S = 1e11
@@ -24,13 +25,13 @@ _GLANCE = 4 * BUCKETS_PER_WORD
 
 @inline
 def schedule(world: World, slot: int, time_s: float) -> None:
-    """Give an event to a task that has none."""
+    """Give an event to a job that has none."""
     clock, due = world.clock[0], _slice_at(world, time_s)
-    bucket, task = _bucket(world, due), world.flights[slot].outcome.id
+    bucket, age = _bucket(world, due), world.jobs[slot].age
     # The bits are far likelier than the wheel to be in the processor's cache.
     filled = world.filled[bucket // BUCKETS_PER_WORD] & _bit(bucket)
     head = world.wheel[bucket] if filled else NONE
-    world.wheel[bucket] = insert(world.events, head, slot, time_s, task)
+    world.wheel[bucket] = insert(world.events, head, slot, time_s, age)
     world.filled[bucket // BUCKETS_PER_WORD] |= _bit(bucket)
     if due <= clock.hand:
         clock.hand, clock.first_s = due, math.inf
@@ -38,7 +39,8 @@ def schedule(world: World, slot: int, time_s: float) -> None:
 
 @inline
 def unschedule(world: World, slot: int) -> None:
-    _take_out(world, slot, _slice_at(world, world.events[slot].rank))
+    bucket = _bucket(world, _slice_at(world, world.events[slot].rank))
+    _take_out(world, bucket, world.wheel[bucket], slot)
     if slot == world.clock[0].first:
         world.clock[0].first_s = math.inf
 
@@ -53,11 +55,12 @@ def first_event_s(world: World, horizon_s: float) -> float:
 
 @inline
 def pop_first(world: World) -> int:
-    """Take off the event that `first_event_s` has just found, and return its task's slot."""
+    """Take off the event that `first_event_s` has just found, and return its job's slot."""
     slot = world.clock[0].first
-    _take_out(world, slot, world.clock[0].hand)
+    _take_out(world, _bucket(world, world.clock[0].hand), slot, slot)
     # Sought now, the next is found while the processor is still busy with this one.
     _search(world, world.clock[0].hand + _GLANCE)
+    prefetch(world.jobs, world.clock[0].first)
     if is_large(world):
         prefetch_path(world, world.clock[0].first)
     return slot
@@ -100,14 +103,13 @@ def _prefetch_word(world: World, start: int) -> None:
     bits = world.filled[_bucket(world, start) // BUCKETS_PER_WORD]
     while bits:
         bucket = _bucket(world, start + trailing_zeros(bits))
-        prefetch_flight(world, world.wheel[bucket])
+        prefetch_job(world, world.wheel[bucket])
         bits ^= _bit(bucket)
 
 
 @inline
-def _take_out(world: World, slot: int, due: int) -> None:
-    bucket = _bucket(world, due)
-    head = world.wheel[bucket] = remove(world.events, world.wheel[bucket], slot)
+def _take_out(world: World, bucket: Index, head: int, slot: int) -> None:
+    head = world.wheel[bucket] = remove(world.events, head, slot)
     if head == NONE:
         world.filled[bucket // BUCKETS_PER_WORD] ^= _bit(bucket)
 

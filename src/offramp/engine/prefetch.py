@@ -4,8 +4,7 @@ A large fleet does not fit the processor's cache. Without these it would mostly 
 """
 
 from offramp.compiled import inline
-from offramp.engine.links import wlan
-from offramp.engine.state import DOWN, LIVE, ROOM, World
+from offramp.engine.state import ROOM, World
 from offramp.intrinsics import prefetch
 
 _ROWS_AHEAD = 4
@@ -14,22 +13,22 @@ _ROWS_AHEAD = 4
 @inline
 def is_large(world: World) -> bool:
     """Whether the arrays have had to grow. Until then they stay in the cache unasked."""
-    return len(world.flights) > ROOM
+    return len(world.jobs) > ROOM
 
 
 @inline
-def prefetch_flight(world: World, slot: int) -> None:
+def prefetch_job(world: World, slot: int) -> None:
     prefetch(world.events, slot)
-    prefetch(world.flights, slot)
-    prefetch(world.lines, slot)
+    prefetch(world.jobs, slot)
+    prefetch(world.queues, slot)
 
 
 @inline
 def prefetch_path(world: World, slot: int) -> None:
-    """What a task's event is likely to touch, besides the task."""
-    flight = world.flights[slot]
-    prefetch(world.links[LIVE], wlan(flight.outcome.unit) + DOWN)
-    prefetch(world.pools[LIVE], world.servers[flight.server].pool)
+    """What a job's event is likely to touch, besides the job."""
+    job = world.jobs[slot]
+    prefetch(world.network.resources, job.resource)
+    _prefetch_unit(world, job.outcome.unit)
 
 
 @inline
@@ -39,6 +38,13 @@ def prefetch_requests(world: World) -> None:
     prefetch(world.requests, soon + _ROWS_AHEAD)
     prefetch(world.arrivals, soon + _ROWS_AHEAD)
     prefetch(world.outcomes, clock.outcomes + _ROWS_AHEAD)
-    if soon < len(world.arrivals):
+    if is_large(world) and soon < len(world.arrivals):
         prefetch(world.coverage.units, world.arrivals[soon].unit)
-        prefetch(world.links[LIVE], wlan(world.arrivals[soon].unit))
+        _prefetch_unit(world, world.arrivals[soon].unit)
+
+
+@inline
+def _prefetch_unit(world: World, unit: int) -> None:
+    stride = world.network.constants[0].unit_stride
+    for nth in range(stride):
+        prefetch(world.network.resources, world.rules[0].common_rows + unit * stride + nth)

@@ -1,0 +1,138 @@
+"""A compiled policy's methods, and how the loop calls them.
+
+The loop is compiled once, for all policies, so it gets each method as a plain address. Numba's own
+function arguments would serve, but cost a third of a millisecond on every entry from Python.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import ArrayLike
+
+from offramp.arrays import Floats, Index, read_only
+from offramp.compiled import compile_as, inline, kernel
+from offramp.engine.state import PolicyArrays, World
+from offramp.models.observation import OPTION, OUTCOME, TASK
+
+
+class PolicyState(NamedTuple):
+    """What a compiled method has for `self`."""
+
+    weights: Floats
+    fleet: Floats
+    memory: Floats
+    scratch: Floats
+
+
+def policy_arrays(
+    weights: ArrayLike = (), fleet: ArrayLike = (), memories: ArrayLike = ((),), scratch: int = 0
+) -> PolicyArrays:
+    shared = np.ascontiguousarray(fleet, np.float64).ravel()
+    return PolicyArrays(
+        read_only(np.ascontiguousarray(weights, np.float32).ravel()),
+        shared,
+        read_only(shared),
+        np.asarray(memories, np.float64),
+        np.zeros(scratch, np.float32),
+    )
+
+
+@inline
+def ask_policy(world: World) -> int:
+    """Its choice for the task on show, once it has overheard all that the telemetry covers."""
+    rules, clock, task, kept = world.rules[0], world.clock[0], world.task[0], world.policy
+    while rules.overhear_at and clock.overheard < clock.outcomes:
+        outcome = world.outcomes[clock.overheard]
+        if outcome.heard_s > task.time_s - task.telemetry_age_s:
+            break
+        nobodys = kept.memories[0][:0]
+        _tell(
+            rules.overhear_at,
+            (PolicyState(kept.weights, kept.fleet, nobodys, kept.scratch), outcome),
+        )
+        clock.overheard += 1
+    return _ask(rules.choose_at, (_on_vehicle(kept, task.vehicle), task, world.options))
+
+
+@inline
+def tell_own_outcomes(world: World) -> None:
+    rules, clock = world.rules[0], world.clock[0]
+    while rules.hear_at and clock.heard < clock.outcomes:
+        outcome = world.outcomes[clock.heard]
+        _tell(rules.hear_at, (_on_vehicle(world.policy, outcome.vehicle), outcome))
+        clock.heard += 1
+
+
+@inline
+def _on_vehicle(kept: PolicyArrays, vehicle: int) -> PolicyState:
+    return PolicyState(
+        kept.weights, kept.fleet_to_read, kept.memories[Index(vehicle)], kept.scratch
+    )
+
+
+_OWN = _on_vehicle(policy_arrays(), 0)
+# A call by address checks nothing: these must be exactly the types that the loop passes.
+_ARGUMENTS = {
+    "choose": (numba.typeof(_OWN), from_dtype(TASK), from_dtype(OPTION)[::1]),
+    "hear": (numba.typeof(_OWN), from_dtype(OUTCOME)),
+    "overhear": (numba.typeof(_OWN._replace(fleet=np.zeros(0))), from_dtype(OUTCOME)),
+}
+#: By address, what keeps each method alive: its machine code, or itself if compilation is off.
+_METHODS: dict[int, Any] = {}
+
+
+@cache
+def compile_method(method: Callable[..., Any], name: str) -> tuple[int, Any]:
+    """Its address, and the type that it returns if that is the wrong one. Raises NumbaError."""
+    if numba.config.DISABLE_JIT:
+        _METHODS[id(method)] = method
+        return id(method), None
+    compiled: Any = kernel(method)
+    compiled.compile(_ARGUMENTS[name])
+    code = compiled.overloads[_ARGUMENTS[name]]
+    address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+    _METHODS[address], returns = code, types.unliteral(code.signature.return_type)
+    return address, None if returns == (
+        types.int64 if name == "choose" else types.none
+    ) else returns
+
+
+def _ask(address: int, arguments: tuple[Any, ...]) -> int:
+    return _METHODS[address](*arguments)
+
+
+def _tell(address: int, arguments: tuple[Any, ...]) -> None:
+    _METHODS[address](*arguments)
+
+
+def _call_by_address(stand_in: Callable[..., Any], returns: Any) -> None:
+    """Make `stand_in`, in kernels, a call by Numba's convention, which passes exceptions on."""
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def call(_: Any, address: Any, arguments: Any) -> Any:
+        assert tuple(arguments) in _ARGUMENTS.values()
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            convention, kinds = context.call_conv, tuple(arguments)
+            pointer = convention.get_function_type(returns, kinds).as_pointer()
+            method, given = builder.inttoptr(values[0], pointer), values[1]
+            status, result = convention.call_function(
+                builder, method, returns, kinds, cgutils.unpack_tuple(builder, given)
+            )
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return result
+
+        return returns(address, arguments), emit
+
+    compile_as(stand_in, lambda address, arguments: call(address, arguments))
+
+
+_call_by_address(_ask, types.int64)
+_call_by_address(_tell, types.none)

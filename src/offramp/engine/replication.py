@@ -1,0 +1,45 @@
+"""A scenario on one seed: all that is settled before any policy acts."""
+
+import time
+from functools import cached_property
+
+from offramp.engine.layout import layout_of
+from offramp.engine.state import ROOM, World
+from offramp.engine.tables import build_world, copy_world
+from offramp.mobility.traffic import Traffic, build_traffic
+from offramp.models.layout import Layout
+from offramp.scenario.schema import Scenario
+from offramp.workload.build import build_workload
+from offramp.workload.requests import Workload
+
+
+class Replication:
+    """Built once, it can be run under any number of policies, which all meet the same tasks.
+
+    `traffic`, `workload` and `layout` stand in for the scenario's own. `room` is the number of
+    jobs that a run starts with space for.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int,
+        *,
+        traffic: Traffic | None = None,
+        workload: Workload | None = None,
+        layout: Layout | None = None,
+        room: int = ROOM,
+    ) -> None:
+        self.scenario, self.seed, self._room = scenario, seed, room
+        started_s = time.perf_counter()
+        self.traffic = traffic or build_traffic(scenario, seed)
+        self.workload = workload or build_workload(scenario, self.traffic, seed)
+        self.layout = layout or layout_of(scenario)
+        self.build_s = time.perf_counter() - started_s
+
+    def new_world(self) -> World:
+        return copy_world(self._empty_world)
+
+    @cached_property
+    def _empty_world(self) -> World:
+        return build_world(self.scenario, self.traffic, self.layout, self._room)

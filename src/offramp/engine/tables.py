@@ -1,0 +1,170 @@
+"""A scenario laid out as the arrays of an empty world."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offramp.arrays import Index, Records, copied, records
+from offramp.engine import state
+from offramp.engine.callbacks import policy_arrays
+from offramp.engine.formula import set_first_estimates
+from offramp.engine.state import ROOM, World
+from offramp.errors import InputError
+from offramp.mobility.motion import own_cursors
+from offramp.mobility.traffic import Traffic
+from offramp.models.estimator import Network
+from offramp.models.layout import Layout
+from offramp.models.local_statistics import LOCAL_STATISTICS
+from offramp.models.observation import OPTION, OUTCOME, TASK
+from offramp.models.topology import NONE, Discipline, Select, Topology
+from offramp.scenario.schema import Scenario
+from offramp.workload.requests import REQUEST
+
+MAX_TELEMETRY_CELLS = 10_000_000
+
+
+def build_world(scenario: Scenario, traffic: Traffic, layout: Layout, room: int = ROOM) -> World:
+    topology, units, fleet = layout.topology, len(scenario.sites), len(traffic.vehicles.movers)
+    network, offers = build_network(layout, units, fleet), topology.numbered_offers
+    set_first_estimates(network.resources, topology, scenario, traffic.census.vehicles.max())
+    first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
+    broadcasts = np.tile(network.resources[: topology.rows(units)], (count_broadcasts(scenario), 1))
+    frames = records(1 + len(broadcasts), state.FRAME, window_began_s=first_window_s)
+    if scenario.observations == "client":  # the formula would give the expected load away
+        broadcasts["discipline"][broadcasts["discipline"] == Discipline.FORMULA] = Discipline.SERIAL
+    onboard = network.resources[topology.row_of("onboard")]
+    measuring = fleet * (scenario.observations != "broadcast")
+    return World(
+        rules=records(
+            1,
+            state.RULES,
+            warmup_s=scenario.warmup_s,
+            telemetry_age_s=scenario.telemetry_age_s,
+            telemetry_period_s=scenario.telemetry_period_s,
+            live=scenario.centralised,
+            common_rows=len(topology.common),
+            first_vehicle=onboard.first_server if topology.own_processors else NONE,
+            **dict.fromkeys(state.SHOWN, True),
+            formula=(network.resources.discipline == Discipline.FORMULA).any(),
+        ),
+        clock=records(
+            1,
+            state.CLOCK,
+            window_ends_s=first_window_s + state.WINDOW_S,
+            next_broadcast_s=0 if len(broadcasts) > 1 else math.inf,
+            first_s=math.inf,
+            spare_slots=room,
+        ),
+        motion=traffic.vehicles,
+        coverage=traffic.coverage,
+        census=traffic.census,
+        network=network,
+        holds_pct=np.array([kind.holds_pct for kind in layout.applications.values()], float),
+        policy=policy_arrays(),
+        frames=frames,
+        broadcasts=broadcasts,
+        local_statistics=records((measuring, len(offers)), LOCAL_STATISTICS),
+        requests=records(0, REQUEST),
+        arrivals=records(0, state.ARRIVAL),
+        seen=records(0, state.SEEN),
+        task=records(1, TASK),
+        options=records(len(offers), OPTION, route=[offer.code for offer in offers]),
+        **_room_for_jobs(room),
+    )
+
+
+def build_network(layout: Layout, units: int, fleet: int = 0) -> Network:
+    topology = layout.topology
+    return Network(
+        records(1, state.CONSTANTS, **layout.constants),
+        _with_members(_resources(topology, units), topology, fleet),
+        _table(topology.steps, state.STEP),
+        _table(topology.numbered_offers, state.OFFER),
+    )
+
+
+def empty_wheel(words: int) -> dict[str, Any]:
+    """A world's `wheel` and `filled`."""
+    wheel = np.full(words * state.BUCKETS_PER_WORD, NONE, np.int32)
+    return {"wheel": wheel, "filled": np.zeros(words, np.int64)}
+
+
+def copy_world(unused: World) -> World:
+    """One that runs apart from the original, and shares only what no run changes."""
+    changing = ("rules", "clock", "frames", "broadcasts", "local_statistics", "task", "options")
+    return unused._replace(
+        **{name: copied(getattr(unused, name)) for name in changing},
+        **_room_for_jobs(len(unused.jobs)),
+        motion=own_cursors(unused.motion),
+        network=unused.network._replace(resources=copied(unused.network.resources)),
+    )
+
+
+def _room_for_jobs(room: int) -> dict[str, Any]:
+    return {
+        "jobs": records(room, state.JOB),
+        "spare_slots": np.arange(room, dtype=Index)[::-1].copy(),
+        "queues": records(room, state.NODE),
+        "events": records(room, state.NODE),
+        "outcomes": records(2 * room, OUTCOME),
+        **empty_wheel(words=1),
+    }
+
+
+def count_broadcasts(scenario: Scenario) -> int:
+    if scenario.centralised:
+        return 0
+    if scenario.observations == "client":
+        return 1  # which stays the idle network that a client knows from its set-up
+    # The broadcasts on their way, the one in force and one for rounding.
+    frames = 2 + math.ceil(scenario.telemetry_age_s / scenario.telemetry_period_s)
+    if frames * len(scenario.sites) > MAX_TELEMETRY_CELLS:
+        raise InputError(
+            f"{scenario.name}: {frames} broadcasts of {len(scenario.sites)} units would be on"
+            " their way at once. Lengthen telemetry_period_s."
+        )
+    return frames
+
+
+def _table(rows: Sequence[Any], dtype: np.dtype[Any]) -> Records:
+    """The fields that the rows and the record type have in common."""
+    names = (name for name in dtype.names or () if hasattr(rows[0], name))
+    return records(len(rows), dtype, **{key: [getattr(row, key) for row in rows] for key in names})
+
+
+def _resources(topology: Topology, units: int) -> Records:
+    """The topology's own rows."""
+
+    def table(kinds: list[Any]) -> Records:
+        rows = _table(kinds, state.RESOURCE)
+        rows["pool"] = [topology.row_of(kind.part_of) for kind in kinds]
+        return rows
+
+    common, at_unit = (
+        table([topology.resources[name] for name in names])
+        for names in (topology.common, topology.at_unit)
+    )
+    rows: Records = np.concatenate([common, np.tile(at_unit, units)]).view(np.recarray)
+    for name, unusual in topology.exceptions.items():
+        if unusual:
+            rows[[topology.row_of(name, unit) for unit in unusual]] = table(list(unusual.values()))
+    rows.site = np.append(np.full(len(common), NONE), np.arange(units).repeat(len(at_unit)))
+    rows.up, rows.failed_s, rows.slowdown, rows.head = True, -math.inf, 1, NONE
+    return rows
+
+
+def _with_members(rows: Records, topology: Topology, fleet: int) -> Records:
+    """Add a row for each server of each pool, and for each vehicle's processor if one is used."""
+    wholes = np.unique(rows.pool[rows.pool != NONE])
+    members = rows.servers.astype(int)
+    members[wholes] = 0
+    members[[step.row for step in topology.steps if step.select == Select.OWN]] = fleet
+    rows.first_server = len(rows) + np.cumsum(members) - members
+    for whole in wholes:
+        rows.first_server[whole] = rows.first_server[rows.pool == whole].min()
+    pools = np.repeat(np.arange(len(rows)), members)
+    every: Records = rows[np.append(np.arange(len(rows)), pools)]
+    every.pool[len(rows) :], every.servers[len(rows) :] = pools, 0
+    return every

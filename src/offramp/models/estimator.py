@@ -1,0 +1,187 @@
+"""What a policy is shown of each option, from the topology and one set of telemetry.
+
+The engine compiles these functions over record arrays, and the runtime calls them on plain objects
+with the same fields. There, what is unknown is NaN, and spreads to the estimates that depend on
+it. A decision on the vehicle has microseconds, so comparisons stand in for `min` and `max`.
+"""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+from offramp.arrays import Record, Records
+from offramp.models.observation import NO_UNIT, OUT_OF_REACH
+from offramp.models.topology import NONE, Amount, Discipline, Select, When
+
+#: A server is full at 100%. The margin absorbs rounding in the running sum.
+FULL_PCT = 100 + 1e-6
+#: The time left in a unit's range reads no more than this.
+LONGEST_STAY_S = 60.0
+
+# Python takes longer to look a member up in its enum than to use it.
+_INPUT, _WORK = int(Amount.INPUT), int(Amount.WORK)
+_OWN, _FORMULA, _FIFO = int(Select.OWN), int(Discipline.FORMULA), int(Discipline.FIFO)
+_ALWAYS, _SERVER_ELSEWHERE = int(When.ALWAYS), int(When.SERVER_ELSEWHERE)
+
+
+class Network(NamedTuple):
+    """A `Topology`'s rows, by their numbers."""
+
+    #: One row: the fields of `Probes` and `Radio`, `unit_stride`, `delay_cap_s` and `broadcasting`.
+    constants: Records
+    resources: Records
+    steps: Records
+    offers: Records
+
+
+class Telemetry(Protocol):
+    """By a resource's row, the fields of a broadcast's `Lane` or `ServerState`."""
+
+    def lane(self, row: int, /) -> Record: ...
+
+    def servers(self, row: int, /) -> Record: ...
+
+
+def show_links(network: Network, telemetry: Telemetry, task: Record, options: Records) -> None:
+    """Fill in the fields that name a link or a pool, for options that have their units already."""
+    known, up_kb, down_kb = network.constants[0], task.upload_kb, task.download_kb
+    task.edge_utilisation_pct = utilisation_pct(telemetry.servers(known.edge))
+    task.wan_up_s = link_delay_s(network, telemetry, known.wan_up, up_kb, 0.0)
+    task.wan_down_s = link_delay_s(network, telemetry, known.wan_down, down_kb, 0.0)
+    task.cell_up_s = link_delay_s(network, telemetry, known.cell_up, up_kb, 0.0)
+    task.cell_down_s = link_delay_s(network, telemetry, known.cell_down, down_kb, 0.0)
+
+    unit, up_s, down_s, busy_pct = NO_UNIT, 0.0, 0.0, 0.0
+    for index in range(len(options)):
+        option = options[index]
+        if option.distance_m == OUT_OF_REACH:
+            unit, up_s, down_s, busy_pct = NO_UNIT, known.delay_cap_s, known.delay_cap_s, 0.0
+        elif option.unit != unit:  # neighbouring options mostly go through the same one
+            unit, airtime = option.unit, least_s_per_kb(known, option.distance_m)
+            shift = unit * known.unit_stride
+            up_s = link_delay_s(network, telemetry, known.wlan_up + shift, up_kb, airtime)
+            down_s = link_delay_s(network, telemetry, known.wlan_down + shift, down_kb, airtime)
+            busy_pct = utilisation_pct(telemetry.servers(known.unit_servers + shift))
+        option.wlan_up_s, option.wlan_down_s, option.unit_utilisation_pct = up_s, down_s, busy_pct
+
+
+def estimate(
+    network: Network,
+    telemetry: Telemetry,
+    own_wait_s: float,
+    holds_pct: Any,
+    task: Record,
+    offer: Record,
+    option: Record,
+) -> None:
+    """Add up the steps of an option's plan. Its busiest link gives each share.
+
+    `own_wait_s` is at the vehicle's own processor. `holds_pct` is the application's, by `Hold`.
+    """
+    known, resources, steps = network.constants[0], network.resources, network.steps
+    cap_s, unit, available = known.delay_cap_s, option.unit, option.available
+    airtime_s_per_kb = least_s_per_kb(known, option.distance_m)
+    up_s = down_s = 0.0 if available else cap_s
+    compute_s = idle_s = energy_j = up_share = down_share = 0.0
+    for index in range(offer.first_step, offer.end_step):
+        step = steps[index]
+        row = step.row + unit * step.stride
+        if step.amount == _WORK:
+            row = known.edge if unit == NO_UNIT and step.stride else row
+            pool = resources[row]
+            alone_s = task.work_gi / pool.speed
+            idle_s += alone_s
+            energy_j += pool.vehicle_w * alone_s
+            if step.select == _OWN:
+                compute_s += onboard_time_s(pool, own_wait_s, task, option)
+            else:
+                state = telemetry.servers(row)
+                compute_s += pool_time_s(pool, state, holds_pct[step.hold], task, option)
+        elif available and step.expected:
+            link, lane, going_up = resources[row], telemetry.lane(row), step.amount == _INPUT
+            size_kb = task.upload_kb if going_up else task.download_kb
+            sending_s = sending_time_s(link, lane, size_kb, airtime_s_per_kb)
+            delay_s, share = transfer_time_s(known, link, lane, sending_s), 0.0
+            if step.when == _ALWAYS:
+                idle_s += sending_s + link.propagation_s
+                energy_j += sending_s * link.vehicle_w
+                share = lane.share
+            elif step.when == _SERVER_ELSEWHERE:
+                idle_s += link.propagation_s  # stored models expect no more of a detour
+            if going_up:
+                up_s, up_share = up_s + delay_s, up_share if share < up_share else share
+            else:
+                down_s, down_share = down_s + delay_s, down_share if share < down_share else share
+
+    option.upload_s = up_s = cap_s if up_s > cap_s else up_s
+    option.compute_s = compute_s = cap_s if compute_s > cap_s else compute_s
+    option.download_s = down_s = cap_s if down_s > cap_s else down_s
+    total_s = up_s + compute_s + down_s
+    option.delay_s = cap_s if total_s > cap_s else total_s
+    option.idle_delay_s, option.energy_j = idle_s, energy_j
+    # A link that is unknown has made its direction's delay NaN.
+    option.upload_share, option.download_share = up_share + 0 * up_s, down_share + 0 * down_s
+
+
+def link_delay_s(
+    network: Network, telemetry: Telemetry, row: int, size_kb: float, airtime_s_per_kb: float
+) -> float:
+    """What a transfer that joined now would take. A link that is absent reads the cap."""
+    known = network.constants[0]
+    if row == NONE:
+        return known.delay_cap_s
+    link, lane = network.resources[row], telemetry.lane(row)
+    return transfer_time_s(known, link, lane, sending_time_s(link, lane, size_kb, airtime_s_per_kb))
+
+
+def sending_time_s(link: Record, lane: Record, size_kb: float, airtime_s_per_kb: float) -> float:
+    """The transmission alone. `airtime_s_per_kb` is the least that the radio's channel allows."""
+    slower = link.ranged and airtime_s_per_kb > link.s_per_kb
+    return size_kb * (airtime_s_per_kb if slower else link.s_per_kb) * lane.slowdown
+
+
+def transfer_time_s(known: Record, link: Record, lane: Record, sending_s: float) -> float:
+    # The formula's wait covers the transmission too. A client without telemetry is not told it.
+    included = link.discipline == _FORMULA and known.broadcasting
+    delay_s = (lane.wait_s if included else lane.wait_s + sending_s) + link.propagation_s
+    return known.delay_cap_s if delay_s > known.delay_cap_s or not lane.accepting else delay_s
+
+
+def onboard_time_s(processor: Record, wait_s: float, task: Record, option: Record) -> float:
+    """Infinite if the task would be refused. `option` is told how full the queue is."""
+    full = wait_s > processor.max_wait_s
+    option.utilisation_pct = 100.0 if full else 100 * (wait_s / processor.max_wait_s)
+    option.work_share = 0.0
+    return math.inf if full else wait_s + task.work_gi / processor.speed
+
+
+def pool_time_s(
+    pool: Record, state: Record, hold_pct: float, task: Record, option: Record
+) -> float:
+    """Likewise, on a server with its pool's mean load."""
+    option.utilisation_pct, option.work_share = utilisation_pct(state), state.work_share
+    if option.utilisation_pct + hold_pct > FULL_PCT or not state.accepting:
+        return math.inf
+    if state.tasks_per_server + 1 <= pool.slots:
+        return task.work_gi / pool.speed
+    rivals = (state.tasks_per_server + 1) / pool.slots - 1
+    in_order = pool.discipline == _FIFO and state.mean_work_gi != 0
+    return (task.work_gi + rivals * (state.mean_work_gi if in_order else task.work_gi)) / pool.speed
+
+
+def utilisation_pct(state: Record) -> float:
+    return state.utilisation_pct if state.accepting else 100.0
+
+
+def least_s_per_kb(radio: Record, distance_m: float) -> float:
+    """The airtime of a kilobyte at the Shannon rate, or 0 where the rate is fixed."""
+    if radio.shannon_kb_per_s == 0:
+        return 0.0
+    kb_per_s = shannon_rate_kb_per_s(radio, distance_m)
+    return 1 / kb_per_s if kb_per_s else math.inf
+
+
+def shannon_rate_kb_per_s(radio: Record, distance_m: float) -> float:
+    """Width × log₂(1 + SNR), over a distance along the ground."""
+    slant_m = max(math.hypot(distance_m, radio.height_m), 1.0)
+    snr = radio.snr_at_1m / slant_m**radio.path_loss_exponent
+    return radio.shannon_kb_per_s * math.log2(1 + snr)

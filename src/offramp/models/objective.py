@@ -1,0 +1,12 @@
+"""What policies minimise. Training, rewards and every model's choice follow this one definition."""
+
+from typing import Any, NamedTuple
+
+
+class Objective(NamedTuple):
+    misses_per_j: float = 0.0
+
+
+def task_cost(objective: Objective, missed: Any, energy_j: Any) -> Any:
+    """In missed tasks. `missed` is a fact or a chance; numbers and arrays serve alike."""
+    return missed + objective.misses_per_j * energy_j

@@ -1,0 +1,265 @@
+"""The network as three tables: resources, the steps that use them, and the options on offer.
+
+The engine, the estimator and the bound follow these rows, and know no route by name. A model file
+stores them, so their codes and defaults are part of its format.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from offramp.models.observation import route_names
+
+NONE = -1
+KB_PER_MBIT = 125
+
+
+class Discipline(IntEnum):
+    """How a resource serves its jobs. Under the first two, a job's end is known as it arrives."""
+
+    SERIAL = 0  # one at a time, first come first served
+    FORMULA = 1  # EdgeCloudSim's analytic M/M/1 delay
+    FIFO = 2  # first come first served, on several slots
+    SHARED = 3  # processor sharing
+
+
+class Scope(IntEnum):
+    """How many there are of a resource."""
+
+    ONE = 0
+    UNIT = 1  # one at each roadside unit
+    VEHICLE = 2
+
+
+class Amount(IntEnum):
+    """Which of a task's sizes a step handles."""
+
+    INPUT = 0
+    WORK = 1
+    OUTPUT = 2
+
+
+class Place(IntEnum):
+    """Which unit a step starts from."""
+
+    GATEWAY = 0  # the one that the task was sent to
+    SITE = 1  # the one that its data has come to
+
+
+class When(IntEnum):
+    """Whether a step is taken. The last two move the job's site to the unit that they name."""
+
+    ALWAYS = 0
+    SERVER_ELSEWHERE = 1  # the next step's server stands at another unit
+    VEHICLE_ELSEWHERE = 2  # handover: the vehicle is at another unit
+
+
+class Select(IntEnum):
+    """Which row serves a step, once its resource is found. It follows from that resource."""
+
+    ITSELF = 0
+    NEXT_SERVER = 1
+    OWN = 2  # the vehicle's
+
+
+class Hold(IntEnum):
+    """Which of its application's shares of a server a job holds."""
+
+    NOTHING = 0
+    EDGE = 1
+    CLOUD = 2
+
+
+class Gateway(IntEnum):
+    """Which unit an option goes through. A vehicle stays with one it chose while in its range."""
+
+    NOT_NEEDED = 0
+    SERVING = 1
+    NTH_NEAREST = 2
+    NUMBERED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """One direction of a link, or a pool of like servers that take jobs in turn.
+
+    A transfer's work is its airtime in seconds, so a link's speed is 1.
+    """
+
+    discipline: Discipline
+    scope: Scope = Scope.ONE
+    servers: int = 0  # 0 for a link
+    slots: float = 1.0  # a server's cores
+    speed: float = 1.0  # the work that one slot does in a second: a core's GIPS
+    max_wait_s: float = 0.0  # SERIAL drops a job that would wait longer
+    vehicle_w: float = 0.0  # what the vehicle draws while its job is served
+    part_of: str = ""  # a pool that takes in this one's servers
+    link: str = ""  # its name in the scenario
+    s_per_kb: float = 0.0
+    propagation_s: float = 0.0
+    ranged: bool = False  # its rate falls with distance, as `Radio` says
+
+    @property
+    def capacity(self) -> float:
+        """The work that a pool does in a second."""
+        return self.servers * self.slots * self.speed
+
+    @property
+    def select(self) -> Select:
+        if self.scope == Scope.VEHICLE:
+            return Select.OWN
+        return Select.ITSELF if self.link else Select.NEXT_SERVER
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    resource: str
+    amount: Amount
+    place: Place = Place.GATEWAY
+    when: When = When.ALWAYS
+    hold: Hold = Hold.NOTHING
+    expected: bool = True  # likely enough to count in an estimate
+    fragile: bool = False  # the job is lost if its vehicle changes unit meanwhile
+    # `Topology.steps` fills these in. The resource at unit u is in row + u × stride.
+    row: int = NONE
+    stride: int = 0
+    select: Select = Select.ITSELF
+    next: int = NONE
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """An option as it is offered to every task."""
+
+    route: str
+    gateway: Gateway
+    nth: int = 0
+    # `Topology.numbered_offers` fills these in.
+    code: int = NONE
+    first_step: int = NONE
+    end_step: int = NONE
+
+
+@dataclass(frozen=True, slots=True)
+class Radio:
+    """The Shannon rate of ranged links."""
+
+    shannon_kb_per_s: float = 0.0  # for each bit of log₂(1 + SNR); 0 where the rate is fixed
+    snr_at_1m: float = 0.0
+    path_loss_exponent: float = 0.0
+    height_m: float = 0.0
+
+
+class Probes(NamedTuple):
+    """The rows that observations show by name, or NONE. A unit's own are for unit 0."""
+
+    wan_up: int
+    wan_down: int
+    cell_up: int
+    cell_down: int
+    edge: int
+    wlan_up: int
+    wlan_down: int
+    unit_servers: int
+
+
+_PROBED = ("wan.uplink", "wan.downlink", "cell.uplink", "cell.downlink", "edge")
+_PROBED_AT_UNIT = ("wlan.uplink", "wlan.downlink", "servers")
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Rows are numbered with the fleet's resources first, then each unit's in turn."""
+
+    #: By their places in a `Broadcast`, or in one of its units.
+    resources: Mapping[str, Resource]
+    #: By route, the steps in order.
+    plans: Mapping[str, Sequence[Step]]
+    offers: Sequence[Offer]
+    radio: Radio = Radio()
+    #: By resource and unit, those that differ from the usual one.
+    exceptions: Mapping[str, Mapping[int, Resource]] = field(default_factory=dict)
+
+    @cached_property
+    def common(self) -> list[str]:
+        """The resources that have one row. A vehicle's own processor is the one being asked."""
+        return [name for name, kind in self.resources.items() if kind.scope != Scope.UNIT]
+
+    @cached_property
+    def at_unit(self) -> list[str]:
+        return [name for name, kind in self.resources.items() if kind.scope == Scope.UNIT]
+
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes(*map(self.row_of, (*_PROBED, *_PROBED_AT_UNIT)))
+
+    @cached_property
+    def route_names(self) -> tuple[str, ...]:
+        """By their codes."""
+        return route_names(offer.route for offer in self.offers)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """All the plans, end to end."""
+        steps: list[Step] = []
+        for plan in self.plans.values():
+            for place, step in enumerate(plan, 1):
+                stride = len(self.at_unit) * (step.resource in self.at_unit)
+                following = len(steps) + 1 if place < len(plan) else NONE
+                row, select = self.row_of(step.resource), self.resources[step.resource].select
+                steps.append(replace(step, row=row, stride=stride, select=select, next=following))
+        return steps
+
+    @cached_property
+    def numbered_offers(self) -> list[Offer]:
+        ends = dict(zip(self.plans, accumulate(map(len, self.plans.values())), strict=True))
+        return [
+            replace(
+                offer,
+                code=self.route_names.index(offer.route),
+                first_step=ends[offer.route] - len(self.plans[offer.route]),
+                end_step=ends[offer.route],
+            )
+            for offer in self.offers
+        ]
+
+    @cached_property
+    def own_processors(self) -> dict[str, Resource]:
+        """By route, for those that compute on the vehicle."""
+        used = (
+            (route, self.resources[s.resource]) for route, plan in self.plans.items() for s in plan
+        )
+        return {route: resource for route, resource in used if resource.scope == Scope.VEHICLE}
+
+    def row_of(self, name: str, unit: int = 0) -> int:
+        if name in self.at_unit:
+            return len(self.common) + unit * len(self.at_unit) + self.at_unit.index(name)
+        return self.common.index(name) if name in self.common else NONE
+
+    def rows(self, units: int) -> int:
+        return len(self.common) + units * len(self.at_unit)
+
+    def rows_of(self, name: str, units: int) -> slice:
+        """A resource's one row, or its row at every unit."""
+        first = self.row_of(name)
+        end = self.rows(units) if name in self.at_unit else first + 1
+        return slice(first, end, len(self.at_unit))
+
+    def resource_in(self, row: int) -> Resource:
+        if row < len(self.common):
+            return self.resources[self.common[row]]
+        unit, nth = divmod(row - len(self.common), len(self.at_unit))
+        name = self.at_unit[nth]
+        return self.exceptions.get(name, {}).get(unit, self.resources[name])
+
+    def fastest(self, pool: str) -> float:
+        """The speed of the quickest core in a pool, at any unit."""
+        parts = [name for name, kind in self.resources.items() if pool in (name, kind.part_of)]
+        unusual = [kind for name in parts for kind in self.exceptions.get(name, {}).values()]
+        return max(kind.speed for kind in [*map(self.resources.__getitem__, parts), *unusual])
+
+    def uses_unit(self, route: str) -> bool:
+        return any(one.route == route and one.gateway != Gateway.NOT_NEEDED for one in self.offers)

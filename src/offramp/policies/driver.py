@@ -1,0 +1,301 @@
+"""Playing a policy through an engine.
+
+A compiled policy is called from inside the loop. For the other two forms the loop stops at each
+decision, and resumes with the answer.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from functools import partial
+from operator import index
+from typing import Any
+
+import numpy as np
+from numba.core.errors import NumbaError
+
+from offramp.arrays import Ints, Records, records
+from offramp.compiled import specialise
+from offramp.engine.callbacks import compile_method, policy_arrays
+from offramp.engine.engine import Engine, Sink
+from offramp.engine.loop import advance, batch_size, observe_batch
+from offramp.engine.replication import Replication
+from offramp.engine.snapshot import take_snapshot
+from offramp.engine.state import Status
+from offramp.errors import InputError
+from offramp.models.observation import OPTION, TASK, Option, Outcome, Route, Task
+from offramp.models.topology import NONE
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy, Swap
+from offramp.policies.copies import by_vehicle
+from offramp.policies.mistakes import bad_choice, not_compiled, raised
+from offramp.streams import Stream, generator
+
+Listener = Callable[[Outcome], None]
+Decision = tuple[Task, list[Option]]
+
+_DECIDE, _REFUSED = int(Status.DECIDE), int(Status.REFUSED)
+_make = tuple.__new__  # a named tuple from a row, without the checks of its constructor
+
+
+def simulate(replication: Replication, policy: BasePolicy, *sinks: Sink) -> None:
+    """One whole run. Its outcomes go to the sinks."""
+    with closing(Engine(replication, *sinks)) as engine:
+        play(engine, policy)
+
+
+def play(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None:
+    """Let `policy` decide until a time, from which another may go on, or to the run's end."""
+    # What a policy prints is no result, and would break the JSON on standard output.
+    with redirect_stdout(sys.stderr):
+        with _blaming(policy):
+            policy.check(told := policy.told_of(engine.scenario))
+            policy.start(told, generator(engine.replication.seed, Stream.TUNING))
+        weights = policy.weights
+        try:
+            drive(engine, policy, until_s)
+        finally:
+            policy.weights = weights  # what one run tuned must not carry into the next
+
+
+def drive(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None:
+    """As `play`, for a policy that has been started."""
+    if (period_s := policy.tick_period_s) is not None:
+        if not period_s > 0:
+            raise InputError(f"The policy {policy.name} has tick_period_s {period_s}. Use over 0.")
+        engine.call_at(0.0, partial(_tick, engine, policy, period_s, 0))
+    engine.stop_at(until_s)
+    hears = hasattr(policy, "hear") and policy.defines("hear")
+    overhears = policy.overhears_in(engine.scenario)
+    reads = policy.reads if isinstance(policy, CompiledPolicy) else None
+    engine.change_policy(reads, heard=hears or overhears)
+    if isinstance(policy, CompiledPolicy):
+        _drive_compiled(engine, policy, hears=hears, overhears=overhears)
+        return
+    overhear = _guarded(policy, policy.overhear) if overhears else None
+    if isinstance(policy, Policy):
+        choose, hear = by_vehicle(policy, engine.scenario)
+        run = decisions(engine, _guarded(policy, hear) if hears else None, overhear)
+        _drive_python(engine, policy, choose, run)
+    elif isinstance(policy, BatchedPolicy):
+        _drive_batched(engine, policy, _Listeners(engine, None, overhear))
+
+
+def decisions(
+    engine: Engine, hear: Listener | None = None, overhear: Listener | None = None
+) -> Generator[Decision, int, None]:
+    """Yield each task with its options, and take the choice that is sent back.
+
+    A choice that is not an available option raises IndexError.
+    """
+    resume = specialise(advance, engine.world, False, NONE)
+    listeners, listening = _Listeners(engine, hear, overhear), hear or overhear
+    task_row, option_rows = engine.world.task.item, engine.world.options.tolist
+    status = resume(engine.world, False, NONE)
+    while True:
+        if status == _DECIDE:
+            task = _make(Task, task_row())
+            if listening:
+                listeners.tell(task.time_s - task.telemetry_age_s)
+            choice = yield task, [_make(Option, row) for row in option_rows()]
+            status = resume(engine.world, True, choice)
+        elif status == _REFUSED:
+            raise IndexError(f"option {choice} is not available")
+        elif listeners.attend(status):
+            status = resume(engine.world, False, NONE)
+        else:
+            return
+
+
+def _drive_compiled(
+    engine: Engine, policy: CompiledPolicy, *, hears: bool, overhears: bool
+) -> None:
+    rules, world = engine.world.rules, engine.world
+    for name, wanted in {"choose": True, "hear": hears, "overhear": overhears}.items():
+        rules[f"{name}_at"] = _address(policy, name) if wanted else 0
+    memories = np.zeros((len(world.motion.movers), policy.memory_size))
+    resume, weights, going = specialise(advance, world, False, NONE), object(), True
+    while going:
+        if policy.weights is not weights:  # at first, and after each swap
+            weights = policy.weights
+            arrays = policy_arrays(
+                _numbers(policy, "weights"),
+                _numbers(policy, "fleet"),
+                memories,
+                policy.scratch_size,
+            )
+            engine.world, policy.fleet = engine.world._replace(policy=arrays), arrays.fleet
+        try:
+            status = resume(engine.world, False, NONE)
+        except Exception as error:
+            raise raised(policy, error, world.task[0]) from error
+        if status == _REFUSED:
+            raise bad_choice(
+                policy, world.task[0], world.options, world.clock[0].refused, engine.scenario
+            )
+        going = engine.attend(status, overheard=overhears)
+
+
+def _drive_python(
+    engine: Engine, policy: Policy, choose: Callable[..., Any], run: Generator[Decision, int, None]
+) -> None:
+    decision = next(run, None)
+    while decision:
+        task, options = decision
+        try:
+            choice = choose(task, options)
+        except Exception as error:
+            raise raised(policy, error, task) from error
+        try:
+            decision = run.send(choice if type(choice) is int else _as_index(choice))
+        except StopIteration:
+            return
+        except (TypeError, IndexError, OverflowError):
+            raise bad_choice(policy, task, options, choice, engine.scenario) from None
+
+
+def _drive_batched(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners") -> None:
+    """Each window's tasks are decided at its start, and sent on time."""
+    if not 0 <= policy.window_s < np.inf:
+        raise InputError(f"The policy {policy.name} has window_s {policy.window_s}. Use 0 or more.")
+    if hasattr(policy, "hear"):
+        raise InputError(
+            f"The policy {policy.name} decides for many vehicles, so it has no outcomes of its own"
+            " to hear. Rename hear to overhear."
+        )
+    engine.world.rules.batched, engine.world.rules.batch_window_s = True, policy.window_s
+    resume = specialise(advance, engine.world, False, NONE)
+    while True:
+        status = resume(engine.world, False, NONE)
+        if status == _DECIDE:
+            _decide_batch(engine, policy, listeners)
+        elif not listeners.attend(status):
+            return
+
+
+def _decide_batch(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners") -> None:
+    world, size = engine.world, batch_size(engine.world)
+    tasks, options = records(size, TASK), records((size, len(world.options)), OPTION)
+    has_option = np.empty(size, bool)
+    listeners.tell(observe_batch(world, tasks, options, has_option))
+
+    first = world.clock["next_request"].item()
+    world.clock["decided_requests"][0] = first + size
+    if not has_option.all():
+        tasks, options = tasks[has_option], options[has_option]
+    if len(tasks):
+        rows = first + np.flatnonzero(has_option)
+        choices = world.arrivals["option"][rows] = _choose_many(engine, policy, tasks, options)
+        if len(world.seen):
+            world.seen["task"][rows] = tasks
+            world.seen["option"][rows] = options[np.arange(len(rows)), choices]
+
+
+def _choose_many(engine: Engine, policy: BatchedPolicy, tasks: Records, options: Records) -> Ints:
+    available = np.array(options["available"])
+    try:
+        choices = np.asarray(policy.choose_many(tasks, options))
+    except Exception as error:
+        raise raised(policy, error, tasks[0]) from error
+    if choices.shape != tasks.shape or choices.dtype.kind not in "iu":
+        raise InputError(
+            f"The policy {policy.name} was given {len(tasks)} tasks and returned {choices.dtype}"
+            f" values of shape {choices.shape}. Return one whole number for each task."
+        )
+    allowed = (available & (choices[:, None] == np.arange(available.shape[1]))).any(axis=1)
+    if not allowed.all():
+        row = allowed.argmin()
+        raise bad_choice(policy, tasks[row], options[row], choices[row], engine.scenario)
+    return choices
+
+
+def _tick(engine: Engine, policy: BasePolicy, period_s: float, number: int) -> None:
+    snapshot = take_snapshot(engine)
+    with _blaming(policy):
+        swap = policy.tick(snapshot)
+    if swap is not None:
+        if not isinstance(swap, Swap):
+            raise InputError(
+                f"The policy {policy.name}'s tick returned a {type(swap).__name__}."
+                " Return Swap(at_s, weights), or nothing."
+            )
+        go_live = partial(setattr, policy, "weights", swap.weights)
+        engine.call_at(max(swap.at_s, snapshot.time_s), go_live)
+    if (next_s := (number + 1) * period_s) < engine.scenario.duration_s:
+        engine.call_at(next_s, partial(_tick, engine, policy, period_s, number + 1))
+
+
+class _Listeners:
+    """Tells Python of each outcome once: `hear` at once, `overhear` as late as the telemetry."""
+
+    def __init__(self, engine: Engine, hear: Listener | None, overhear: Listener | None) -> None:
+        self._engine, self._hear, self._overhear = engine, hear, overhear
+        self._clock = {key: engine.world.clock[key] for key in ("outcomes", "heard", "overheard")}
+
+    def tell(self, telemetry_s: float) -> None:
+        """Pass on what has happened, given that the telemetry shows the time `telemetry_s`."""
+        outcomes, clock = self._engine.world.outcomes, self._clock
+        ended = clock["outcomes"].item()
+        if self._hear:
+            for row in range(clock["heard"].item(), ended):
+                self._hear(_make(Outcome, outcomes.item(row)))
+            clock["heard"][0] = ended
+        if self._overhear:
+            for row in range(clock["overheard"].item(), ended):
+                outcome = _make(Outcome, outcomes.item(row))
+                if outcome.heard_s > telemetry_s:
+                    break
+                self._overhear(outcome)
+                clock["overheard"][0] = row + 1
+
+    def attend(self, status: int) -> bool:
+        """As `Engine.attend`, losing no outcome that is still to be told."""
+        self.tell(np.inf if status == Status.ENDED else -np.inf)
+        return self._engine.attend(status, overheard=self._overhear is not None)
+
+
+def _address(policy: CompiledPolicy, name: str) -> int:
+    try:
+        address, wrong_type = compile_method(getattr(type(policy), name), name)
+    except NumbaError as error:
+        raise not_compiled(policy, name, error) from error
+    if wrong_type:
+        wanted = "an option's index, as int(…), on every path" if name == "choose" else "nothing"
+        raise InputError(
+            f"The policy {policy.name}'s {name} returns {wrong_type}. Return {wanted}."
+        )
+    return address
+
+
+def _numbers(policy: CompiledPolicy, name: str) -> Any:
+    values = getattr(policy, name)
+    try:
+        return np.asarray(() if values is None else values, float)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The policy {policy.name} is compiled, so its {name} must be an array of numbers."
+        ) from None
+
+
+def _as_index(choice: Any) -> int:
+    if isinstance(choice, bool | Route):  # whole numbers, but not meant as an index
+        raise TypeError
+    return index(choice)
+
+
+def _guarded(policy: BasePolicy, listener: Listener) -> Listener:
+    def listen(outcome: Outcome) -> None:
+        try:
+            listener(outcome)
+        except Exception as error:
+            raise raised(policy, error, outcome) from error
+
+    return listen
+
+
+@contextmanager
+def _blaming(policy: BasePolicy) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise raised(policy, error) from error

@@ -1,0 +1,195 @@
+"""Training episodes: short stretches of a scenario, played under a policy.
+
+An `Episode` starts with empty queues and is cheap to play again, which suits a search among many
+candidates. `explore` runs up to its stretch from time 0, and records what each task saw.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from offramp.arrays import Floats, Ints, Records
+from offramp.compiled import inline, inline_all, lean_kernel
+from offramp.engine.engine import Engine
+from offramp.engine.replication import Replication
+from offramp.mobility.traffic import Traffic
+from offramp.models.layout import Layout
+from offramp.models.objective import Objective, task_cost
+from offramp.models.observation import Fate, Option, Task
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy
+from offramp.policies.dense import SCRATCH_SIZE, choose_dense
+from offramp.policies.driver import drive, play
+from offramp.policies.picking import sample
+from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import PoissonTasks
+from offramp.streams import Stream, generator
+from offramp.workload.requests import BLOCK_S
+
+inline_all(task_cost)
+
+#: An episode lasts this many of the longest deadlines, or longer to reach FEWEST_TASKS.
+DEADLINES, FEWEST_TASKS = 10, 3000
+#: This share of it fills the queues, and is not scored.
+WARMUP_SHARE = 0.2
+#: A whole deadline of delay counts as this much of a miss, which settles ties between safe options.
+DELAY_WEIGHT = 0.002
+#: How alike an explorer's odds are. Lower values lean harder on single routes.
+_EVENNESS = 2.0
+
+
+@dataclass(frozen=True)
+class _ListedTasks:
+    requests: Records
+
+    def block(self, number: int) -> Records:
+        span_s = (number * BLOCK_S, (number + 1) * BLOCK_S)
+        return self.requests[slice(*np.searchsorted(self.requests["time_s"], span_s))]
+
+
+class Episode(Replication):
+    """Every candidate meets the same tasks and the same draws."""
+
+    def __init__(
+        self, scenario: Scenario, seed: int, traffic: Traffic, requests: Records, layout: Layout
+    ) -> None:
+        workload = _ListedTasks(requests)
+        super().__init__(
+            scenario, seed, traffic=traffic, workload=workload, layout=layout, room=1024
+        )
+        self.requests, self.tasks_per_s = requests, len(requests) / scenario.duration_s
+
+    def cost(self, policy: BasePolicy) -> float:
+        """The objective's mean, and a little for delay, under a policy that has been started."""
+        totals, warmup_s = np.zeros(2), self.scenario.warmup_s
+
+        def add(outcomes: Records) -> None:
+            _add_costs(outcomes, warmup_s, self.layout.objective, totals)
+
+        with closing(Engine(self, add)) as engine:
+            drive(engine, policy)
+        return totals[0] / max(totals[1], 1)
+
+
+def cut_episodes(scenario: Scenario, seed: int, count: int) -> list[Episode]:
+    """Stretches of the scenario's run on a seed, spread over the time after its warm-up."""
+    whole = Replication(scenario, seed)
+    latest_s = max(scenario.duration_s - shortest_episode_s(scenario), 0)
+    shares = (np.arange(count) + np.random.default_rng(seed).random()) / count
+    begins_s = np.interp(shares, (0, 1), (min(scenario.warmup_s, latest_s), latest_s))
+    return [_cut(whole, begin_s) for begin_s in begins_s]
+
+
+def shortest_episode_s(scenario: Scenario) -> float:
+    return DEADLINES * max(kind.deadline_s for kind in scenario.applications.values())
+
+
+def restarted(scenario: Scenario, begin_s: float, duration_s: float) -> Scenario:
+    """The scenario with its clock set back by `begin_s`, and everyone already sending."""
+    changes = [
+        change.model_copy(update={"at_s": max(change.at_s - begin_s, 0), "until_s": end_s})
+        for change in scenario.changes
+        if (end_s := change.end_s - begin_s) > 0
+    ]
+    times = {"duration_s": duration_s, "warmup_s": WARMUP_SHARE * duration_s}
+    workload = PoissonTasks() if isinstance(scenario.workload, PoissonTasks) else scenario.workload
+    return scenario.model_copy(update={**times, "changes": changes, "workload": workload})
+
+
+def explore(
+    replication: Replication, start_s: float, predictive: BasePolicy | None, exploration: float
+) -> tuple[Records, Records]:
+    """What each task from `start_s` on saw, and how it ended, in order of creation.
+
+    Until then, and for a share `exploration` of tasks after, routes are drawn with odds of the
+    run's own. That is quick, so even a slow model can gather history from late in a run.
+    """
+    layout, ended = replication.layout, list[Records]()
+    evenness = np.full(len(layout.routes), _EVENNESS)
+    odds = generator(replication.seed, Stream.TUNING).dirichlet(evenness, len(layout.applications))
+    explorer = _BatchedExplorer if isinstance(predictive, BatchedPolicy) else _Explorer
+    engine = Engine(replication, lambda rows: ended.append(rows[rows.time_s >= start_s]))
+    with closing(engine):
+        play(engine, _Explorer(odds), until_s=start_s)
+        blocks = engine.record_observations()
+        play(engine, explorer(odds, predictive, exploration))
+    seen, outcomes = np.concatenate(blocks), np.concatenate(ended)
+    seen, by_id = seen[seen["option"]["available"]], np.argsort(outcomes["id"])
+    return seen, outcomes[by_id[np.searchsorted(outcomes["id"], seen["task"]["id"], sorter=by_id)]]
+
+
+def _cut(whole: Replication, begin_s: float) -> Episode:
+    scenario, traffic, shortest_s = (
+        whole.scenario,
+        whole.traffic,
+        shortest_episode_s(whole.scenario),
+    )
+    blocks: list[Records] = []
+    for number in range(int(begin_s // BLOCK_S), math.ceil(scenario.duration_s / BLOCK_S)):
+        block = whole.workload.block(number)
+        blocks.append(block[(block.time_s >= begin_s) & (block.time_s < scenario.duration_s)])
+        if (number + 1) * BLOCK_S >= begin_s + shortest_s and sum(map(len, blocks)) > FEWEST_TASKS:
+            break
+    requests = np.concatenate(blocks).view(np.recarray)
+    requests.time_s -= begin_s
+    duration_s = max(shortest_s, requests.time_s[: FEWEST_TASKS + 1].max(initial=0))
+
+    movers, census = traffic.vehicles.movers.copy(), traffic.census.copy()
+    movers.head_start_s += begin_s
+    census.time_s -= begin_s
+    later = replace(traffic, vehicles=traffic.vehicles._replace(movers=movers), census=census)
+    requests = requests[requests.time_s < duration_s]
+    return Episode(
+        restarted(scenario, begin_s, duration_s), whole.seed, later, requests, whole.layout
+    )
+
+
+@lean_kernel
+def _add_costs(outcomes: Records, warmup_s: float, objective: Objective, totals: Floats) -> None:
+    for row in range(len(outcomes)):
+        outcome = outcomes[row]
+        if outcome.time_s >= warmup_s:
+            on_time = outcome.fate == Fate.ON_TIME
+            missed = DELAY_WEIGHT * outcome.delay_s / outcome.deadline_s if on_time else 1.0
+            totals[0] += task_cost(objective, missed, outcome.energy_j)
+            totals[1] += 1
+
+
+class _Exploring(BasePolicy):
+    """`fleet` holds the share of tasks that go at random, then each application's odds."""
+
+    def __init__(self, odds: Floats, others: BasePolicy | None = None, share: float = 1.0) -> None:
+        self.others, self.fleet = others, np.append(share if others else 1.0, odds)
+        self.name = others.name if others else "exploring"
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        if self.others:
+            self.others.start(scenario, rng)
+            self.weights = self.others.weights
+            self.window_s = getattr(self.others, "window_s", 0.0)
+
+
+class _Explorer(_Exploring, CompiledPolicy):
+    scratch_size = SCRATCH_SIZE
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        if task.draw < self.fleet[0]:
+            return _at_random(self.fleet, task, options)
+        return choose_dense(self.weights, self.scratch, task, options)
+
+
+class _BatchedExplorer(_Exploring, BatchedPolicy):
+    others: BatchedPolicy
+
+    def choose_many(self, tasks: Records, options: Records) -> Ints:
+        choices = self.others.choose_many(tasks, options)
+        for row in np.flatnonzero(tasks["draw"] < self.fleet[0]):
+            choices[row] = _at_random(self.fleet, tasks[row], options[row])
+        return choices
+
+
+@inline
+def _at_random(fleet: Floats, task: Task, options: Sequence[Option]) -> int:
+    return sample(options, fleet[1 + task.application * len(options) :], task.draw / fleet[0])

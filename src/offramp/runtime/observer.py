@@ -1,0 +1,128 @@
+"""A task and its options as the engine would show them, from a layout and a broadcast."""
+
+import math
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
+
+from offramp.models.estimator import LONGEST_STAY_S, Network, estimate, show_links
+from offramp.models.layout import Application, Layout
+from offramp.models.observation import NO_UNIT, OUT_OF_REACH, Option, Task
+from offramp.models.topology import Gateway, Offer, Resource, Scope, Topology
+from offramp.runtime.broadcast import (
+    IDLE_UNIT,
+    SILENCE,
+    UNKNOWN_UNIT,
+    Broadcast,
+    UnitState,
+)
+
+#: As a `Task` and an `Option`, but filled field by field. A field that nobody fills is NaN.
+SeenTask: Any = type("SeenTask", (), dict.fromkeys(Task._fields, math.nan))
+SeenOption: Any = type("SeenOption", (), dict.fromkeys(Option._fields, math.nan) | {"price_s": 0.0})
+
+_NOT_NEEDED, _NUMBERED = int(Gateway.NOT_NEEDED), int(Gateway.NUMBERED)
+_NOWHERE = (NO_UNIT, OUT_OF_REACH, 0.0)
+
+
+class Unit(NamedTuple):
+    """A roadside unit that the vehicle can reach."""
+
+    number: int  # its place among the scenario's sites, from 0
+    distance_m: float = 0.0
+    coverage_left_s: float = LONGEST_STAY_S
+
+
+class Observer:
+    def __init__(self, layout: Layout) -> None:
+        self._topology = topology = layout.topology
+        self._offers = offers = topology.numbered_offers
+        constants = [SimpleNamespace(**layout.constants)]
+        self._network = Network(constants, _Resources(topology), topology.steps, offers)
+        # Without telemetry a client takes the network to be idle, as the engine shows it then.
+        self._deaf = layout.observations == "client"
+        self._untold = IDLE_UNIT if self._deaf else UNKNOWN_UNIT
+        self._parts_of_unit = attrgetter(*topology.at_unit)
+        self._all_in_reach = [Unit(number) for number in range(1 + max(one.nth for one in offers))]
+        self._last = SILENCE, self._common_rows(SILENCE)  # replaced whole, since threads share it
+
+    def observe(
+        self,
+        task: Any,
+        application: Application,
+        units: Sequence[Unit] | None,
+        broadcast: Broadcast,
+        age_s: float,
+        onboard_wait_s: float,
+    ) -> list[Any]:
+        """Add the network's state to `task`, which has its sizes, and return its options.
+
+        `units` are those in reach, nearest first. None stands for as many as there are options.
+        """
+        if self._deaf:
+            broadcast, age_s, vehicles, recent = SILENCE, 0.0, 0.0, dict[str, float]()
+        else:
+            vehicles, recent = broadcast.vehicles, broadcast.recent_tasks  # type: ignore[assignment]
+        task.telemetry_age_s, task.vehicles = age_s, math.nan if vehicles is None else vehicles
+        if (last := self._last)[0] is not broadcast:
+            self._last = last = broadcast, self._common_rows(broadcast)
+        telemetry, units = _Telemetry(last[1]), self._all_in_reach if units is None else units
+
+        options, read, state, holds_pct = [], None, IDLE_UNIT, application.holds_pct
+        for offer in self._offers:
+            option, unit = SeenOption(), _unit_for(offer, units)
+            option.unit, option.distance_m, option.coverage_left_s = unit or _NOWHERE
+            option.route, option.available = offer.code, bool(unit) or offer.gateway == _NOT_NEEDED
+            option.recent_tasks = math.nan if recent is None else recent.get(offer.route, 0.0)
+            if unit and unit is not read:
+                read, state = unit, self._read_unit(broadcast, unit.number, telemetry)
+            if unit and offer.route == "edge":
+                option.price_s = math.nan if state.price_s is None else state.price_s
+            estimate(self._network, telemetry, onboard_wait_s, holds_pct, task, offer, option)
+            options.append(option)
+        show_links(self._network, telemetry, task, options)
+        return options
+
+    def _read_unit(self, broadcast: Broadcast, number: int, telemetry: dict[int, Any]) -> UnitState:
+        state, topology = broadcast.units.get(number, self._untold), self._topology
+        telemetry.update(enumerate(self._parts_of_unit(state), topology.rows(number)))
+        return state
+
+    def _common_rows(self, broadcast: Broadcast) -> dict[int, Any]:
+        rows = {}
+        for row, name in enumerate(self._topology.common):
+            resource, part = self._topology.resources[name], cast(Any, broadcast)
+            if resource.scope != Scope.VEHICLE:
+                for key in name.split("."):
+                    part = (
+                        part.get(key) if isinstance(part, Mapping) else part and getattr(part, key)
+                    )
+                untold = self._untold.wlan.uplink if resource.link else self._untold.servers
+                rows[row] = part or untold
+        return rows
+
+
+class _Telemetry(dict[int, Any]):
+    """A broadcast's own parts, by row."""
+
+    lane = servers = dict.__getitem__
+
+
+class _Resources(dict[int, Resource]):
+    """By row, for whichever units the vehicle comes to."""
+
+    def __init__(self, topology: Topology) -> None:
+        self._topology = topology
+
+    def __missing__(self, row: int) -> Resource:
+        return self.setdefault(row, self._topology.resource_in(row))
+
+
+def _unit_for(offer: Offer, units: Sequence[Unit]) -> Unit | None:
+    if offer.gateway != _NUMBERED:
+        return units[offer.nth] if offer.nth < len(units) else None
+    for unit in units:
+        if unit.number == offer.nth:
+            return unit
+    return None
