@@ -5,7 +5,7 @@ import pickle
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -74,7 +74,7 @@ def inline_method(method: F) -> F:
     attach = overload_method(
         numba.types.BaseNamedTuple, method.__name__, jit_options=options, strict=False
     )
-    attach(lambda *_: method)
+    attach(wraps(method)(lambda *_: method))
     return method
 
 
