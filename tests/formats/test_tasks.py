@@ -90,6 +90,31 @@ def test_a_table_may_count_from_the_start_of_the_run(world, write):
     ]
 
 
+def test_columns_and_times_are_read_as_the_user_says_and_the_scenario_keeps_that(write, tmp_path):
+    tasks = write("Made,Who,Size,app\n01m41,007,1500,infotainment\n", "tasks.csv")
+    trace = "<fcd-export>" + "".join(
+        f'<timestep time="{t}"><vehicle id="007" x="{t}" y="0"/></timestep>'
+        for t in range(100, 120)
+    )
+    import_trace(
+        write(trace + "</fcd-export>"),
+        tmp_path / "a.toml",
+        offramp.TraceOptions(time_format="%Mm%S"),
+        tasks=tasks,
+        task_columns=["time=Made", "vehicle=Who", "upload_bytes=3"],
+    )
+    assert requests(tmp_path / "a.toml").tolist() == [(1, 0, 2, 1.5, 80, 20, 1.5)]
+    with pytest.raises(InputError, match="'size=Size' names no column of tasks"):
+        offramp.check(tmp_path / "a.toml", {"workload.columns": ["size=Size"]})
+
+
+def test_tasks_follow_their_trace_past_midnight(write, tmp_path):
+    trace = write("id,t,x,y\na,23:59:58,200,0\na,00:00:00,220,0\na,00:00:02,240,0\n")
+    tasks = write("t,app\n23:59:59,infotainment\n00:00:01,infotainment\n", "tasks.csv")
+    scenario = import_trace(trace, tmp_path / "a.toml", tasks=tasks).scenario
+    assert requests(scenario)["time_s"].tolist() == [1, 3]
+
+
 def test_a_ring_numbers_its_vehicles(write):
     workload = {"kind": "table", "file": write("t,vehicle,app\n3,4,infotainment\n")}
     settings = {"vehicles": 5, "workload": workload, "links.model": "queue"}

@@ -1,5 +1,9 @@
 """Tasks replayed from a user's table."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +11,7 @@ from offramp.arrays import Bools, Floats, Ints, Records, records
 from offramp.errors import InputError, suggest
 from offramp.files import kept_until_changed
 from offramp.formats.tasks import TaskTable, read_tasks
+from offramp.formats.times import DAY_S
 from offramp.mobility.motion import about_during, locate_many
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
@@ -22,13 +27,16 @@ _QUANTITIES = (*_SIZES, "deadline_s")
 #: In training, a task's sizes differ from its row's by up to this share.
 _SIZE_SPREAD = 0.05
 
-_read_tasks = kept_until_changed(read_tasks)
+
+@lru_cache(maxsize=1)
+def _reader(columns: tuple[str, ...], time_format: str | None) -> Callable[[Path], TaskTable]:
+    return kept_until_changed(partial(read_tasks, columns=columns, time_format=time_format))
 
 
 def task_table(scenario: Scenario, rule: ReplayedTasks) -> TaskTable:
     if not rule.file.is_file():
         raise InputError(f"{scenario.name}: there is no table {rule.file}. Correct workload.file.")
-    return _read_tasks(rule.file)
+    return _reader(tuple(rule.columns), rule.time_format)(rule.file)
 
 
 class ReplayedWorkload:
@@ -112,6 +120,8 @@ class ReplayedWorkload:
         trace = self._traffic.trace
         start_s = trace.start_s if trace and rule.clock == "trace" else 0.0
         written_s = rows["time_s"].to_numpy()
+        if trace and 0 < start_s < DAY_S:  # times of day start again where the trace runs on
+            written_s = written_s + DAY_S * (written_s <= min(trace.end_s - DAY_S, start_s - 1))
         if (early := written_s < start_s).any():
             fix = 'If its times count from 0, shift them, or set workload.clock = "scenario".'
             raise self._refuse(
@@ -160,7 +170,8 @@ class ReplayedWorkload:
             )
         vehicle = self._look_up(rows["vehicle"], list(trace.vehicles.ids), "vehicle")
         # A task may fall just before a vehicle's first sample or just after its last.
-        shifts_s = (0.0, -trace.period_s, trace.period_s)
+        period_s = trace.vehicles.periods_s(trace.period_s)[vehicle.clip(0)]
+        shifts_s = (0.0, -period_s, period_s)
         there = [locate_many(motion, vehicle.clip(0), time_s + shift_s)[1] for shift_s in shifts_s]
         absent = ~np.any(there, axis=0) & (vehicle != _ANYONE) & during
         if absent.any():
