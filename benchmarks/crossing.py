@@ -1,8 +1,8 @@
 """Milliseconds to decide a cycle, to forecast and to fine-tune, with 60 vehicles in the jam."""
 
 from offramp.cli.common import print_table
+from offramp.papers.crossing_times import decision_times
 from offramp.report.tables import cell
-from offramp.study.experiments.crossing_times import decision_times
 
 if __name__ == "__main__":
     page = decision_times(full=True)

@@ -26,10 +26,10 @@ CORES = {"one core": ONE_CORE, "all cores": ALL_CORES}
 #: Each prints its tasks a second.
 WARM = """
 import statistics, sys, offramp
-from offramp.policies.catalogue import recipe_for
+from offramp.policies.catalogue import factory_for
 from offramp.policies.foresight.frozen import Frozen
 hour = offramp.load_scenario("ring-congested", {"duration_s": 3600})
-policy = recipe_for(sys.argv[1], [offramp.load_scenario("ring-congested")]).build()
+policy = factory_for(sys.argv[1], [offramp.load_scenario("ring-congested")]).build()
 policy = Frozen(policy.network) if sys.argv[1] == "foresight" else policy
 runs = [offramp.run(hour, policy) for _ in range(6)][1:]
 print(statistics.median(run["tasks_per_s"] for run in runs))

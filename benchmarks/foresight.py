@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from statistics import median
 
 import offramp
+from offramp.policies.choices import sample
 from offramp.policies.foresight import tuning
 from offramp.policies.foresight.frozen import Frozen
 from offramp.policies.foresight.training import load, train
-from offramp.policies.picking import sample
 from offramp.policies.rollouts import cut_episodes
 from offramp.policies.rules import Rule
 

@@ -19,7 +19,7 @@ from offramp.cli.common import print_table
 from offramp.models import cycles
 from offramp.models.file import ModelFile, read_model
 from offramp.policies import tuned
-from offramp.policies.picking import sample
+from offramp.policies.choices import sample
 from offramp.runtime import Dispatcher
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "runtime"))

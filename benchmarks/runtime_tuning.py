@@ -18,9 +18,9 @@ import offramp
 from offramp.cli.common import print_table
 from offramp.engine.snapshot import Snapshot
 from offramp.models.file import ModelFile, read_model
+from offramp.policies.foresight.simulator_tuner import SimulatorTuner
 from offramp.runtime import Client
-from offramp.runtime.refitting import refit
-from offramp.study.retuning import SimulatorTuner
+from offramp.runtime.refit import refit
 
 SCENARIO = Path(__file__).parents[1] / "examples" / "live" / "scenario.toml"
 RUN, PERIOD_S, SEEDS = {"duration_s": 120, "warmup_s": 60, "changes": []}, 10, 3

@@ -14,9 +14,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from offramp.arrays.streams import Stream, generator
 from offramp.mobility.traffic import build_traffic
-from offramp.streams import Stream, generator
-from offramp.workload.build import build_workload
+from offramp.workload.kinds import build_workload
 from offramp.workload.requests import BLOCK_S
 
 UP, DOWN = 0, 1

@@ -10,8 +10,8 @@ from gymnasium.wrappers import TimeLimit
 
 import offramp
 from offramp import Fate, InputError
+from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.gym import ENV_ID, AgentPolicy, OffloadingEnv
-from offramp.streams import FIRST_TRAINING_SEED
 
 # A third of the road is out of range, and the edge is too slow for many deadlines.
 SMALL = {"vehicles": 60, "duration_s": 45, "warmup_s": 0, "rsus.range_m": 130}

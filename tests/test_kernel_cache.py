@@ -9,7 +9,7 @@ import pytest
 import offramp
 
 USER = """
-from offramp.compiled import kernel
+from offramp.arrays.kernels import kernel
 from offramp.constant import VALUE
 
 @kernel

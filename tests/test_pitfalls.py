@@ -12,7 +12,7 @@ from scipy import stats
 
 import offramp
 from offramp import InputError
-from offramp.scenario.loading import PRESETS
+from offramp.scenario.loader import PRESETS
 
 SMALL = {"vehicles": 300, "duration_s": 40, "warmup_s": 20}
 MINE = """

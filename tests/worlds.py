@@ -8,7 +8,7 @@ from offramp.engine.replication import Replication
 from offramp.engine.state import ROOM
 from offramp.policies.driver import simulate
 from offramp.policies.rules import Random
-from offramp.scenario.loading import load_scenario, validate_scenario
+from offramp.scenario.loader import load_scenario, validate_scenario
 from offramp.workload.requests import BLOCK_S, REQUEST
 
 #: Round numbers for working by hand. A request of 100 kB takes 0.1 s on the radio.

@@ -19,7 +19,7 @@ import offramp
 from offramp.cli.common import print_json, print_table
 from offramp.engine.replication import Replication
 from offramp.policies import driver
-from offramp.policies.catalogue import PolicyLike, recipe_for
+from offramp.policies.catalogue import PolicyLike, factory_for
 from offramp.runtime import Client
 
 SCENARIO = Path(__file__).with_name("scenario.toml")
@@ -46,7 +46,7 @@ def simulate(
     """The scenario and its tasks, in order, each with the option it took and its delay."""
     scenario = offramp.load_scenario(SCENARIO, {"warmup_s": 0, "changes": [], **settings})
     ended = []
-    with recipe_for(policy, [scenario]).fresh(seed) as fresh:
+    with factory_for(policy, [scenario]).fresh(seed) as fresh:
         driver.simulate(Replication(scenario, seed), fresh, lambda rows: ended.append(rows.copy()))
     tasks = pl.from_numpy(np.concatenate(ended)).sort("time_s")
     return scenario, tasks.with_columns(option=pl.Series(OPTIONS).gather(tasks["option"]))

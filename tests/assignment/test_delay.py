@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from offramp.assignment.delay import Cycle, DelayModel, delay_parts, marginal_wait_s, wait_s
 from offramp.assignment.optimum import optimal_units, unit_prices_s
 from offramp.assignment.qlearning import Sampling, explore
-from offramp.scenario.loading import load_scenario
+from offramp.scenario.loader import load_scenario
 
 
 def random_cycle(seed, tasks, units, length_s):

@@ -12,8 +12,8 @@ from offramp.policies.base import UnfitError
 from offramp.policies.planners import Optimal
 from offramp.policies.rules import Random
 from offramp.policies.tuned import Dqn, FineTuned
-from offramp.scenario.loading import load_scenario
-from offramp.study.measuring import measure
+from offramp.scenario.loader import load_scenario
+from offramp.study.summary import measure
 
 JAM = {"duration_s": 10}
 

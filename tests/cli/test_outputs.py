@@ -12,7 +12,7 @@ import pytest
 from worlds import small_ring
 
 import offramp
-from offramp.files import atomic_write, claim
+from offramp.files.outputs import atomic_write, claim
 
 TRACE = "id,time_s,x_m,y_m\n" + "".join(f"car,{t},{10 * t},0\n" for t in range(30))
 TASKS = {"time_s": [1.0, 2.0], "vehicle": ["car"] * 2, "application": ["infotainment"] * 2}

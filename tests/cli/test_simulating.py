@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from worlds import on_trace
 
-from offramp.scenario.writing import scenario_toml
+from offramp.scenario.writer import scenario_toml
 
 SHORT = "ring-congested --set duration_s=30 --set warmup_s=20"
 

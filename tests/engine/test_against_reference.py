@@ -8,7 +8,7 @@ from worlds import on_trace, outcomes_of, small_ring
 from offramp.engine.state import ROOM
 from offramp.models.observation import FATE_NAMES, Fate
 from offramp.policies.rules import LeastDelay, Random
-from offramp.scenario.loading import load_scenario
+from offramp.scenario.loader import load_scenario
 
 POLICIES = {"random": (Random, choose_at_random), "least-delay": (LeastDelay, choose_least_delay)}
 SHANNON = {

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from offramp.cli.app import app
-from offramp.errors import InputError
+from offramp.commands.forecast import score_forecasters
 from offramp.forecast.calibration import calibrate
 from offramp.forecast.cases import crowd_cases, vehicle_cases
 from offramp.forecast.corridors import find_corridor
@@ -19,9 +19,9 @@ from offramp.forecast.scene import ConstantVelocity, Corridor
 from offramp.forecast.scoring import Question, score_forecasts
 from offramp.formats.options import TraceOptions
 from offramp.formats.trace import Tracks
+from offramp.messages.errors import InputError
 from offramp.mobility.crossing import simulate_crossing
 from offramp.scenario.crossing import CrossingRoad
-from offramp.study.forecasting import score_forecasters
 
 CROSSING, SECTION_M = Corridor(250, -10, 250, 15, 6), (8.0, 11.0)
 BASELINES = ["constant-velocity"]

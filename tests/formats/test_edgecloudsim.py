@@ -1,8 +1,8 @@
 import pytest
 
-from offramp.errors import InputError
-from offramp.scenario.loading import load_scenario
-from offramp.study.importing import import_edgecloudsim
+from offramp.commands.imports import import_edgecloudsim
+from offramp.messages.errors import InputError
+from offramp.scenario.loader import load_scenario
 
 PROPERTIES = """# ours
 simulation_time = 2

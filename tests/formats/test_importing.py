@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import offramp
 from offramp import InputError, TraceOptions, check, import_trace, load_scenario
 from offramp.cli.app import app
-from offramp.study import importing
+from offramp.commands import imports as importing
 
 CITY = Path(__file__).parents[2] / "examples" / "city"
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
+from offramp.messages.errors import InputError
 
 NAN = np.nan
 STAMPS = {"sent": "a", "received": "b"}

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from offramp.errors import InputError
+from offramp.commands.imports import import_sites
 from offramp.formats.sites import SiteOptions, read_sites
-from offramp.study.importing import import_sites
+from offramp.messages.errors import InputError
 
 
 def read(path, **options):

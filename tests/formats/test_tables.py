@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offramp.errors import InputError
 from offramp.formats import opening, tables
 from offramp.formats.cells import numbers
 from offramp.formats.columns import Header
 from offramp.formats.tables import read_table
+from offramp.messages.errors import InputError
 
 CLEAN = "id,x,y\n007,1498.5,-3\n7,20.25,4\nStraße,0.5,5\n"
 ROWS = [("007", 1498.5, -3), ("7", 20.25, 4), ("Straße", 0.5, 5)]

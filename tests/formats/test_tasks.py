@@ -5,7 +5,7 @@ import offramp
 from offramp import InputError, import_trace, load_scenario
 from offramp.engine.layout import layout_of
 from offramp.mobility.traffic import build_traffic
-from offramp.workload.build import build_workload
+from offramp.workload.kinds import build_workload
 
 # Car 007 drives from 100 s to 130 s, and car 7 from 120 s to 140 s.
 TRACE = "id,time,x,y\n" + "".join(

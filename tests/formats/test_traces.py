@@ -7,11 +7,11 @@ import polars as pl
 import pyproj
 import pytest
 
-from offramp.errors import InputError
 from offramp.formats import stored
 from offramp.formats.options import TraceOptions
 from offramp.formats.stored import write_trace
 from offramp.formats.traces import read_trace
+from offramp.messages.errors import InputError
 
 # Two cars, a passenger who alights at 12 s, a walker, a container, and a step with nobody in it.
 FCD = """<?xml version="1.0" encoding="UTF-8"?>

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import offramp
 from offramp.cli.app import app
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 
 
 def command(*words):

@@ -5,12 +5,12 @@ import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from offramp.errors import InputError
 from offramp.learning.card import calibration
 from offramp.learning.estimators import Estimators
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.learning.preparation import fit_bins, fit_scaling
 from offramp.learning.split import hold_out
+from offramp.messages.errors import InputError
 from offramp.models.history import History
 from offramp.models.inputs import binned, scaled
 from offramp.models.predictor import Predictor, quickest_likely
@@ -163,7 +163,7 @@ def test_algorithm_1_takes_the_quickest_likely_route_or_else_the_likeliest():
         ("best", {"landmarks": 10}, "belong to one model"),
     ],
 )
-def test_bad_recipes_are_refused(model, params, cause):
+def test_bad_factories_are_refused(model, params, cause):
     with pytest.raises(InputError, match=cause):
         Specification(model, params)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.mobility.crossing import simulate_crossing
 from offramp.scenario.crossing import CrossingRoad
 

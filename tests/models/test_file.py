@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models import file
 from offramp.models.file import ModelFile, read_model, write_model
 

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from offramp.errors import InputError
 from offramp.learning.initial import fgcnn_weights
 from offramp.learning.preparation import fit_scaling
 from offramp.learning.settings import Fgcnn
+from offramp.messages.errors import InputError
 from offramp.models import networks
 
 SMALL = {"embedding": 3, "maps": 2, "kernel_height": 3, "hidden_width": 8, "hidden_layers": 2}

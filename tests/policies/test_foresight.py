@@ -10,11 +10,11 @@ from offramp.mobility.motion import POSITION
 from offramp.models.file import read_model, write_model
 from offramp.models.foresight import Scales
 from offramp.policies.foresight import tuning
-from offramp.policies.foresight.crowding import CrowdEffect
+from offramp.policies.foresight.crowd_effect import CrowdEffect
 from offramp.policies.foresight.frozen import Frozen
-from offramp.policies.foresight.hearsay import ROWS, between, empty_log, note
-from offramp.policies.foresight.improving import first_network
 from offramp.policies.foresight.live import Foresight
+from offramp.policies.foresight.outcome_buffer import ROWS, between, empty_log, note
+from offramp.policies.foresight.search import first_network
 from offramp.policies.foresight.training import load, train
 from offramp.policies.rules import LeastDelay
 

@@ -8,8 +8,8 @@ from worlds import plain
 import offramp
 from offramp.assignment import training
 from offramp.models.file import write_model
-from offramp.policies.catalogue import family_of, recipe_for
-from offramp.policies.rounds import Schedule
+from offramp.policies.catalogue import factory_for, family_of
+from offramp.policies.predictors.training import Schedule
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 HOME = plain(vehicles=10, options=["edge", "cloud-cell"])
@@ -34,7 +34,7 @@ def model(request, tmp_path_factory):
 
 def cautions(model, home, settings):
     scenario = offramp.load_scenario(home, settings)
-    return recipe_for(model, [scenario]).build().cautions(scenario)
+    return factory_for(model, [scenario]).build().cautions(scenario)
 
 
 @pytest.mark.parametrize("mbps", [2, 4, 8])

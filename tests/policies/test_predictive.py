@@ -7,13 +7,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import offramp
 from offramp.arrays import records
+from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.models.features import OBSERVABLE, observed, observed_many
 from offramp.models.observation import OPTION, ROUTE_NAMES, TASK
 from offramp.policies.base import BatchedPolicy, CompiledPolicy, UnfitError
-from offramp.policies.predictive import predictive_policy
-from offramp.policies.rounds import Episodes, Schedule, as_history
-from offramp.streams import FIRST_TRAINING_SEED
+from offramp.policies.predictors.policy import predictive_policy
+from offramp.policies.predictors.training import Episodes, Schedule, as_history
 
 SHORT = {"duration_s": 45, "warmup_s": 25, "vehicles": 1400}
 SCHEDULE = Schedule(rounds=1, episodes=10, tasks_per_episode=1200)

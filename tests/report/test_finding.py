@@ -12,7 +12,7 @@ from worlds import on_trace, small_ring
 import offramp
 from offramp.cli.app import main
 from offramp.report.finding import busiest_point, finding, paired_differences
-from offramp.scenario.writing import scenario_toml
+from offramp.scenario.writer import scenario_toml
 from offramp.study.points import describe_points, sweep_points
 
 WARY = """

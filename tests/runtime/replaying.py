@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 
-from offramp.compiled import kernel
+from offramp.arrays.kernels import kernel
 from offramp.engine.engine import Engine
 from offramp.engine.layout import topology_of
 from offramp.engine.replication import Replication
@@ -17,7 +17,7 @@ from offramp.models.observation import OPTION, TASK, Fate
 from offramp.models.predictor import Predictor
 from offramp.policies.driver import decisions
 from offramp.policies.foresight.frozen import flatten, weigh_options
-from offramp.policies.predictive import predictive_policy
+from offramp.policies.predictors.policy import predictive_policy
 from offramp.runtime import Client, Unit
 
 

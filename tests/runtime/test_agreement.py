@@ -8,12 +8,12 @@ from runtime import untrained
 from runtime.replaying import by_engine, by_onnx, by_runtime, feed_for, open_onnx, replay
 from worlds import plain, small_ring
 
-from offramp.learning.export.writing import export
+from offramp.learning.export.writer import export
 from offramp.models.observation import Option, Task
-from offramp.policies.picking import sample
+from offramp.policies.choices import sample
 from offramp.policies.tuned import KINDS
 from offramp.runtime import Dispatcher
-from offramp.scenario.loading import load_scenario
+from offramp.scenario.loader import load_scenario
 
 SHANNON = load_scenario("crossing").links.wlan.shannon.model_dump()
 SITES = [

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from runtime import untrained
 from worlds import plain
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.file import write_model
 from offramp.models.observation import Route
 from offramp.runtime import Broadcast, Client, LinkState, ServerState, Unit, UnitState, ledger

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from worlds import plain
 
 from offramp.cli.app import app
-from offramp.errors import InputError
-from offramp.learning.export.writing import export
+from offramp.learning.export.writer import export
+from offramp.messages.errors import InputError
 from offramp.models import file
 from offramp.models.cycles import Nominal
 from offramp.models.file import write_model

@@ -15,15 +15,15 @@ from runtime import untrained
 from worlds import plain
 
 import offramp
-from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
+from offramp.messages.errors import InputError
 from offramp.models.file import write_model
 from offramp.models.layout import Layout
 from offramp.models.observation import Route
 from offramp.models.predictor import Predictor
+from offramp.policies.foresight.simulator_tuner import SimulatorTuner
 from offramp.runtime import Client, Log, log
-from offramp.runtime.refitting import refit
-from offramp.study.retuning import SimulatorTuner
+from offramp.runtime.refit import refit
 
 TWO_WAYS = {"observations": "client", "options": ["edge", "cloud-cell"]}
 

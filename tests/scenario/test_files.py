@@ -2,8 +2,8 @@ import pytest
 from worlds import on_trace, plain
 
 from offramp import InputError, load_scenario
-from offramp.scenario.loading import PRESETS
-from offramp.scenario.writing import scenario_toml
+from offramp.scenario.loader import PRESETS
+from offramp.scenario.writer import scenario_toml
 
 
 def saved(scenario, folder):

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import offramp
-from offramp.study.experiments import predictors
-from offramp.study.experiments.crossing_surface import local_linear
+from offramp.papers import predictors
+from offramp.papers.crossing_surface import local_linear
 
 
 def test_an_experiment_writes_its_page_and_says_what_reproduces_it(tmp_path):

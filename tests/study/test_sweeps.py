@@ -83,7 +83,7 @@ def test_a_changed_trace_or_version_is_run_again(simulated, tmp_path, monkeypatc
         scenario = on_trace(tmp_path, {"car": dict.fromkeys(range(20), x_m)}, [0])
         sweep(scenario=scenario, seeds=1)
         assert len(simulated) == runs
-    monkeypatch.setattr("offramp.fingerprints.code_digest", lambda: "another version")
+    monkeypatch.setattr("offramp.scenario.fingerprints.code_digest", lambda: "another version")
     sweep(scenario=scenario, seeds=1)
     assert len(simulated) == 3
 
@@ -188,7 +188,7 @@ def test_own_runs_outlive_a_failure_to_write_the_results(simulated, mine, tmp_pa
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("offramp.study.comparing.save_comparison", full_disk)
+        patch.setattr("offramp.commands.compare.save_comparison", full_disk)
         with pytest.raises(OSError, match="No space"):
             sweep(mine, out=tmp_path / "out")
     sweep(mine)

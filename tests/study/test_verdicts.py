@@ -1,4 +1,4 @@
-from offramp.study.experiments.verdicts import verdict
+from offramp.papers.verdicts import verdict
 from offramp.study.statistics import Estimate
 
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from offramp.arrays import records
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.mobility.motion import POSITION, positions_at
 from offramp.mobility.traffic import build_traffic
 from offramp.scenario.crossing import CrowdTasks
-from offramp.scenario.loading import load_scenario
-from offramp.workload.build import build_workload
+from offramp.scenario.loader import load_scenario
 from offramp.workload.crowd import pedestrians_near
+from offramp.workload.kinds import build_workload
 
 
 def workload(**settings):

@@ -3,7 +3,7 @@ import pytest
 from worlds import on_trace, plain
 
 from offramp.mobility.traffic import build_traffic
-from offramp.workload.build import build_workload
+from offramp.workload.kinds import build_workload
 
 
 def requests(scenario, blocks=1, seed=0):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from worlds import on_trace
 
+from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.mobility.traffic import build_traffic
-from offramp.streams import FIRST_TRAINING_SEED
-from offramp.workload.build import build_workload
+from offramp.workload.kinds import build_workload
 
 
 def test_training_meets_tasks_like_the_tables_and_none_of_its_rows(tmp_path):

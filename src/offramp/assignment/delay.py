@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
-from offramp.compiled import inline, kernel
+from offramp.arrays.kernels import inline, kernel
 from offramp.engine.layout import layout_of
 from offramp.engine.tables import build_network
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.mobility.coverage import Coverage, map_coverage, nearest_unit, squared_distance
 from offramp.models.estimator import shannon_rate_kb_per_s
 from offramp.models.observation import NO_UNIT

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from offramp.arrays import Floats, Ints
+from offramp.arrays.kernels import inline, kernel
 from offramp.assignment.delay import Cycle, marginal_wait_s
-from offramp.compiled import inline, kernel
 
 _NONE = -1
 _ROUNDING_S = 1e-13  # a smaller gain could send the search round a ring of equal tasks

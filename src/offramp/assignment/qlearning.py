@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from offramp.arrays import Floats, Ints
+from offramp.arrays.kernels import kernel
 from offramp.assignment.delay import Cycle, marginal_wait_s
-from offramp.compiled import kernel
 
 #: Rewards are delay saved, in these shares of a cycle: milliseconds when it lasts 25 ms.
 _REWARD_UNITS_PER_CYCLE = 25.0

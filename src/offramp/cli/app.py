@@ -6,8 +6,8 @@ import sys
 
 import typer
 
-from offramp.cli import checking, exporting, forecasting, importing, learning, simulating
-from offramp.errors import InputError
+from offramp.cli import check, export, forecast, imports, learning, simulation
+from offramp.messages.errors import InputError
 
 app = typer.Typer(
     help="Learn, simulate and compare task offloading policies for vehicles.",
@@ -16,17 +16,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(simulating.run)
-app.command()(simulating.compare)
-app.command()(checking.check)
-app.add_typer(importing.app, name="import")
+app.command()(simulation.run)
+app.command()(simulation.compare)
+app.command()(check.check)
+app.add_typer(imports.app, name="import")
 app.command()(learning.collect)
 app.command()(learning.train)
 app.command()(learning.predict)
-app.command()(forecasting.forecast)
-app.command()(exporting.export)
-app.command()(simulating.reproduce)
-app.command()(simulating.report)
+app.command()(forecast.forecast)
+app.command()(export.export)
+app.command()(simulation.reproduce)
+app.command()(simulation.report)
 
 
 def main() -> None:

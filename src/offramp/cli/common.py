@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from offramp.errors import InputError
 from offramp.formats.options import TimeUnit, TraceOptions, Unit
+from offramp.messages.errors import InputError
 
 
 def _column(holds: str) -> object:

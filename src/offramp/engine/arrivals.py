@@ -6,9 +6,9 @@ In the loop each of these steps would wait for the one before. Here the processo
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records, records
-from offramp.compiled import lean_kernel
+from offramp.arrays.intrinsics import prefetch
+from offramp.arrays.kernels import lean_kernel
 from offramp.engine.state import ARRIVAL, World
-from offramp.intrinsics import prefetch
 from offramp.mobility.coverage import Coverage, nearest_unit, reach_m
 from offramp.mobility.motion import Motion, locate
 from offramp.models.observation import NO_UNIT

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from offramp.arrays import Floats, Index, read_only
-from offramp.compiled import compile_as, inline, kernel
+from offramp.arrays.kernels import compile_as, inline, kernel
 from offramp.engine.state import PolicyArrays, World
 from offramp.models.observation import OPTION, OUTCOME, TASK
 

@@ -9,15 +9,15 @@ from itertools import count
 import numpy as np
 
 from offramp.arrays import Index, Records, plain, records
+from offramp.arrays.streams import Stream, generator
 from offramp.engine.arrivals import Arrivals
 from offramp.engine.changes import timed_settings
 from offramp.engine.events import refill
 from offramp.engine.replication import Replication
 from offramp.engine.state import BUCKETS_PER_WORD, SEEN, SHOWN, Status
 from offramp.engine.tables import empty_wheel
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.scenario.changes import Outage
-from offramp.streams import Stream, generator
 from offramp.workload.requests import BLOCK_S
 
 #: Is lent ended tasks as OUTCOME rows, in any order, warm-up included. It copies what it keeps.

@@ -10,11 +10,11 @@ import math
 import numpy as np
 
 from offramp.arrays import Index, Ints
-from offramp.compiled import inline, lean_kernel
+from offramp.arrays.intrinsics import prefetch, trailing_zeros
+from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.heaps import insert, remove
 from offramp.engine.prefetch import is_large, prefetch_job, prefetch_path
 from offramp.engine.state import BUCKETS_PER_WORD, World
-from offramp.intrinsics import prefetch, trailing_zeros
 from offramp.models.topology import NONE
 
 #: Later times all fall in one slice, whose number still fits an integer.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from offramp.arrays import Record, Records
-from offramp.compiled import inline
+from offramp.arrays.kernels import inline
 from offramp.engine.state import WINDOW_S
 from offramp.models.topology import Topology
 from offramp.scenario.schema import Scenario

@@ -4,7 +4,7 @@ Many heaps share one array of NODE rows, in which each job under way has the row
 """
 
 from offramp.arrays import Record, Records
-from offramp.compiled import inline
+from offramp.arrays.kernels import inline
 from offramp.models.topology import NONE
 
 

@@ -16,7 +16,7 @@ from offramp.models.topology import (
 )
 from offramp.scenario.infrastructure import Link, Servers
 from offramp.scenario.schema import Scenario
-from offramp.workload.build import longest_deadline_s
+from offramp.workload.kinds import longest_deadline_s
 
 #: Estimates read no more than this, or twice the longest deadline.
 LEAST_DELAY_CAP_S = 7.5

@@ -8,7 +8,7 @@ No route is named here. `models.routes` has the plans.
 import math
 
 from offramp.arrays import Index, Record
-from offramp.compiled import inline, inline_all
+from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.events import schedule
 from offramp.engine.formula import count_attempt
 from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote

@@ -6,7 +6,7 @@ At any one instant, timers come first, then jobs under way, oldest first, then n
 import math
 
 from offramp.arrays import Bools, Records
-from offramp.compiled import inline, lean_kernel
+from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.callbacks import ask_policy, tell_own_outcomes
 from offramp.engine.events import first_event_s, pop_first
 from offramp.engine.lifecycle import resume, start_task

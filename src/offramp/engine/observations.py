@@ -3,7 +3,7 @@
 import math
 
 from offramp.arrays import Index, Record, Records
-from offramp.compiled import inline, inline_all
+from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.state import World
 from offramp.engine.telemetry import Telemetry, recent_tasks
 from offramp.mobility.coverage import nearest_unit, reach_m, time_in_range_s

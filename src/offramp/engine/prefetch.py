@@ -3,9 +3,9 @@
 A large fleet does not fit the processor's cache. Without these it would mostly wait for memory.
 """
 
-from offramp.compiled import inline
+from offramp.arrays.intrinsics import prefetch
+from offramp.arrays.kernels import inline
 from offramp.engine.state import ROOM, World
-from offramp.intrinsics import prefetch
 
 _ROWS_AHEAD = 4
 

@@ -9,7 +9,7 @@ from offramp.engine.tables import build_world, copy_world
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.layout import Layout
 from offramp.scenario.schema import Scenario
-from offramp.workload.build import build_workload
+from offramp.workload.kinds import build_workload
 from offramp.workload.requests import Workload
 
 

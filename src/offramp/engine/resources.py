@@ -10,7 +10,7 @@ rank in `enqueue`.
 import math
 
 from offramp.arrays import Record, Records
-from offramp.compiled import inline
+from offramp.arrays.kernels import inline
 from offramp.engine.events import schedule, unschedule
 from offramp.engine.formula import formula_times_s
 from offramp.engine.heaps import insert, remove

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import Record, Records, record_type, records
-from offramp.compiled import lean_kernel
+from offramp.arrays.kernels import lean_kernel
 from offramp.engine.engine import Engine
 from offramp.engine.state import FRAME, World
 from offramp.engine.telemetry import (

@@ -11,7 +11,7 @@ from offramp.engine import state
 from offramp.engine.callbacks import policy_arrays
 from offramp.engine.formula import set_first_estimates
 from offramp.engine.state import ROOM, World
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.mobility.motion import own_cursors
 from offramp.mobility.traffic import Traffic
 from offramp.models.estimator import Network

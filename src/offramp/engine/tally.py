@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from offramp.arrays import Bools, Ints, Records, record_type, records
-from offramp.compiled import inline, lean_kernel
+from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.replication import Replication
 from offramp.models.observation import DELAY_PARTS, Fate, route_names
 

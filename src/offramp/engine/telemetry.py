@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from offramp.arrays import Record, Records
-from offramp.compiled import inline, inline_all, inline_method
+from offramp.arrays.kernels import inline, inline_all, inline_method
 from offramp.engine.formula import close_window
 from offramp.engine.resources import has_queue, quote
 from offramp.engine.state import RECENT_S, WINDOW_S, World

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.compiled import kernel
+from offramp.arrays.kernels import kernel
 from offramp.forecast.flow import CELL_M, SpeedLaw, solve_lwr, solve_payne, solve_payne_upwind
 from offramp.forecast.scene import ConstantVelocity, Corridor, Scene
 

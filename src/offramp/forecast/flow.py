@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.compiled import inline, kernel
+from offramp.arrays.kernels import inline, kernel
 
 CELL_M = 0.5
 COURANT = 0.9

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from offramp.arrays import Ints, Record, Records, record_type
-from offramp.compiled import inline, kernel
+from offramp.arrays.kernels import inline, kernel
 from offramp.forecast.scene import ConstantVelocity, Forecaster, Scene, neighbour_tree
 from offramp.mobility.drivers import VEHICLE_LENGTH_M, Driver, acceleration_mps2, advance, can_stop
 

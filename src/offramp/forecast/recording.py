@@ -3,7 +3,7 @@
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records, records
-from offramp.compiled import kernel
+from offramp.arrays.kernels import kernel
 from offramp.formats.trace import Tracks
 from offramp.mobility.motion import IMPOSSIBLE_SPEED_MPS, POSITION
 

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.formats.cells import numbers, texts
 from offramp.formats.columns import Header
 from offramp.formats.options import METRES_PER, SELECTING, Movers, TraceOptions
@@ -16,7 +15,8 @@ from offramp.formats.tables import read_table, table_batches
 from offramp.formats.trace import Trace, Tracks
 from offramp.formats.traces import read_trace
 from offramp.formats.trajectories import find_clock
-from offramp.progress import notify
+from offramp.messages.errors import InputError
+from offramp.messages.progress import notify
 
 _RUNNING_MPS = 3.5
 _IMPOSSIBLE_MPS2 = 12.0

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError, suggest
 from offramp.forecast.calibration import Calibrated, calibrate
 from offramp.forecast.cases import Case, crowd_cases, vehicle_cases
 from offramp.forecast.corridors import find_corridor, with_shape
@@ -19,7 +18,8 @@ from offramp.forecast.recording import Recording
 from offramp.forecast.scene import ConstantVelocity, Corridor, Forecaster, Persistence
 from offramp.formats.options import Movers
 from offramp.formats.trace import Trace
-from offramp.progress import notify, track
+from offramp.messages.errors import InputError, suggest
+from offramp.messages.progress import notify, track
 
 _BASELINES: dict[str, Forecaster] = {
     "constant-velocity": ConstantVelocity(),

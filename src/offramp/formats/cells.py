@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 
 BLANK = "the cell is blank. Fill it in, or remove the row."
 _MISSING = ["", "-", "--", "–", "—", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "\\N"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from offramp.errors import InputError, suggest
+from offramp.messages.errors import InputError, suggest
 
 #: Each unit's other spellings.
 _SPELLINGS = {

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import clevercsv
 
-from offramp.errors import InputError
 from offramp.formats.columns import column_key
+from offramp.messages.errors import InputError
 
 MAX_COLUMNS = 2000
 _SAMPLE_LINES, _SAMPLE_CHARS = 200, 20_000

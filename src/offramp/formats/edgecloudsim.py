@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from offramp.errors import InputError
 from offramp.formats.opening import open_bytes, open_text
 from offramp.formats.xml import walk_xml
-from offramp.scenario.loading import load_scenario, validate_scenario
+from offramp.messages.errors import InputError
+from offramp.scenario.loader import load_scenario, validate_scenario
 from offramp.scenario.schema import Scenario
 
 MAX_FILE_BYTES = 20_000_000

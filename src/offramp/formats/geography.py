@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.formats.trace import Projection
 from offramp.formats.xml import walk_xml
+from offramp.messages.errors import InputError
 
 _FAR_M = 1e5
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import polars as pl
 
-from offramp.errors import InputError
 from offramp.formats.cells import as_numbers
 from offramp.formats.samples import Samples
 from offramp.formats.times import written_seconds
 from offramp.formats.xml import walk_xml
+from offramp.messages.errors import InputError
 
 
 def read_gpx(samples: Samples) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.formats.cells import is_blank, numbers
 from offramp.formats.columns import Header
 from offramp.formats.log_columns import why_not_a_feature
+from offramp.messages.errors import InputError
 
 MAX_FEATURES = 500
 MAX_CATEGORIES = 32

@@ -10,7 +10,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offramp.arrays import Floats, Ints
-from offramp.errors import InputError
 from offramp.formats import log_columns as known
 from offramp.formats.cells import numbers, texts
 from offramp.formats.columns import Header
@@ -21,6 +20,7 @@ from offramp.formats.options import DELAY_UNITS, SECONDS_PER
 from offramp.formats.options import LogOptions as LogOptions
 from offramp.formats.tables import read_table
 from offramp.formats.times import clock_of, past_midnight
+from offramp.messages.errors import InputError
 from offramp.models.history import ANY_ROUTE, History
 
 MAX_ROUTES = 32

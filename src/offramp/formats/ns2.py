@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.formats.opening import line_blocks
 from offramp.formats.samples import Samples
+from offramp.messages.errors import InputError
 
 #: Positions are worked out, not read, so a few lines could otherwise ask for any number.
 MAX_SAMPLES = 100_000_000

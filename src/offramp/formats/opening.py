@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import chardet
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 
 #: Traces and logs shrink 3 to 30 times. A file made to fill memory shrinks about 1,000 times.
 MAX_INFLATION = 200

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
-from offramp.errors import InputError, suggest
+from offramp.messages.errors import InputError, suggest
 
 Unit: TypeAlias = Literal["m", "cm", "mm", "km", "ft", "degrees"]
 TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns", "min", "h", "days"]

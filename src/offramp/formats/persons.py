@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Ints
-from offramp.errors import InputError
 from offramp.formats.columns import Header
 from offramp.formats.options import TraceOptions
 from offramp.formats.trace import GAP_PERIODS, Tracks
+from offramp.messages.errors import InputError
 
 _LABELS = ("type", "label", "class", "agent_type", "vclass", "kind")
 _PERSON = r"(?i)^(ped(estrian)?s?|persons?|default_pedtype)$"

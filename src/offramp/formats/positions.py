@@ -6,11 +6,11 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
-from offramp.errors import InputError
 from offramp.formats.cells import as_numbers
 from offramp.formats.columns import Header, column_key, column_words
 from offramp.formats.geography import resemble_degrees
 from offramp.formats.options import METRES_PER, Unit
+from offramp.messages.errors import InputError
 
 _X = ["x", "pos_x", "x_pos", "position_x", "x_position", "x_coord", "x_est", "x_center"]
 _X += ["location_x", "local_x", "global_x", "utm_x"]

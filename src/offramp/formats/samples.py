@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats, Ints
-from offramp.errors import InputError
 from offramp.formats.file_ids import across_files, within_file
 from offramp.formats.geography import (
     local_projection,
@@ -24,6 +23,7 @@ from offramp.formats.speeds import check_scale
 from offramp.formats.times import DAY_S, HOUR_S, past_midnight
 from offramp.formats.trace import Trace, Tracks
 from offramp.formats.tracks import sorted_tracks, usual_period_s, with_own_periods
+from offramp.messages.errors import InputError
 
 MAX_SAMPLES = 500_000_000
 MAX_COORDINATE_M = 1e8

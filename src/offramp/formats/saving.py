@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from offramp.errors import InputError
-from offramp.files import atomic_write
+from offramp.files.outputs import atomic_write
+from offramp.messages.errors import InputError
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 #: How a cell starts that a spreadsheet would run. Numbers, and a dash for no value, are harmless.

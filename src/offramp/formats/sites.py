@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.formats.cells import cell_error, numbers
 from offramp.formats.columns import Header
 from offramp.formats.geography import (
@@ -25,6 +24,7 @@ from offramp.formats.positions import find_positions, no_positions
 from offramp.formats.samples import MAX_COORDINATE_M
 from offramp.formats.tables import read_table
 from offramp.formats.trace import Projection
+from offramp.messages.errors import InputError
 
 MAX_SITES = 100_000
 _IDS = ["id", "rsu_id", "site_id", "station_id", "bs_id", "cell_id", "node_id", "rsu", "site"]

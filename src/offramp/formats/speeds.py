@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from offramp.errors import InputError
 from offramp.formats.geography import fit_degrees, resemble_degrees
 from offramp.formats.options import Unit
 from offramp.formats.trace import Tracks
+from offramp.messages.errors import InputError
 
 #: Typical speeds in a file whose units were understood lie between these.
 _SLOWEST_MPS = 0.05

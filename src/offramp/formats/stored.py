@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offramp.errors import InputError
 from offramp.formats.tables import UNREADABLE, scan_parquet
 from offramp.formats.trace import Projection, Trace, Tracks
+from offramp.messages.errors import InputError
 
 FORMAT_VERSION = 1
 _KEY = "offramp.trace"

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from offramp.errors import InputError
 from offramp.formats.cells import ambiguous, is_blank
 from offramp.formats.columns import column_key
 from offramp.formats.dialect import Dialect, detect_dialect
 from offramp.formats.opening import MAX_INFLATION, line_blocks, open_bytes
+from offramp.messages.errors import InputError
 
 #: The most cells that `read_table` holds. `table_batches` has no such limit.
 MAX_CELLS = 500_000_000

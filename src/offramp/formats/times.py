@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats, Ints
-from offramp.errors import InputError
 from offramp.formats.cells import as_numbers, cell_error, fault, is_blank
 from offramp.formats.columns import Header
 from offramp.formats.options import SECONDS_PER
+from offramp.messages.errors import InputError
 
 DAY_S, HOUR_S = 86400, 3600
 #: Unix times from 1979 to 2103. No two units put a time stamp in this span.

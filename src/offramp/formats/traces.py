@@ -10,7 +10,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from offramp.errors import InputError
 from offramp.formats.geography import network_projection
 from offramp.formats.gpx import read_gpx
 from offramp.formats.ns2 import read_ns2
@@ -22,6 +21,7 @@ from offramp.formats.stored import read_stored_trace
 from offramp.formats.sumo import read_fcd_xml
 from offramp.formats.trace import Trace
 from offramp.formats.trajectories import read_trajectories
+from offramp.messages.errors import InputError
 
 Files: TypeAlias = Path | str | Sequence[Path | str]
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Bools, Floats, Ints
-from offramp.errors import InputError
 from offramp.formats.omissions import Omissions
 from offramp.formats.trace import Tracks
+from offramp.messages.errors import InputError
 
 #: A receiver may log two fixes under one time stamp. Further apart, one of them is wrong.
 _SAME_FIX_M = 50.0

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.formats.cells import AMBIGUOUS, BLANK, as_numbers, cell_error, fault, is_blank
 from offramp.formats.columns import Header, column_key
 from offramp.formats.options import SECONDS_PER, TraceOptions
@@ -17,6 +16,7 @@ from offramp.formats.positions import Positions, find_positions, no_positions, p
 from offramp.formats.samples import FAULTY_SHARE, Samples
 from offramp.formats.tables import table_batches
 from offramp.formats.times import Clock, clock_of
+from offramp.messages.errors import InputError
 
 _IDS = ["vehicle_id", "veh_id", "track_id", "taxi_id", "car_id", "bus_id", "cab_id", "node_id"]
 _IDS += ["agent_id", "object_id", "device_id", "driver_id", "user_id", "person_id", "pers_id"]

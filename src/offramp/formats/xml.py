@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from xml.parsers import expat
 
-from offramp.errors import InputError
 from offramp.formats.opening import open_bytes
+from offramp.messages.errors import InputError
 
 MAX_DEPTH = 64
 MAX_TAG_BYTES = 2**24

@@ -11,8 +11,8 @@ import optax
 from offramp.arrays import Ints
 from offramp.learning.preparation import Examples
 from offramp.learning.settings import Descent
+from offramp.messages.progress import track
 from offramp.models.networks import Array, Weights
-from offramp.progress import track
 
 Network = Callable[[Weights, Array], Array]
 

@@ -8,7 +8,7 @@ from scipy.special import logit
 from sklearn.base import clone
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.file import Tensors
 from offramp.models.history import History
 from offramp.models.inputs import scaled

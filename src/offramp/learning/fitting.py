@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from offramp.errors import InputError, suggest
 from offramp.learning.blind_spots import blind_spots
 from offramp.learning.card import assess
 from offramp.learning.estimators import Estimators
@@ -16,6 +15,7 @@ from offramp.learning.preparation import examples, fit_bins, fit_outputs, fit_sc
 from offramp.learning.settings import Fgcnn, ModelSettings, Settings, Svm, settings_for
 from offramp.learning.split import can_hold_out_runs, hold_out
 from offramp.learning.svm import fit_svm
+from offramp.messages.errors import InputError, suggest
 from offramp.models import networks
 from offramp.models.file import Tensors
 from offramp.models.history import History

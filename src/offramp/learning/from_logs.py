@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Ints
-from offramp.errors import InputError
 from offramp.formats.logs import LogOptions, read_logs
 from offramp.learning.fitting import Specification, fit_predictor
+from offramp.messages.errors import InputError
 from offramp.models.history import ANY_ROUTE, History
 from offramp.models.predictor import Predictor
 

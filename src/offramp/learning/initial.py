@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
 from offramp.learning.settings import Dmnet, Fgcnn, Mlp
+from offramp.messages.errors import InputError
 from offramp.models.file import Tensors
 from offramp.models.inputs import scaled
 from offramp.models.networks import POOL_HEIGHT, padded_height

@@ -8,17 +8,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offramp.arrays import Bools, Floats
-from offramp.errors import InputError
-from offramp.files import claim
+from offramp.files.outputs import claim
 from offramp.formats.columns import Header, column_key
 from offramp.formats.log_features import feature_values
 from offramp.formats.logs import in_our_terms, routes_of
 from offramp.formats.saving import check_table_name, write_table
 from offramp.formats.tables import read_as_written, read_table
+from offramp.messages.errors import InputError
+from offramp.messages.progress import notify
 from offramp.models.features import CLIENT
 from offramp.models.history import ANY_ROUTE
 from offramp.models.predictor import Predictor, RouteModel, quickest_likely
-from offramp.progress import notify
 
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]\d+)?$"
 _OF_A_ROUTE = ("recent_tasks", *CLIENT)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from offramp.errors import InputError, suggest
+from offramp.messages.errors import InputError, suggest
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 

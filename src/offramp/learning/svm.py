@@ -14,8 +14,8 @@ from sklearn.svm import LinearSVC, LinearSVR
 from offramp.arrays import Floats, Ints
 from offramp.learning.preparation import Examples
 from offramp.learning.settings import Svm
+from offramp.messages.progress import track
 from offramp.models.file import Tensors
-from offramp.progress import track
 
 #: Kernel widths, as gamma times the number of inputs, and penalties. Validation rows choose.
 _GRID = list(product([0.03, 0.2, 1.0], [1.0, 30.0]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Index, Ints, Record, Records, record_type, records
-from offramp.compiled import inline, lean_kernel
+from offramp.arrays.kernels import inline, lean_kernel
 from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH
 from offramp.scenario.schema import Scenario

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records, record_type, records
-from offramp.compiled import inline, kernel
-from offramp.errors import InputError
+from offramp.arrays.kernels import inline, kernel
 from offramp.formats.trace import Trace, Tracks
+from offramp.messages.errors import InputError
 from offramp.mobility.drivers import VEHICLE_LENGTH_M, Driver, acceleration_mps2, advance, can_stop
 from offramp.scenario.crossing import CrossingRoad
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from offramp.compiled import inline
+from offramp.arrays.kernels import inline
 
 VEHICLE_LENGTH_M = 5.0
 #: Drivers stop for pedestrians if they can do so by braking no harder than this.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Bools, Floats, Index, Ints, Records, copied, record_type, records
-from offramp.compiled import inline, lean_kernel
+from offramp.arrays.kernels import inline, lean_kernel
 from offramp.formats.trace import Tracks
 
 #: A jump any quicker is a teleport.

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.mobility.motion import Motion
 
 MAX_UNITS = 1000

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from offramp.arrays import Records, record_type, records
-from offramp.errors import InputError
-from offramp.files import kept_until_changed
+from offramp.arrays.streams import Stream, generator
+from offramp.files.inputs import kept_until_changed
 from offramp.formats.trace import Trace
+from offramp.messages.errors import InputError
 from offramp.mobility.coverage import Coverage, map_coverage, serving_units
 from offramp.mobility.crossing import simulate_crossing
 from offramp.mobility.motion import Motion, nobody, own_cursors, replay
@@ -16,7 +17,6 @@ from offramp.mobility.ring import drive_ring
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace, RingRoad
-from offramp.streams import Stream, generator
 
 CENSUS = record_type(time_s=float, vehicles=int)
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from offramp.errors import InputError
-from offramp.files import atomic_write, reading
+from offramp.files.inputs import reading
+from offramp.files.outputs import atomic_write
+from offramp.messages.errors import InputError
 from offramp.models.migration import migrated
 
 FORMAT_VERSION = 2

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.file import ModelFile
 from offramp.models.observation import ROUTE_NAMES, Option, Task
 from offramp.models.topology import Topology

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from offramp.arrays import Bools, Floats, Ints
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models import networks
 from offramp.models.file import ModelFile, Tensors, read_model, write_model
 from offramp.models.inputs import binned, scaled

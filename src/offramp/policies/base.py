@@ -8,7 +8,7 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
 from offramp.engine.snapshot import Snapshot
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.observation import Option, Outcome, Task
 from offramp.scenario.schema import Scenario
 

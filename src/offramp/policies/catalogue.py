@@ -11,17 +11,17 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Protocol, TypeAlias, cast
 
-from offramp.errors import InputError, suggest
-from offramp.files import cache_folder
-from offramp.fingerprints import Inputs, fingerprint
+from offramp.files.inputs import cache_folder
+from offramp.messages.errors import InputError, suggest
+from offramp.messages.progress import notify
 from offramp.models.file import ModelFile, read_model, write_model
 from offramp.models.observation import ROUTE_NAMES
 from offramp.policies.base import BasePolicy
-from offramp.policies.isolation import TURN, Statics, is_users, seeded
 from offramp.policies.mistakes import raised
-from offramp.policies.own import OwnCode, build_in, read_own_code
+from offramp.policies.own.isolation import TURN, Statics, is_users, seeded
+from offramp.policies.own.loader import OwnCode, build_in, read_own_code
 from offramp.policies.rules import Constant
-from offramp.progress import notify
+from offramp.scenario.fingerprints import Inputs, fingerprint
 from offramp.scenario.schema import Scenario
 
 PolicyLike: TypeAlias = str | Path | BasePolicy
@@ -41,7 +41,7 @@ RULES = {
 #: Learned policies, which are also the kinds of model file, and the `Family` module of each.
 LEARNED = {
     "foresight": "offramp.policies.foresight.training",
-    **dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn", "best"), "offramp.policies.predictive"),
+    **dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn", "best"), "offramp.policies.predictors.policy"),
     **dict.fromkeys(
         ("dqn", "imitation", "fine-tuned", "fine-tuned-no-forecast", "fine-tuned-as-written"),
         "offramp.policies.tuned",
@@ -60,7 +60,7 @@ class Family(Protocol):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PolicyFactory:
     """How to make a fresh policy, in any process."""
 
     name: str
@@ -94,20 +94,20 @@ class Recipe:
             yield policy
 
 
-def recipe_for(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
+def factory_for(policy: PolicyLike, scenarios: Sequence[Scenario]) -> PolicyFactory:
     """Raises `UnfitError` if the policy does not fit every one of the scenarios."""
-    recipe = _look_up(policy, scenarios)
-    with nullcontext(policy) if isinstance(policy, BasePolicy) else recipe.fresh(0) as built:
+    factory = _look_up(policy, scenarios)
+    with nullcontext(policy) if isinstance(policy, BasePolicy) else factory.fresh(0) as built:
         told = [built.told_of(scenario) for scenario in scenarios]
         try:
             for scenario in told:
                 built.check(scenario)
             for number, scenario in enumerate(told):
                 for caution in dict.fromkeys(built.cautions(scenario)):
-                    recipe.cautions.setdefault(caution, []).append(number)
+                    factory.cautions.setdefault(caution, []).append(number)
         except Exception as error:
             raise raised(built, error) from error
-    return recipe
+    return factory
 
 
 def needs_training(policy: PolicyLike) -> bool:
@@ -134,23 +134,23 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
     return model
 
 
-def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> Recipe:
+def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> PolicyFactory:
     if isinstance(policy, BasePolicy):
-        return Recipe(policy.name, policy, None)
+        return PolicyFactory(policy.name, policy, None)
     if isinstance(policy, str):
         if policy in CONSTANT:
-            return Recipe(policy, partial(Constant, CONSTANT[policy]), policy)
+            return PolicyFactory(policy, partial(Constant, CONSTANT[policy]), policy)
         if policy in RULES:
-            return Recipe(policy, resolve_name(RULES[policy]), policy)
+            return PolicyFactory(policy, resolve_name(RULES[policy]), policy)
         if policy in LEARNED:
             return _from_model(policy, trained_model(policy, scenarios))
         if any(policy in scenario.tiers for scenario in scenarios):
-            return Recipe(policy, partial(Constant, policy), policy)
+            return PolicyFactory(policy, partial(Constant, policy), policy)
     text = str(policy)
     file, _, name = text.rpartition(":")
     if file.endswith(".py"):
         code = read_own_code(Path(file).absolute(), name)
-        return Recipe(name, code, f"{code.content}:{name}")
+        return PolicyFactory(name, code, f"{code.content}:{name}")
     if text.endswith(".py"):
         raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
     if Path(text).is_file():
@@ -166,9 +166,9 @@ def _copy_of(policy: BasePolicy) -> BasePolicy:
         raise raised(policy, error) from error
 
 
-def _from_model(name: str, model: ModelFile) -> Recipe:
+def _from_model(name: str, model: ModelFile) -> PolicyFactory:
     content = sha256(model.to_bytes()).hexdigest()
-    return Recipe(name, partial(_load, model), content, metadata=dict(model.metadata))
+    return PolicyFactory(name, partial(_load, model), content, metadata=dict(model.metadata))
 
 
 def _load(model: ModelFile) -> BasePolicy:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import read_only
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.policies.base import Policy
 from offramp.scenario.schema import Scenario
 

@@ -16,20 +16,20 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from offramp.arrays import Ints, Records, records
-from offramp.compiled import specialise
+from offramp.arrays.kernels import specialise
+from offramp.arrays.streams import Stream, generator
 from offramp.engine.callbacks import compile_method, policy_arrays
 from offramp.engine.engine import Engine, Sink
 from offramp.engine.loop import advance, batch_size, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import take_snapshot
 from offramp.engine.state import Status
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.observation import OPTION, TASK, Option, Outcome, Route, Task
 from offramp.models.topology import NONE
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy, Swap
 from offramp.policies.copies import by_vehicle
 from offramp.policies.mistakes import bad_choice, not_compiled, raised
-from offramp.streams import Stream, generator
 
 Listener = Callable[[Outcome], None]
 Decision = tuple[Task, list[Option]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from offramp.models.observation import MAX_ROUTES, Fate, Option, Outcome, Route, Task
 from offramp.policies.base import UnfitError, never_takes
-from offramp.policies.picking import least, sample
+from offramp.policies.choices import least, sample
 from offramp.policies.rules import Rule, idle_estimates
 from offramp.scenario.schema import Scenario
 

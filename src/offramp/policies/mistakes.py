@@ -6,7 +6,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from offramp.errors import InputError, suggest
+from offramp.messages.errors import InputError, suggest
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy
 from offramp.scenario.schema import Scenario

@@ -6,10 +6,10 @@ from abc import abstractmethod
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
+from offramp.arrays.kernels import kernel
 from offramp.assignment.delay import DelayModel, unsuitable
 from offramp.assignment.optimum import optimal_units
 from offramp.assignment.qlearning import Sampling, explore
-from offramp.compiled import kernel
 from offramp.models.observation import Route
 from offramp.policies.base import BatchedPolicy, UnfitError, never_takes
 from offramp.scenario.schema import Scenario

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
-from offramp.compiled import inline, inline_all, lean_kernel
+from offramp.arrays.kernels import inline, inline_all, lean_kernel
+from offramp.arrays.streams import Stream, generator
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
 from offramp.mobility.traffic import Traffic
@@ -20,12 +21,11 @@ from offramp.models.layout import Layout
 from offramp.models.objective import Objective, task_cost
 from offramp.models.observation import Fate, Option, Task
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy
-from offramp.policies.dense import SCRATCH_SIZE, choose_dense
+from offramp.policies.choices import sample
 from offramp.policies.driver import drive, play
-from offramp.policies.picking import sample
+from offramp.policies.predictors.dense import SCRATCH_SIZE, choose_dense
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
-from offramp.streams import Stream, generator
 from offramp.workload.requests import BLOCK_S
 
 inline_all(task_cost)

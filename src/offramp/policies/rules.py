@@ -6,7 +6,7 @@ import numpy as np
 
 from offramp.models.observation import Option, Route, Task, route_names
 from offramp.policies.base import CompiledPolicy, UnfitError
-from offramp.policies.picking import least, sample
+from offramp.policies.choices import least, sample
 from offramp.scenario.schema import Scenario
 
 #: Costs that put a constant policy's own route first, then the cellular link, then the rest.

@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
+from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.assignment.delay import DelayModel, unsuitable
-from offramp.assignment.foreseeing import Foreseer
+from offramp.assignment.demand import DemandModel
 from offramp.assignment.qlearning import Sampling, best_units
 from offramp.assignment.states import nominal_values, states_of
 from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
-from offramp.errors import InputError
-from offramp.fingerprints import versions
 from offramp.forecast.following import CarFollowing
 from offramp.forecast.scene import Forecaster, Persistence
+from offramp.messages.errors import InputError
 from offramp.models.cycles import SAMPLING_KIND, cycle_states
 from offramp.models.file import ModelFile
 from offramp.models.networks import Weights, dense, parts
 from offramp.policies.base import Swap, UnfitError
 from offramp.policies.planners import Planner
 from offramp.policies.training_range import TrainingRange, settings_beyond_layout
+from offramp.scenario.fingerprints import versions
 from offramp.scenario.schema import Scenario
-from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
 
 
 class Dqn(Planner):
@@ -105,20 +105,20 @@ class FineTuned(Dqn):
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
-        self._foreseer, self._newest = Foreseer(scenario, self.model, rng), self.weights
+        self._demand, self._newest = DemandModel(scenario, self.model, rng), self.weights
 
     def tick(self, snapshot: Snapshot) -> Swap | None:
-        from offramp.assignment.training import Lesson, best_stride, fine_tune  # loads JAX
+        from offramp.assignment.training import TrainingSample, best_stride, fine_tune  # loads JAX
 
         tuning, live_s = self.tuning, snapshot.time_s + self.tuning.period_s
-        scene = self._foreseer.scene(snapshot.vehicles, snapshot.pedestrians)
+        scene = self._demand.scene(snapshot.vehicles, snapshot.pedestrians)
         horizon_s = live_s + tuning.period_s / 2 - snapshot.taken_s
-        cycle = self._foreseer.cycle(tuning.forecaster.predict(scene, horizon_s))
+        cycle = self._demand.cycle(tuning.forecaster.predict(scene, horizon_s))
         if not len(cycle.work_gi):
             return None
-        lesson = Lesson(cycle, states_of(self.nominal, cycle))
-        tuned = fine_tune(self._newest, [lesson], tuning.sampling, tuning.steps, self.rng)
-        self._newest = best_stride(self._newest, tuned, lesson, tuning.strides)
+        sample = TrainingSample(cycle, states_of(self.nominal, cycle))
+        tuned = fine_tune(self._newest, [sample], tuning.sampling, tuning.steps, self.rng)
+        self._newest = best_stride(self._newest, tuned, sample, tuning.strides)
         return Swap(live_s, self._newest)
 
 
@@ -138,13 +138,13 @@ def check(name: str, scenario: Scenario) -> None:
 
 def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
     """`imitation` sees crowds. The rest share one network that never has, as in the paper."""
-    from offramp.assignment.training import gather_lessons, learn_by_imitation, learn_by_q
+    from offramp.assignment.training import gather_samples, learn_by_imitation, learn_by_q
 
     if len({len(scenario.sites) for scenario in scenarios}) > 1:
         raise UnfitError(f"One {name} network cannot serve different numbers of units.")
     rng, imitating = generator(FIRST_TRAINING_SEED, Stream.TUNING), name == SAMPLING_KIND
-    lessons = gather_lessons(scenarios, rng, crowds=imitating)
-    weights = (learn_by_imitation if imitating else learn_by_q)(lessons, rng)
+    samples = gather_samples(scenarios, rng, crowds=imitating)
+    weights = (learn_by_imitation if imitating else learn_by_q)(samples, rng)
     nominal = nominal_values(scenarios[0], DelayModel(scenarios[0]))
     metadata = {
         "nominal": {key: np.asarray(value).tolist() for key, value in nominal._asdict().items()},
@@ -153,7 +153,7 @@ def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
         "layout": layout_of(scenarios[0]).to_json(),
         "settings": settings_beyond_layout(scenarios),
         "saw_crowds": imitating,
-        "simulated_tasks": sum(len(lesson.states) for lesson in lessons),
+        "simulated_tasks": sum(len(sample.states) for sample in samples),
         "versions": versions(),
     }
     return ModelFile(name, weights, metadata)

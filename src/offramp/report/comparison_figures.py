@@ -19,7 +19,7 @@ from offramp.report.figures import (
     panels,
     series_style,
 )
-from offramp.scenario.loading import load_scenario
+from offramp.scenario.loader import load_scenario
 from offramp.study.comparison import Comparison
 from offramp.study.statistics import estimate
 

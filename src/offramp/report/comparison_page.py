@@ -14,9 +14,9 @@ from offramp.report.comparison_figures import (
 )
 from offramp.report.finding import busiest_point, finding, paired_differences, point_cells
 from offramp.report.page import Page, Part, provenance
-from offramp.scenario.loading import load_scenario
+from offramp.scenario.loader import load_scenario
 from offramp.study.comparison import Comparison
-from offramp.study.measuring import route_key
+from offramp.study.summary import route_key
 
 BOUND_NOTE = "The bound is no policy: none can miss fewer, even one that knows the future."
 HEADLINES = {"missed_pct": "Missed (%)", "delay_s": "Mean delay (s)"}

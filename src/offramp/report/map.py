@@ -9,11 +9,11 @@ from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from offramp.errors import InputError
-from offramp.files import atomic_write, claim
-from offramp.fingerprints import named_files
+from offramp.checks.scenario import Check
+from offramp.files.outputs import atomic_write, claim
+from offramp.messages.errors import InputError
 from offramp.models.observation import NO_UNIT
-from offramp.study.check import Check
+from offramp.scenario.fingerprints import named_files
 
 _COVERED, _UNCOVERED, _UNIT = "#0072b2", "#d55e00", "#222222"
 _MOST_POINTS = 60_000

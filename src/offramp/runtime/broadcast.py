@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
-from offramp.errors import InputError, suggest
+from offramp.messages.errors import InputError, suggest
 from offramp.models.observation import route_names
 
 Amount = Annotated[float, Field(ge=0, le=1e12)]

@@ -9,18 +9,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
 
-from offramp.errors import InputError, suggest
+from offramp.messages.errors import InputError, suggest
 from offramp.models.file import ModelFile
 from offramp.runtime.broadcast import SILENCE, Broadcast, read_broadcast
-from offramp.runtime.choosing import drawn, safe_chances, with_exploration
+from offramp.runtime.choices import drawn, safe_chances, with_exploration
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
 from offramp.runtime.ledger import Ledger
-from offramp.runtime.loading import ModelLike, load_model
+from offramp.runtime.loader import ModelLike, load_model
 from offramp.runtime.log import Log
 from offramp.runtime.model import BlindError, Features, Model
 from offramp.runtime.observer import SeenTask, Unit
-from offramp.runtime.refitting import refit, require_predictor
+from offramp.runtime.refit import refit, require_predictor
 from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_units
 from offramp.runtime.tuning import BackgroundTuning, Tuner
 

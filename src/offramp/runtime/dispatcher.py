@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offramp.arrays import Floats, Ints
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.cycles import KINDS, SAMPLING_KIND, Nominal, cycle_states
 from offramp.models.file import ModelFile
 from offramp.models.networks import dense
 from offramp.models.observation import NO_UNIT
 from offramp.runtime.counters import Counters
-from offramp.runtime.loading import ModelLike, stored_model, understanding
+from offramp.runtime.loader import ModelLike, stored_model, understanding
 from offramp.runtime.model import require_finite
 
 

@@ -14,7 +14,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
 from offramp.runtime.model import Model

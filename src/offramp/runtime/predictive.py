@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.models.file import ModelFile
 from offramp.models.layout import Layout
 from offramp.models.predictor import Predictor, quickest_likely

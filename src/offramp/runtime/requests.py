@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter, index
 from typing import Any
 
-from offramp.errors import suggest
+from offramp.messages.errors import suggest
 from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.layout import Application
 from offramp.runtime.counters import Counters

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from offramp.errors import suggest
+from offramp.messages.errors import suggest
 from offramp.models.objective import Objective
 from offramp.models.observation import MAX_TIERS, ROUTE_NAMES
 from offramp.models.routes import LINKS

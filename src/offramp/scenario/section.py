@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, Strict, model_validator
 
-from offramp.errors import suggest
+from offramp.messages.errors import suggest
 
 
 class Section(BaseModel):

@@ -18,13 +18,13 @@ from scipy.special import logsumexp
 from offramp.arrays import Bools, Floats, Ints, Records
 from offramp.engine.replication import Replication
 from offramp.engine.tables import build_network
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 from offramp.mobility.coverage import serving_units
 from offramp.mobility.motion import locate_many
 from offramp.models.observation import NO_UNIT
 from offramp.models.topology import Amount, Discipline, Gateway, Offer, Select, When
 from offramp.scenario.changes import BandwidthChange
-from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.workload.requests import BLOCK_S
 
 #: Longer stretches gain less from the extra deadline, but average the busy times away.

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offramp.engine.replication import Replication
-from offramp.fingerprints import named_files
-from offramp.policies.catalogue import Recipe
-from offramp.progress import notify
+from offramp.messages.progress import notify
+from offramp.policies.catalogue import PolicyFactory
+from offramp.scenario.fingerprints import named_files
 from offramp.scenario.schema import Scenario
 from offramp.study.points import describe_points
 
@@ -25,7 +25,7 @@ _GROUND: Any = {
 def gather_cautions(
     points: Sequence[Mapping[str, Any]],
     scenarios: Sequence[Scenario],
-    recipes: Sequence[Recipe],
+    factories: Sequence[PolicyFactory],
     built: Replication | None = None,
 ) -> list[str]:
     """Each is said once, with the points that it is for, unless it is for all.
@@ -37,13 +37,13 @@ def gather_cautions(
     for number, scenario in enumerate(scenarios):
         if named_files(scenario):
             if (ground := scenario.model_dump_json(include=_GROUND)) not in checked:
-                from offramp.study.check import input_warnings  # slow, and rings never need it
+                from offramp.checks.scenario import input_warnings  # slow, and rings never need it
 
                 checked[ground] = input_warnings(built or Replication(scenario, 0))
             for warning in checked[ground]:
                 found[warning].append(number)
-    for recipe in recipes:
-        found |= {f"{recipe.name}: {text}": at for text, at in recipe.cautions.items()}
+    for factory in factories:
+        found |= {f"{factory.name}: {text}": at for text, at in factory.cautions.items()}
     cautions = [
         text if len(at) == len(points) else f"At {describe_points(points, at)}: {text}"
         for text, at in found.items()

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
-from offramp.errors import InputError
-from offramp.fingerprints import Inputs, code_digest, named_files, versions
-from offramp.policies.own import OwnCode
-from offramp.progress import notify
+from offramp.messages.errors import InputError
+from offramp.messages.progress import notify
+from offramp.policies.own.loader import OwnCode
+from offramp.scenario.fingerprints import Inputs, code_digest, named_files, versions
 from offramp.study.jobs import Attempt, Failure, Job, attempt
 
 CONNECT_TIMEOUT_S = 10
@@ -38,7 +38,7 @@ def on_cluster(
     with client:
         if not client.nthreads():
             notify(f"Waiting for workers to join {address}.")
-        things = {id(part): part for job in jobs.values() for part in (job.scenario, job.recipe)}
+        things = {id(part): part for job in jobs.values() for part in (job.scenario, job.factory)}
         paths = {path for job in jobs.values() for path in named_files(job.scenario).values()}
         # Submitted, not scattered, so that the scheduler can make them again for another worker.
         # They stay pickled until a worker is known to have the Python that can read them.
@@ -51,7 +51,7 @@ def on_cluster(
                 _software(),
                 sent[id(job.scenario)],
                 {section: files[path] for section, path in named_files(job.scenario).items()},
-                sent[id(job.recipe)],
+                sent[id(job.factory)],
                 job.seed,
                 job.window_s,
                 pure=False,
@@ -82,7 +82,7 @@ def _attempt_there(
     software: dict[str, str],
     scenario: bytes,
     files: Mapping[str, tuple[str, str, bytes]],
-    recipe: bytes,
+    factory: bytes,
     seed: int,
     window_s: float | None,
 ) -> Attempt:
@@ -91,7 +91,7 @@ def _attempt_there(
             reason = f"A worker has {name} {here}, not {software.get(name)}. Install the same."
             return Attempt(number, Failure(reason), set())
     with _UNPACKING:
-        world, policy = _load(scenario), _load(recipe)
+        world, policy = _load(scenario), _load(factory)
         moved = {section: _unpack(*file) for section, file in files.items()}
     sections = {
         section: getattr(world, section).model_copy(update={"file": path})

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from offramp.engine.replication import Replication
-from offramp.errors import InputError
-from offramp.fingerprints import Reads, recording_reads
+from offramp.messages.errors import InputError
 from offramp.policies.base import BasePolicy
-from offramp.policies.catalogue import Recipe
+from offramp.policies.catalogue import PolicyFactory
 from offramp.policies.mistakes import describe
+from offramp.scenario.fingerprints import Reads, recording_reads
 from offramp.scenario.schema import Scenario
-from offramp.study.measuring import Summary, measure
+from offramp.study.summary import Summary, measure
 
 
 @dataclass(frozen=True)
 class Job:
     scenario: Scenario
-    recipe: Recipe
+    factory: PolicyFactory
     seed: int
     window_s: float | None = None  # that of a batched rival
 
     @contextmanager
     def policy(self) -> Iterator[BasePolicy]:
-        with self.recipe.fresh(self.seed) as built:
+        with self.factory.fresh(self.seed) as built:
             policy = built.in_window(self.window_s) if self.window_s else built
             policy.name = built.name
             yield policy

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from offramp.errors import InputError
-from offramp.scenario.loading import ScenarioLike, load_scenario
+from offramp.messages.errors import InputError
+from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.scenario.schema import Scenario
-from offramp.study.measuring import dry_run
+from offramp.study.summary import dry_run
 
 MAX_RUNS = 100_000
 _MOST_NAMED = 3

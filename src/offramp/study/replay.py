@@ -80,7 +80,7 @@ def _side(job: Job, replication: Replication, times_s: Floats) -> dict[str, Any]
     places, _ = locate_many(traffic.vehicles, shown.vehicle, shown.time_s)
     columns = [shown.time_s - start_s, places.x_m, places.y_m, shown.route, shown.unit, shown.fate]
     return {
-        "policy": job.recipe.name,
+        "policy": job.factory.name,
         "tasks": _rounded(columns, digits=2),
         "tasks_per_s": sent[:-1].astype(int).tolist(),
         "sent": before.tolist(),

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from offramp.files import cache_folder
-from offramp.fingerprints import fingerprint
+from offramp.files.inputs import cache_folder
+from offramp.scenario.fingerprints import fingerprint
 
 
 def recall(key: str) -> Any | None:

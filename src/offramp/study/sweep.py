@@ -12,15 +12,15 @@ from warnings import catch_warnings, filterwarnings
 
 from joblib import Parallel, cpu_count, delayed
 
-from offramp.errors import InputError
-from offramp.files import stamp
-from offramp.fingerprints import Inputs, changed, current_digest, fingerprint
-from offramp.policies.own import OwnCode
-from offramp.progress import notify, track
+from offramp.files.inputs import stamp
+from offramp.messages.errors import InputError
+from offramp.messages.progress import notify, track
+from offramp.policies.own.loader import OwnCode
+from offramp.scenario.fingerprints import Inputs, changed, current_digest, fingerprint
 from offramp.study.cluster import on_cluster
 from offramp.study.jobs import Attempt, Failure, Job, attempt
-from offramp.study.measuring import Summary
 from offramp.study.store import keep, recall
+from offramp.study.summary import Summary
 
 
 def run_jobs(
@@ -50,7 +50,7 @@ def run_jobs(
 
 def own_code_keys(jobs: Iterable[Job]) -> list[str]:
     """Users' code may depend on more than we can see, so these runs are kept only to resume."""
-    return list(_keys([job for job in jobs if isinstance(job.recipe.source, OwnCode)]).values())
+    return list(_keys([job for job in jobs if isinstance(job.factory.source, OwnCode)]).values())
 
 
 def _recalled(key: str, inputs: Inputs) -> Summary | None:
@@ -66,7 +66,7 @@ def _recalled(key: str, inputs: Inputs) -> Summary | None:
 
 def _edited(job: Job) -> list[Path]:
     """The files that a user's code mentions, and that have changed since the code was read."""
-    mentioned = job.recipe.source.mentioned if isinstance(job.recipe.source, OwnCode) else {}
+    mentioned = job.factory.source.mentioned if isinstance(job.factory.source, OwnCode) else {}
     return [path for path, was in mentioned.items() if current_digest(path) != was]
 
 
@@ -75,7 +75,7 @@ def _refuse_unseen_edits(jobs: Sequence[Job], results: Mapping[int, Summary | Fa
     firsts: dict[str, tuple[Job, Summary]] = {}
     for number, result in results.items():
         if not isinstance(result, Failure):
-            firsts.setdefault(jobs[number].recipe.name, (jobs[number], result))
+            firsts.setdefault(jobs[number].factory.name, (jobs[number], result))
     for job, first in firsts.values():
         if stamps := {path: stamp(path) for path in _edited(job) if path.exists()}:
             again = attempt(0, job).result
@@ -126,8 +126,8 @@ def _keys(jobs: Sequence[Job]) -> dict[int, str]:
     worlds = {identity: fingerprint(scenario) for identity, scenario in scenarios.items()}
     return {
         number: fingerprint(
-            worlds[id(job.scenario)], job.recipe.name, job.recipe.content, job.seed, job.window_s
+            worlds[id(job.scenario)], job.factory.name, job.factory.content, job.seed, job.window_s
         )
         for number, job in enumerate(jobs)
-        if job.recipe.content
+        if job.factory.content
     }

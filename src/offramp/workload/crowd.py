@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records, records
-from offramp.compiled import kernel
-from offramp.errors import InputError
+from offramp.arrays.kernels import kernel
+from offramp.arrays.streams import Stream, generator
+from offramp.messages.errors import InputError
 from offramp.mobility.motion import Motion, about_during, locate
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.crossing import CrowdTasks
 from offramp.scenario.schema import Scenario
-from offramp.streams import Stream, generator
 from offramp.workload.load import Load
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST, draw_applications
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Index, Record, Records, record_type, records
-from offramp.compiled import inline, lean_kernel
-from offramp.errors import InputError
+from offramp.arrays.kernels import inline, lean_kernel
+from offramp.arrays.streams import Stream, generator
+from offramp.messages.errors import InputError
 from offramp.mobility.motion import Motion, about_during, locate
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
-from offramp.streams import Stream, generator
 from offramp.workload.load import Load
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST, draw_applications
 

@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Bools, Floats, Ints, Records, records
-from offramp.errors import InputError, suggest
-from offramp.files import kept_until_changed
+from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
+from offramp.files.inputs import kept_until_changed
 from offramp.formats.tasks import TaskTable, read_tasks
 from offramp.formats.times import DAY_S
+from offramp.messages.errors import InputError, suggest
 from offramp.mobility.motion import about_during, locate_many
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace
-from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.workload.load import Load
 from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST
 

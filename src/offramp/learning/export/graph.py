@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from offramp.errors import InputError
+from offramp.messages.errors import InputError
 
 #: Old enough for runtimes from 2022 on.
 OPSET, IR_VERSION = 17, 8

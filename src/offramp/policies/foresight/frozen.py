@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.compiled import inline_all, inline_vectorised
+from offramp.arrays.kernels import inline_all, inline_vectorised
 from offramp.engine.layout import topology_of
 from offramp.engine.state import SHOWN
 from offramp.models.foresight import (
@@ -22,7 +22,7 @@ from offramp.models.foresight import (
 from offramp.models.observation import Option, Route, Task
 from offramp.models.topology import Topology
 from offramp.policies.base import CompiledPolicy
-from offramp.policies.picking import sample
+from offramp.policies.choices import sample
 from offramp.scenario.schema import Scenario
 
 inline_all(inputs, fleet_tasks_per_s)

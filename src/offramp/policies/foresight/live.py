@@ -10,8 +10,8 @@ from offramp.models.foresight import Network
 from offramp.models.observation import Outcome
 from offramp.policies.base import Swap, UnfitError
 from offramp.policies.foresight.frozen import Frozen, flatten
-from offramp.policies.foresight.hearsay import between, empty_log, note
-from offramp.policies.foresight.pricing import Pricer, needs_prices
+from offramp.policies.foresight.outcome_buffer import between, empty_log, note
+from offramp.policies.foresight.prices import Pricer, needs_prices
 from offramp.policies.foresight.tuning import Conditions, Tuner
 from offramp.policies.training_range import TrainingRange
 from offramp.scenario.schema import Scenario

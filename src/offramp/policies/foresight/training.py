@@ -6,31 +6,31 @@ from functools import cache, partial
 import numpy as np
 
 from offramp.arrays import Floats
+from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.assignment.delay import only_assigns
 from offramp.engine.layout import layout_of
 from offramp.engine.replication import Replication
 from offramp.engine.tally import Tally
-from offramp.errors import InputError
-from offramp.fingerprints import versions
+from offramp.messages.errors import InputError
+from offramp.messages.progress import track
 from offramp.models.file import ModelFile
 from offramp.models.foresight import Network, Scales
 from offramp.models.observation import Fate
 from offramp.policies.driver import simulate
-from offramp.policies.foresight.improving import (
+from offramp.policies.foresight.live import Foresight
+from offramp.policies.foresight.prices import priced_network
+from offramp.policies.foresight.search import (
     SMALL_COST,
     first_network,
     generations_for,
     improve,
     score,
 )
-from offramp.policies.foresight.live import Foresight
-from offramp.policies.foresight.pricing import priced_network
 from offramp.policies.foresight.tuning import Conditions, nominal_capacities
 from offramp.policies.rollouts import Episode, cut_episodes
 from offramp.policies.training_range import TrainingRange, settings_beyond_layout
-from offramp.progress import track
+from offramp.scenario.fingerprints import versions
 from offramp.scenario.schema import Scenario
-from offramp.streams import FIRST_TRAINING_SEED, Stream, generator
 
 #: The search simulates about this many tasks.
 BUDGET_TASKS = 40_000_000

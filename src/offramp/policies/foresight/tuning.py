@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Records, records
+from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
 from offramp.mobility.coverage import map_coverage
@@ -13,11 +14,10 @@ from offramp.mobility.motion import LEG, MOVER, Motion, nobody
 from offramp.mobility.traffic import CENSUS, Traffic
 from offramp.models.foresight import Network
 from offramp.models.routes import LINKS
-from offramp.policies.foresight.improving import generations_for, improve, score
+from offramp.policies.foresight.search import generations_for, improve, score
 from offramp.policies.rollouts import FEWEST_TASKS, Episode, restarted, shortest_episode_s
 from offramp.scenario.changes import BandwidthChange, Change, Outage
 from offramp.scenario.schema import Scenario
-from offramp.streams import FIRST_TRAINING_SEED
 from offramp.workload.requests import REQUEST
 
 #: A capacity that moves by more than this share, or demand this far past any trained for, is news.

@@ -1,0 +1,1 @@
+"""What a scenario was understood to mean, and what looks wrong in it."""

@@ -1,0 +1,117 @@
+"""A folder of results: written whole, and read back by any later release."""
+
+import json
+from dataclasses import fields
+from os import fspath
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from offramp.engine.replication import Replication
+from offramp.files.outputs import atomic_folder, claim
+from offramp.messages.errors import InputError
+from offramp.policies.base import BasePolicy
+from offramp.report import PAGE_FILES
+from offramp.report.comparison_page import comparison_page
+from offramp.report.page import write_page
+from offramp.scenario.fingerprints import named_files, versions
+from offramp.scenario.loader import load_scenario
+from offramp.scenario.writer import scenario_toml
+from offramp.study.comparison import Comparison
+from offramp.study.summary import Summary, measure
+from offramp.study.task_log import TaskLog
+
+FORMAT_VERSION = 1
+#: What only some studies write, and would be stale beside another's results.
+_OPTIONAL_TABLES = ("differences", "model-cards")
+_OPTIONAL_FIGURES = ("optimum-ratio", "calibration", "routes")
+_OPTIONAL = [
+    *(f"tables/{name}.{kind}" for name in _OPTIONAL_TABLES for kind in ("csv", "tex")),
+    *(f"figures/{name}.{kind}" for name in _OPTIONAL_FIGURES for kind in ("pdf", "svg")),
+]
+_DAMAGE = (json.JSONDecodeError, UnicodeError, KeyError, TypeError, pl.exceptions.PolarsError)
+_IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay")]
+
+
+def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
+    with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
+        _write(comparison, draft, folder)
+
+
+def save_run(
+    replication: Replication,
+    policy: BasePolicy,
+    metadata: dict[str, Any] | None,
+    cautions: list[str],
+    folder: Path,
+    *,
+    force: bool,
+) -> Summary:
+    """Measure one run, and store it as a comparison of one, beside the record of every task."""
+    with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
+        scenario, trace = replication.scenario, replication.traffic.trace
+        summary = measure(replication, policy, log := TaskLog(scenario, draft), progress=True)
+        log.write(draft / "tasks.parquet", trace.vehicles.ids if trace else None)
+        alone = Comparison(
+            scenario,
+            [{}],
+            pl.DataFrame([{"point": 0, **summary}]),
+            versions(),
+            sees_more={policy.name: policy.sees_more} if policy.sees_more else {},
+            models={policy.name: metadata} if metadata else {},
+            cautions=cautions,
+        )
+        _write(alone, draft, folder)
+    return summary
+
+
+def _outdated(folder: Path) -> list[str]:
+    """What an earlier study left there. In any other folder, files of these names are a user's."""
+    replay = folder / "replay.json"
+    if not (replay.is_file() and (folder / "study.json").is_file()):
+        return []
+    was_run = replay.stat().st_size == len("null")  # only `run` has no replay, and writes tasks
+    return [*_OPTIONAL, "tasks.parquet"] if was_run else _OPTIONAL
+
+
+def _write(comparison: Comparison, draft: Path, folder: Path) -> None:
+    """Fill `draft`, which will become `folder`."""
+    manifest = {"format_version": FORMAT_VERSION, "seeds": comparison.seeds}
+    manifest |= {key: getattr(comparison, key) for key in _IN_MANIFEST}
+    (draft / "study.json").write_text(json.dumps(manifest, indent=2, default=fspath), "utf-8")
+    (draft / "scenario.toml").write_text(scenario_toml(comparison.scenario, folder), "utf-8")
+    (draft / "replay.json").write_text(json.dumps(comparison.replay), encoding="utf-8")
+    comparison.runs.write_parquet(draft / "runs.parquet")
+    write_page(comparison_page(comparison), draft)
+
+
+def load_comparison(folder: Path | str) -> Comparison:
+    """The results that `run` or `compare` wrote into a folder."""
+    path = Path(folder, "study.json")
+    if not path.is_file():
+        raise InputError(f"{folder} holds no study.json. Give a folder that compare or run wrote.")
+    try:
+        manifest = json.loads(path.read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has a newer format. Upgrade offramp.")
+        runs = pl.read_parquet(path.with_name("runs.parquet"), glob=False)
+        recorded = {key: ({"cautions": []} | manifest)[key] for key in _IN_MANIFEST}
+        recorded["replay"] = json.loads(path.with_name("replay.json").read_bytes())
+    except _DAMAGE as error:
+        raise InputError(f"The results in {folder} are damaged: {error!r}.") from None
+    return Comparison(load_scenario(path.with_name("scenario.toml")), runs=runs, **recorded)
+
+
+def write_report(folder: Path | str, *, force: bool = False) -> Path:
+    """Draw the report of stored results again, and return its page."""
+    comparison, path = load_comparison(folder), Path(folder, "report.html")
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Pass --force to draw it again.")
+    inputs = named_files(comparison.scenario).values()
+    with (
+        claim(folder, force=True, inputs=inputs, holds=PAGE_FILES),
+        atomic_folder(Path(folder), force=True) as draft,
+    ):
+        write_page(comparison_page(comparison), draft)
+    return path

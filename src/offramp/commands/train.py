@@ -1,0 +1,147 @@
+"""`collect` and `train`: history from the simulator, and models from it or from logs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from offramp.files.outputs import claim
+from offramp.formats.logs import LogOptions
+from offramp.formats.saving import check_table_name, write_table
+from offramp.learning.estimators import Estimators
+from offramp.learning.fitting import Specification
+from offramp.learning.from_logs import train_on_logs
+from offramp.messages.errors import InputError, suggest
+from offramp.models.file import ModelFile, write_model
+from offramp.models.predictor import BEST, KINDS, Predictor
+from offramp.policies.catalogue import LEARNED, trained_model
+from offramp.policies.predictors.policy import predictive_policy
+from offramp.policies.predictors.training import Episodes, Schedule, train_in_rounds
+from offramp.scenario.loader import PRESETS, ScenarioLike
+from offramp.scenario.schema import Scenario
+from offramp.study.points import scenarios_at, sweep_points, usual_sweep
+
+Tables: TypeAlias = str | Path | Sequence[str | Path]
+
+
+def collect(
+    scenario: ScenarioLike,
+    *,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    model: Predictor | str | Path | None = None,
+    episodes: int = Schedule.episodes,
+    seed: int = 0,
+    out: Path | str | None = None,
+    force: bool = False,
+) -> pl.DataFrame:
+    """History from short runs over a range of loads: a row for each task.
+
+    Routes are drawn at random, or mostly chosen by `model` if one is given.
+    """
+    if out is not None:
+        check_table_name(Path(out))
+    with claim(out, force=force, inputs=[scenario, model]):
+        scenarios, policy = _scenarios(scenario, vary, settings), None
+        if model is not None:
+            policy = predictive_policy(
+                model if isinstance(model, Predictor) else Predictor.load(model)
+            )
+            for one in scenarios:
+                policy.check(one)
+        history = Episodes(scenarios, Schedule(episodes=episodes), seed).gather(
+            policy, bool(policy)
+        )
+        if out is not None:
+            write_table(history, Path(out), force=force)
+    return history
+
+
+def train(
+    source: ScenarioLike | Tables,
+    model: str | Estimators = "dmnet",
+    *,
+    params: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    test: Tables = (),
+    options: LogOptions | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    schedule: Schedule | None = None,
+    out: Path | str | None = None,
+    force: bool = False,
+) -> Predictor | ModelFile:
+    """Train on tables of past offloads, or in the simulator on a scenario.
+
+    `test` and `options` are for tables; `vary`, `settings` and `schedule` for a scenario. The
+    result is a `Predictor`, or for a policy of another family the content of its model file.
+    """
+    if isinstance(model, str) and model not in (*LEARNED, BEST):
+        raise InputError(f"There is no model '{model}'. {suggest(model, LEARNED)}")
+    predicts = isinstance(model, Estimators) or model in (*KINDS, BEST)
+    scenario = _scenario_in(source)
+    trained: Predictor | ModelFile
+    with claim(
+        out, force=force, inputs=[scenario] if scenario else [*_paths(source), *_paths(test)]
+    ):
+        if scenario is None:
+            if vary or settings or schedule or not predicts:
+                misfit = (
+                    "--set, --vary, --rounds and --episodes need" if predicts else f"{model} needs"
+                )
+                raise InputError(
+                    f"{misfit} a scenario, and this is a table. Give a scenario instead."
+                )
+            paths, spec = _paths(source), Specification(model, params or {}, seed)
+            trained = train_on_logs(paths, spec, options or LogOptions(), _paths(test))
+        elif test or options not in (None, LogOptions()):
+            raise InputError(
+                "--test, --deadline-s, --features, --group and the column options are for tables, "
+                "and this is a scenario. `offramp collect` makes a table from it."
+            )
+        elif predicts:
+            spec = Specification(model, params or {}, seed)
+            scenarios = _scenarios(scenario, vary, settings)
+            trained = train_in_rounds(scenarios, spec, schedule or Schedule())
+        elif params or schedule or seed:
+            raise InputError(
+                f"{model} takes no --param, --rounds, --episodes or --seed. Drop them."
+            )
+        else:
+            trained = trained_model(str(model), _scenarios(scenario, vary, settings))
+        if out is not None:
+            stored = trained.to_file() if isinstance(trained, Predictor) else trained
+            write_model(stored, Path(out), force=force)
+    return trained
+
+
+def _scenario_in(source: ScenarioLike | Tables) -> ScenarioLike | None:
+    if isinstance(source, Scenario):
+        return source
+    paths = _paths(source)
+    if not paths:
+        raise InputError("There is nothing to train on. Give a scenario, or one or more tables.")
+    scenarios = [path for path in paths if str(path) in PRESETS or path.suffix.lower() == ".toml"]
+    if scenarios and len(paths) > 1:
+        raise InputError(f"{scenarios[0]} is a scenario, so give it alone. --vary spans its loads.")
+    if not scenarios and not paths[0].suffix and not paths[0].exists():
+        raise InputError(
+            f"{paths[0]} is neither a file nor a preset. {suggest(paths[0].name, PRESETS)}"
+        )
+    return scenarios[0] if scenarios else None
+
+
+def _paths(tables: Any) -> list[Path]:
+    return [Path(table) for table in ([tables] if isinstance(tables, str | Path) else tables)]
+
+
+def _scenarios(
+    scenario: ScenarioLike,
+    vary: Mapping[str, Sequence[Any]] | None,
+    settings: Mapping[str, Any] | None,
+) -> list[Scenario]:
+    """Unless the user fixes or varies the load, the range that `compare` sweeps by default."""
+    settings = settings or {}
+    points = sweep_points(vary or usual_sweep(scenario, settings), settings)
+    return scenarios_at(scenario, settings, points)

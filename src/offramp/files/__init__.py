@@ -1,0 +1,1 @@
+"""Users' files: noticing which are read, and writing results without losing any."""

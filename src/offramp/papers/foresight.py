@@ -1,0 +1,161 @@
+"""foresight against its rivals, as the world changes, and with each ingredient taken out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from offramp.commands.compare import compare
+from offramp.models.foresight import HEADS, INPUTS, Network
+from offramp.policies.base import BasePolicy
+from offramp.policies.catalogue import trained_model
+from offramp.policies.foresight.frozen import Frozen
+from offramp.policies.foresight.live import Foresight
+from offramp.policies.foresight.search import first_network
+from offramp.policies.foresight.training import load
+from offramp.report.comparison_figures import against_load, misses_over_time
+from offramp.report.comparison_page import HEADLINES, results_table
+from offramp.report.finding import finding, paired_differences
+from offramp.report.page import Page, Part
+from offramp.scenario.loader import load_scenario
+from offramp.scenario.schema import Scenario
+from offramp.study.comparison import Comparison
+
+FLEETS = [600, 1000, 1400, 1800, 2200]
+RIVALS = ["dmnet", "least-delay", "moving-average", "bandit", "game", "random", "cloud-rsu"]
+CROSSING_RIVALS = ["optimal", "least-delay", "random", "nearest"]
+
+CHANGE_S = 60
+#: Each change, and the settings that make the changed world the normal one.
+CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "wan-halved": (
+        {"kind": "bandwidth", "link": "wan", "factor": 0.5},
+        {"links.wan.bandwidth_mbps": 25},
+    ),
+    "demand-doubled": ({"kind": "surge", "factor": 2}, {"load": 2}),
+}
+
+
+def against_rivals(*, full: bool) -> Page:
+    """One model for all the fleets of each world. Rivals are trained for the same sweep."""
+    worlds = {"ring-congested": ("ring-congested", 0.0), "crossing": ("crossing", 1.0)}
+    if full:
+        worlds |= {
+            f"ring-congested-{age_s}s-old": ("ring-congested", age_s) for age_s in (0.1, 0.5)
+        }
+        worlds |= {"ring": ("ring", 0.0)}
+    parts = []
+    for name, (preset, age_s) in worlds.items():
+        cycles = preset == "crossing"
+        comparison = compare(
+            preset,
+            ["foresight", *(CROSSING_RIVALS if cycles else RIVALS)],
+            vary={"vehicles": [60, 100] if cycles else FLEETS},
+            settings={"telemetry_age_s": age_s},
+            seeds=_seeds(full),
+        )
+        parts.append(_part(name, comparison))
+    return Page("foresight against its rivals", parts[0].text, parts)
+
+
+def after_a_change(*, full: bool) -> Page:
+    """Tasks created 30 to 60 s after a change that no model was trained for."""
+    usual = load(trained_model("foresight", _fleets("ring-congested")))
+    parts = []
+    for name, (change, normal) in CHANGES.items():
+        new_world = load_scenario("ring-congested", {"vehicles": 1400, **normal})
+        policies = {
+            "foresight": usual,
+            "frozen": Frozen(usual.network),
+            "trained for it": Frozen(Network.from_model(trained_model("foresight", [new_world]))),
+        }
+        timing = {"warmup_s": CHANGE_S + 30, "duration_s": CHANGE_S + 60}
+        settings = {"vehicles": 1400, "changes": [change | {"at_s": CHANGE_S}], **timing}
+        comparison = compare(
+            "ring-congested", _named(policies), settings=settings, seeds=_seeds(full)
+        )
+        figures = {f"{name}-over-time": misses_over_time(comparison, 0)}
+        parts.append(replace(_part(name, comparison), figures=figures))
+    return Page("foresight after a change", parts[0].text, parts)
+
+
+def ingredients(*, full: bool) -> Page:
+    """Each ingredient is taken out of the trained model, which is not trained again."""
+    parts = []
+    for age_s in (0.0, 0.5) if full else (0.0,):
+        scenarios = _fleets("ring-congested", telemetry_age_s=age_s)
+        network = Network.from_model(trained_model("foresight", scenarios))
+        variants = {
+            "whole": network,
+            "no search": first_network(network.scales, scenarios),
+            "no prices": _silenced(network, ["upload_price", "download_price", "work_price"]),
+            "no own risk": _silenced(network, ["miss"]),
+            "no time in coverage": _blind_to(network, "leaving"),
+            "no demand": _blind_to(network, "demand"),
+            "no sampling": replace(network, sharpness=1e6),
+        }
+        comparison = compare(
+            "ring-congested",
+            _named({name: Frozen(variant) for name, variant in variants.items()}),
+            vary={"vehicles": [1000, 1800, 2200]},
+            settings={"telemetry_age_s": age_s},
+            seeds=_seeds(full),
+        )
+        parts.append(_part(f"telemetry-{age_s}s-old", comparison))
+
+    crossings = _fleets("crossing", [60, 100], telemetry_age_s=1.0)
+    priced = Network.from_model(trained_model("foresight", crossings))
+    policies = {
+        "whole": Foresight(priced),
+        "no forecast": Foresight(priced, forecasts=False),
+        "no prices": Frozen(priced),
+    }
+    comparison = compare(
+        "crossing",
+        _named(policies),
+        vary={"telemetry_age_s": [1.0, 4.0]},
+        settings={"vehicles": 100},
+        seeds=_seeds(full),
+    )
+    parts.append(_part("crossing", comparison))
+    return Page("What each of foresight's ingredients adds", parts[0].text, parts)
+
+
+def _seeds(full: bool) -> int:
+    return 10 if full else 2
+
+
+def _fleets(preset: str, fleets: Sequence[int] = FLEETS, **settings: Any) -> list[Scenario]:
+    return [load_scenario(preset, {"vehicles": fleet, **settings}) for fleet in fleets]
+
+
+def _named(policies: Mapping[str, BasePolicy]) -> list[BasePolicy]:
+    for name, policy in policies.items():
+        policy.name = name
+    return list(policies.values())
+
+
+def _silenced(network: Network, heads: Sequence[str]) -> Network:
+    """A head without weights gives all options the same cost."""
+    kept = np.isin(HEADS, heads, invert=True)
+    return replace(network, weights=network.weights * kept[:, None])
+
+
+def _blind_to(network: Network, name: str) -> Network:
+    return replace(network, weights=network.weights * (np.array(INPUTS) != name))
+
+
+def _part(name: str, comparison: Comparison) -> Part:
+    tables = {name: results_table(comparison), f"{name}-paired": paired_differences(comparison)}
+    if comparison.models:
+        counts = {
+            policy: model.get("card", model).get("simulated_tasks")
+            for policy, model in comparison.models.items()
+        }
+        tables[f"{name}-training"] = pl.DataFrame(
+            {"Policy": list(counts), "Simulated tasks trained on": list(counts.values())}
+        )
+    figures = {name: against_load(comparison, HEADLINES)}
+    return Part(name, finding(comparison), figures, tables, comparison.warnings)

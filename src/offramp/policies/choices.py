@@ -1,0 +1,36 @@
+"""Small steps that compiled policies have in common."""
+
+import math
+from collections.abc import Sequence
+
+from offramp.arrays import Floats
+from offramp.arrays.kernels import inline
+from offramp.models.observation import Option
+
+
+@inline
+def least(options: Sequence[Option], costs: Floats) -> int:
+    """The cheapest available option: of equal routes the first, of equal units the nearest."""
+    best, lowest = -1, math.inf
+    for index in range(len(options)):
+        option = options[index]
+        if not option.available:
+            continue
+        if best < 0 or costs[index] < lowest:
+            best, lowest = index, costs[index]
+        elif costs[index] == lowest and option.route == options[best].route:
+            best = index if option.distance_m < options[best].distance_m else best
+    return best
+
+
+@inline
+def sample(options: Sequence[Option], odds: Floats, draw: float) -> int:
+    """An available option, with chances in proportion to `odds`, by a uniform `draw`."""
+    total = 0.0
+    for index in range(len(options)):
+        total += odds[index] if options[index].available else 0.0
+    chosen, left = -1, draw * total
+    for index in range(len(options)):
+        if options[index].available and (chosen < 0 or left >= 0):
+            chosen, left = index, left - odds[index]
+    return chosen

@@ -1,0 +1,1 @@
+"""Users' policy files: read once, and run apart from each other."""

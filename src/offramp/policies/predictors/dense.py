@@ -1,0 +1,152 @@
+"""Algorithm 1 over small dense networks, for kernels: all the routes in one flat array.
+
+The array starts with the place of each route's network, or 0 if it has none, and the price of
+energy. A network is a run of blocks, each its length and then its numbers: where each input comes
+from; the inputs' scaling; the number of hidden layers; each one's biases and weights; and the two
+heads' biases and weights.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.arrays import Floats
+from offramp.arrays.kernels import inline, inline_all, inline_vectorised
+from offramp.models.features import OBSERVABLE, observed
+from offramp.models.file import Tensors
+from offramp.models.inputs import compress
+from offramp.models.networks import parts
+from offramp.models.observation import MAX_ROUTES, Option, Task, route_names
+from offramp.models.predictor import Predictor
+from offramp.scenario.schema import Scenario
+
+#: Inputs are padded to this many, which fill a vector register or two.
+_LANES = 16
+#: The widest layer, and the most inputs, that `scratch` has room for.
+_WIDEST = 1024
+SCRATCH_SIZE = 3 * _WIDEST
+_SCALING = {"low": 0, "high": 0, "median": 0, "spread": 1, "mean": 0, "deviation": 1}
+_PRICE = MAX_ROUTES
+
+inline_all(observed)
+inline_vectorised(compress)
+
+
+def is_dense(predictor: Predictor) -> bool:
+    models = predictor.routes.values()
+    return all("layer0.weight" in model.tensors and model.kind != "fgcnn" for model in models)
+
+
+def flatten(predictor: Predictor, scenario: Scenario) -> Floats:
+    places, networks = np.r_[np.zeros(MAX_ROUTES), scenario.objective], list[Floats]()
+    for index, route in enumerate(route_names(scenario.options)):
+        if model := predictor.routes.get(route):
+            places[index] = len(places) + sum(map(len, networks))
+            networks += [
+                np.r_[part.size, part.ravel()] for part in _blocks(predictor, model.tensors)
+            ]
+    return np.concatenate([places, *networks], dtype=np.float32)
+
+
+def _blocks(predictor: Predictor, tensors: Tensors) -> list[Floats]:
+    features = len(predictor.features)
+    padding = -features % _LANES
+
+    def by_input(weight: Floats) -> Floats:
+        """Telemetry is never missing, so the weights of the flags for that are left out."""
+        return np.pad(weight[:features], ((0, padding), (0, 0)))
+
+    sources = np.pad([OBSERVABLE.index(name) for name in predictor.features], (0, padding))
+    scaling = [
+        np.pad(tensors[f"input.{name}"], (0, padding), constant_values=neutral)
+        for name, neutral in _SCALING.items()
+    ]
+    layers = [
+        (tensors[f"{name}.bias"], tensors[f"{name}.weight"]) for name in parts(tensors, "layer")
+    ]
+    layers[0] = (layers[0][0], by_input(layers[0][1]))
+    bias, weight = layers.pop()
+    direct: Floats = np.zeros((features + padding, 1))
+    if "linear.weight" in tensors:
+        bias, weight = np.r_[bias, tensors["linear.bias"]], np.pad(weight, ((0, 0), (0, 1)))
+        direct = by_input(tensors["linear.weight"])
+    scale, shift = tensors["output.scale"], tensors["output.shift"]
+    hidden = [block for biases, weights in layers for block in (biases, weights.T)]
+    heads = [bias * scale + shift, (weight * scale).T, direct * scale[1]]
+    return [sources, np.array(scaling), np.array([len(layers)]), *hidden, *heads]
+
+
+@inline
+def choose_dense(weights: Floats, scratch: Floats, task: Task, options: Sequence[Option]) -> int:
+    """As `BatchedPredictive.choose_many`, for one task."""
+    quickest, least_delay, soundest, best_worth = -1, math.inf, -1, -math.inf
+    for index in range(len(options)):
+        option = options[index]
+        if not option.available:
+            continue
+        log_odds, log_delay = _predict(weights, scratch, task, option)
+        worth = log_odds
+        if weights[_PRICE] > 0 and log_odds > -math.inf:
+            worth = 1 / (1 + math.exp(-log_odds)) - weights[_PRICE] * option.energy_j
+        elif log_odds >= 0 and log_delay < least_delay:
+            quickest, least_delay = index, log_delay
+        if soundest < 0 or worth > best_worth:
+            soundest, best_worth = index, worth
+    return quickest if quickest >= 0 else soundest
+
+
+@inline
+def _predict(flat: Floats, scratch: Floats, task: Task, option: Option) -> tuple[float, float]:
+    """The log odds of success and the logarithm of the delay."""
+    place = int(flat[option.route])
+    if place == 0:
+        return -math.inf, math.inf
+    sources, rest = _next_block(flat[place:])
+    inputs, values = scratch[: len(sources)], observed(task, option)
+    for index in range(len(inputs)):
+        inputs[index] = values[int(sources[index])]
+    scaling, rest = _next_block(rest)
+    _scale(inputs, scaling)
+
+    depth, rest = _next_block(rest)
+    signal = inputs
+    for layer in range(int(depth[0])):
+        biases, rest = _next_block(rest)
+        weights, rest = _next_block(rest)
+        outputs = scratch[_WIDEST * (1 + layer % 2) :][: len(biases)]
+        for row in range(len(outputs)):
+            outputs[row] = max(biases[row] + _dot(weights, row, signal), np.float32(0))
+        signal = outputs
+
+    biases, rest = _next_block(rest)
+    weights, rest = _next_block(rest)
+    direct, _ = _next_block(rest)
+    log_delay = biases[1] + _dot(weights, 1, signal) + _dot(direct, 0, inputs)
+    return np.float64(biases[0] + _dot(weights, 0, signal)), np.float64(log_delay)
+
+
+@inline_vectorised
+def _scale(inputs: Floats, scaling: Floats) -> None:
+    """As `models.inputs.scaled`, in place."""
+    n = len(inputs)
+    low, high, median = scaling, scaling[n:], scaling[2 * n :]
+    spread, mean, deviation = scaling[3 * n :], scaling[4 * n :], scaling[5 * n :]
+    for index in range(n):
+        held = min(max(inputs[index], low[index]), high[index])
+        distance = (held - median[index]) / spread[index]
+        inputs[index] = (compress(distance) - mean[index]) / deviation[index]
+
+
+@inline_vectorised
+def _dot(matrix: Floats, row: int, vector: Floats) -> float:
+    weights, total = matrix[row * len(vector) :], np.float32(0)
+    for index in range(len(vector)):
+        total += weights[index] * vector[index]
+    return total  # type: ignore[return-value]
+
+
+@inline
+def _next_block(rest: Floats) -> tuple[Floats, Floats]:
+    end = 1 + int(rest[0])
+    return rest[1:end], rest[end:]

@@ -1,0 +1,168 @@
+"""Predict each option's success and delay, then choose: the first paper's Algorithm 1.
+
+Where the scenario puts a price on energy, speed is worth nothing by itself, and the choice is the
+best chance of success less the price of the energy spent.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.arrays import Floats, Ints, Records
+from offramp.arrays.kernels import lean_kernel
+from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
+from offramp.models.file import ModelFile
+from offramp.models.observation import Option, Task, route_names
+from offramp.models.predictor import Predictor, RouteModel, quickest_likely
+from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
+from offramp.policies.predictors.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
+from offramp.policies.training_range import TrainingRange
+from offramp.scenario.schema import Scenario
+
+_UNSEEN_UNDER = {
+    observations: set(FEATURES_UNDER["both"]) - {*features, "idle_delay_s"}
+    for observations, features in FEATURES_UNDER.items()
+}
+
+
+def predictive_policy(predictor: Predictor, window_s: float | None = None) -> BasePolicy:
+    """Small networks decide each task inside the loop, and other models decide in batches.
+
+    Given `window_s`, small networks too decide in batches, so that a comparison is of the models
+    and not of how fresh their telemetry is.
+    """
+    if is_dense(predictor) and window_s is None:
+        return CompiledPredictive(predictor)
+    return BatchedPredictive(predictor, BatchedPolicy.window_s if window_s is None else window_s)
+
+
+# With `train` and `load`, this makes the module the catalogue's `Family` for predictors.
+def check(name: str, scenario: Scenario) -> None:
+    """A predictor can be trained for any scenario."""
+
+
+def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
+    # Running a stored model needs none of the training libraries.
+    from offramp.learning.fitting import Specification
+    from offramp.policies.predictors.training import Schedule, train_in_rounds
+
+    return train_in_rounds(scenarios, Specification(name), Schedule()).to_file()
+
+
+def load(model: ModelFile) -> BasePolicy:
+    return predictive_policy(Predictor.from_file(model))
+
+
+class Predictive(BasePolicy):
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.name = predictor, predictor.kind
+        self._trained = TrainingRange(predictor.layout, predictor.card.get("settings"))
+
+    def check(self, scenario: Scenario) -> None:
+        if lacking := [name for name in self.predictor.features if name not in OBSERVABLE]:
+            raise UnfitError(
+                f"The model {self.name} needs {', '.join(lacking)}, which the simulator does not "
+                f"measure. Train it with --features from: {', '.join(OBSERVABLE)}."
+            )
+        if not set(scenario.options) & set(self.predictor.routes):
+            raise UnfitError(
+                f"The model {self.name} knows the routes {', '.join(self.predictor.routes)}, and "
+                f"{scenario.name} offers {', '.join(scenario.options)}. Train it on those."
+            )
+        unseen = set(self.predictor.features) & _UNSEEN_UNDER[scenario.observations]
+        if unseen and scenario.observations not in self._trained.observations:
+            raise UnfitError(
+                f"The model {self.name} relies on {', '.join(sorted(unseen))}, which say nothing "
+                f'while observations is "{scenario.observations}". Set it to "both", or train a '
+                "model on this scenario."
+            )
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        cautions = never_takes(scenario, self.predictor.routes) + self._trained.cautions(scenario)
+        if "load" not in self._trained and (names := self._far_outside(scenario)):
+            cautions.append(
+                f"{scenario.name} is far outside what it was trained on, in {', '.join(names)}, "
+                "so its predictions there are guesses."
+            )
+        return cautions
+
+    def _far_outside(self, scenario: Scenario) -> list[str]:
+        """For a model that knows its history's range, but not the settings behind it."""
+        predictor = self.predictor
+        nominal = [
+            {"vehicles": scenario.vehicles, **application.model_dump()}
+            for application in scenario.applications.values()
+        ]
+        values = np.array(
+            [[row.get(name) for name in predictor.features] for row in nominal], float
+        )
+        far = np.all([model.far_outside(values) for model in predictor.routes.values()], axis=0)
+        names = np.array(predictor.features)[far.any(axis=0)].tolist()
+        loads = predictor.card.get("loads", [1.0])
+        return names if 0.5 * min(loads) <= scenario.load <= 1.25 * max(loads) else [*names, "load"]
+
+
+class CompiledPredictive(Predictive, CompiledPolicy):
+    scratch_size = SCRATCH_SIZE
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.weights = flatten(self.predictor, scenario)
+        self.reads = (*self.predictor.features, *["energy_j"] * any(scenario.objective))
+
+    def in_window(self, window_s: float) -> BasePolicy:
+        return BatchedPredictive(self.predictor, window_s)
+
+    def choose(self, task: Task, options: Sequence[Option]) -> int:
+        return choose_dense(self.weights, self.scratch, task, options)
+
+
+class BatchedPredictive(Predictive, BatchedPolicy):
+    def __init__(self, predictor: Predictor, window_s: float) -> None:
+        super().__init__(predictor)
+        self.window_s = window_s
+
+    def in_window(self, window_s: float) -> BasePolicy:
+        return BatchedPredictive(self.predictor, window_s)
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self._misses_per_j, self._routes = (
+            scenario.onboard.misses_per_j,
+            route_names(scenario.options),
+        )
+        if is_dense(self.predictor):
+            self.weights = flatten(self.predictor, scenario)
+        self._models = {route: _quickened(model) for route, model in self.predictor.routes.items()}
+
+    def choose_many(self, tasks: Records, options: Records) -> Ints:
+        if self.weights is not None:
+            choices = np.empty(len(tasks), np.int64)
+            scratch = np.empty(SCRATCH_SIZE, np.float32)
+            _choose_each(self.weights, scratch, np.asarray(tasks), np.asarray(options), choices)
+            return choices
+        values = observed_many(tasks, options, self.predictor.features)
+        available, routes = options["available"], options["route"]
+        # An option that has no model ranks below every prediction, and above the masked ones.
+        success, delay_s = np.where(available, -1e300, -np.inf), np.full(options.shape, np.nan)
+        for index, route in enumerate(self._routes):
+            asked = available & (routes == index)
+            if route in self._models and asked.any():
+                success[asked], delay_s[asked] = self._models[route].predict(values[asked])
+        if self._misses_per_j:
+            return np.argmax(success - self._misses_per_j * options["energy_j"], axis=1)
+        return quickest_likely(success, delay_s)
+
+
+def _quickened(model: RouteModel) -> RouteModel:
+    if model.kind != "fgcnn":
+        return model
+    from offramp.learning.accelerated import accelerated  # JAX takes a second to load
+
+    return accelerated(model)
+
+
+@lean_kernel
+def _choose_each(
+    weights: Floats, scratch: Floats, tasks: Records, options: Records, choices: Ints
+) -> None:
+    for row in range(len(tasks)):
+        choices[row] = choose_dense(weights, scratch, tasks[row], options[row])

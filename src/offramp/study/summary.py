@@ -1,0 +1,90 @@
+"""One policy, one scenario, one seed: simulated and summarised."""
+
+import math
+import time
+from contextlib import closing, nullcontext
+from typing import Any, TypeAlias
+
+from threadpoolctl import threadpool_limits
+
+from offramp.engine.engine import Engine, Sink
+from offramp.engine.replication import Replication
+from offramp.engine.tally import Tally
+from offramp.messages.errors import InputError
+from offramp.messages.progress import meter
+from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, route_names
+from offramp.policies.base import BasePolicy
+from offramp.policies.driver import play
+from offramp.scenario.schema import Scenario
+from offramp.study.optimum import optimum_gauge
+
+#: A flat record of one run. docs/studies.md lists the keys. NaN stands for undefined.
+Summary: TypeAlias = dict[str, Any]
+
+
+def dry_run(scenario: Scenario, seed: int = 0) -> Replication:
+    """Raise now, before any training, what a scenario's files or sizes would raise in a run."""
+    replication = Replication(scenario, seed)
+    replication.new_world()
+    replication.workload.block(0)
+    return replication
+
+
+def measure(
+    replication: Replication, policy: BasePolicy, *sinks: Sink, progress: bool = False
+) -> Summary:
+    """`sinks` are also lent every outcome."""
+    scenario, seed, started_s = replication.scenario, replication.seed, time.perf_counter()
+    engine = Engine(replication, tally := Tally(replication), *sinks)
+    if gauge := optimum_gauge(engine):
+        engine.sinks.append(gauge)
+    watching = meter("Simulating", scenario.duration_s, lambda: engine.world.clock[0].now_s)
+    # A sum that is split among threads would depend on their number.
+    with threadpool_limits(1), watching if progress else nullcontext(), closing(engine):
+        play(engine, policy)
+    if not tally.counts.any():
+        raise InputError(
+            f"{scenario.name}: no vehicle sent a task after the warm-up (seed {seed})."
+            " Lengthen the run, or raise the load."
+        )
+    summary = {"policy": policy.name, "seed": seed, **_summarise(tally, scenario)}
+    spent_s = replication.build_s + time.perf_counter() - started_s
+    summary["tasks_per_s"] = float(tally.time_bins.tasks.sum() / spent_s)
+    return summary if gauge is None else summary | gauge.summary()
+
+
+def _summarise(tally: Tally, scenario: Scenario) -> Summary:
+    tasks, sums = int(tally.counts.sum()), tally.sums[0]
+    by_fate, by_route = tally.counts.sum(axis=(0, 1)), tally.counts.sum(axis=(0, 2))
+    finished = int(by_fate[Fate.ON_TIME] + by_fate[Fate.LATE])
+    by_application = tally.counts.sum(axis=1)
+
+    def pct(count: Any, of: Any = tasks) -> float:
+        return float(100 * count / of) if of else math.nan
+
+    return {
+        "tasks": tasks,
+        "active_vehicles": int(tally.took_part.sum()),
+        "missed_pct": pct(tasks - by_fate[Fate.ON_TIME]),
+        "late_pct": pct(by_fate[Fate.LATE]),
+        "dropped_pct": pct(tasks - finished),
+        **{f"dropped_{FATE_NAMES[fate]}_pct": pct(by_fate[fate]) for fate in list(Fate)[2:]},
+        **{
+            key: float(sums[key] / finished) if finished else math.nan
+            for key in ("delay_s", *DELAY_PARTS)
+        },
+        "energy_j": float(sums.energy_j / tasks),
+        **{
+            route_key(name): pct(by_route[route])
+            for route, name in enumerate(route_names(scenario.options))
+        },
+        "missed_pct_by_application": [pct(row[1:].sum(), row.sum()) for row in by_application],
+        "delay_counts": tally.delay_counts.tolist(),
+        "tasks_by_spell": tally.time_bins.tasks.tolist(),
+        "missed_by_spell": tally.time_bins.missed.tolist(),
+    }
+
+
+def route_key(route: str) -> str:
+    """The key of a route's share of the tasks."""
+    return f"{route.replace('-', '_')}_pct"
