@@ -1,29 +1,25 @@
 """Training episodes: short stretches of a scenario, played under a policy.
 
 An `Episode` starts with empty queues and is cheap to play again, which suits a search among many
-candidates. `explore` runs up to its stretch from time 0, and records what each task saw.
+candidates. `record` runs up to its stretch from time 0, and records what each task saw.
 """
 
 import math
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from offramp.arrays import Floats, Ints, Records
-from offramp.arrays.kernels import inline, inline_all, lean_kernel
-from offramp.arrays.streams import Stream, generator
+from offramp.arrays import Floats, Records
+from offramp.arrays.kernels import inline_all, lean_kernel
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
 from offramp.mobility.traffic import Traffic
 from offramp.models.layout import Layout
 from offramp.models.objective import Objective, task_cost
-from offramp.models.observation import Fate, Option, Task
-from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy
-from offramp.policies.choices import sample
+from offramp.models.observation import Fate
+from offramp.policies.base import BasePolicy
 from offramp.policies.driver import drive, play
-from offramp.policies.predictors.dense import SCRATCH_SIZE, choose_dense
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.workload.requests import BLOCK_S
@@ -36,8 +32,6 @@ DEADLINES, FEWEST_TASKS = 10, 3000
 WARMUP_SHARE = 0.2
 #: A whole deadline of delay counts as this much of a miss, which settles ties between safe options.
 DELAY_WEIGHT = 0.002
-#: How alike an explorer's odds are. Lower values lean harder on single routes.
-_EVENNESS = 2.0
 
 
 @dataclass(frozen=True)
@@ -98,23 +92,16 @@ def restarted(scenario: Scenario, begin_s: float, duration_s: float) -> Scenario
     return scenario.model_copy(update={**times, "changes": changes, "workload": workload})
 
 
-def explore(
-    replication: Replication, start_s: float, predictive: BasePolicy | None, exploration: float
+def record(
+    replication: Replication, run_up: BasePolicy, start_s: float, policy: BasePolicy
 ) -> tuple[Records, Records]:
-    """What each task from `start_s` on saw, and how it ended, in order of creation.
-
-    Until then, and for a share `exploration` of tasks after, routes are drawn with odds of the
-    run's own. That is quick, so even a slow model can gather history from late in a run.
-    """
-    layout, ended = replication.layout, list[Records]()
-    evenness = np.full(len(layout.routes), _EVENNESS)
-    odds = generator(replication.seed, Stream.TUNING).dirichlet(evenness, len(layout.applications))
-    explorer = _BatchedExplorer if isinstance(predictive, BatchedPolicy) else _Explorer
+    """What each task from `start_s` on saw under `policy`, and how it ended, in order."""
+    ended: list[Records] = []
     engine = Engine(replication, lambda rows: ended.append(rows[rows.time_s >= start_s]))
     with closing(engine):
-        play(engine, _Explorer(odds), until_s=start_s)
+        play(engine, run_up, until_s=start_s)
         blocks = engine.record_observations()
-        play(engine, explorer(odds, predictive, exploration))
+        play(engine, policy)
     seen, outcomes = np.concatenate(blocks), np.concatenate(ended)
     seen, by_id = seen[seen["option"]["available"]], np.argsort(outcomes["id"])
     return seen, outcomes[by_id[np.searchsorted(outcomes["id"], seen["task"]["id"], sorter=by_id)]]
@@ -155,41 +142,3 @@ def _add_costs(outcomes: Records, warmup_s: float, objective: Objective, totals:
             missed = DELAY_WEIGHT * outcome.delay_s / outcome.deadline_s if on_time else 1.0
             totals[0] += task_cost(objective, missed, outcome.energy_j)
             totals[1] += 1
-
-
-class _Exploring(BasePolicy):
-    """`fleet` holds the share of tasks that go at random, then each application's odds."""
-
-    def __init__(self, odds: Floats, others: BasePolicy | None = None, share: float = 1.0) -> None:
-        self.others, self.fleet = others, np.append(share if others else 1.0, odds)
-        self.name = others.name if others else "exploring"
-
-    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        if self.others:
-            self.others.start(scenario, rng)
-            self.weights = self.others.weights
-            self.window_s = getattr(self.others, "window_s", 0.0)
-
-
-class _Explorer(_Exploring, CompiledPolicy):
-    scratch_size = SCRATCH_SIZE
-
-    def choose(self, task: Task, options: Sequence[Option]) -> int:
-        if task.draw < self.fleet[0]:
-            return _at_random(self.fleet, task, options)
-        return choose_dense(self.weights, self.scratch, task, options)
-
-
-class _BatchedExplorer(_Exploring, BatchedPolicy):
-    others: BatchedPolicy
-
-    def choose_many(self, tasks: Records, options: Records) -> Ints:
-        choices = self.others.choose_many(tasks, options)
-        for row in np.flatnonzero(tasks["draw"] < self.fleet[0]):
-            choices[row] = _at_random(self.fleet, tasks[row], options[row])
-        return choices
-
-
-@inline
-def _at_random(fleet: Floats, task: Task, options: Sequence[Option]) -> int:
-    return sample(options, fleet[1 + task.application * len(options) :], task.draw / fleet[0])

@@ -11,7 +11,6 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records
 from offramp.arrays.kernels import lean_kernel
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
-from offramp.models.file import ModelFile
 from offramp.models.observation import Option, Task, route_names
 from offramp.models.predictor import Predictor, RouteModel, quickest_likely
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
@@ -34,23 +33,6 @@ def predictive_policy(predictor: Predictor, window_s: float | None = None) -> Ba
     if is_dense(predictor) and window_s is None:
         return CompiledPredictive(predictor)
     return BatchedPredictive(predictor, BatchedPolicy.window_s if window_s is None else window_s)
-
-
-# With `train` and `load`, this makes the module the catalogue's `Family` for predictors.
-def check(name: str, scenario: Scenario) -> None:
-    """A predictor can be trained for any scenario."""
-
-
-def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
-    # Running a stored model needs none of the training libraries.
-    from offramp.learning.fitting import Specification
-    from offramp.policies.predictors.training import Schedule, train_in_rounds
-
-    return train_in_rounds(scenarios, Specification(name), Schedule()).to_file()
-
-
-def load(model: ModelFile) -> BasePolicy:
-    return predictive_policy(Predictor.from_file(model))
 
 
 class Predictive(BasePolicy):

@@ -25,8 +25,8 @@ from offramp.models.objective import task_cost
 from offramp.models.observation import Fate, route_names
 from offramp.models.predictor import Predictor
 from offramp.policies.base import BasePolicy
+from offramp.policies.predictors.exploration import explore
 from offramp.policies.predictors.policy import predictive_policy
-from offramp.policies.rollouts import explore
 from offramp.policies.training_range import settings_beyond_layout
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import BLOCK_S
