@@ -1,11 +1,13 @@
 """`reproduce`: a published experiment, run again."""
 
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from pkgutil import resolve_name
 
 from offramp.files.outputs import atomic_folder, claim
 from offramp.messages.errors import InputError, suggest
+from offramp.papers.sizes import Size
 from offramp.report import PAGE_FILES
 from offramp.report.page import Page, Part, provenance, write_page
 from offramp.scenario.fingerprints import versions
@@ -26,7 +28,7 @@ _CROSSING = {
     "delay-over-time": "crossing_delays:over_time",
     "decision-times": "crossing_times:decision_times",
 }
-#: The function of each, under `papers`. It takes `full` and returns a Page.
+#: The function of each, under `papers`. It takes `size` and returns a Page.
 EXPERIMENTS = {
     **_ROUTE_PREDICTION,
     **_CROSSING,
@@ -53,12 +55,19 @@ def reproduce(
             f"There is no experiment '{experiment}'. {suggest(experiment, EXPERIMENTS)}"
         )
     with claim(out, force=force, holds=PAGE_FILES):
-        page: Page = resolve_name(f"offramp.papers.{EXPERIMENTS[experiment]}")(full=full)
+        page = run_experiment(experiment, Size.FULL if full else Size.QUICK)
         page = replace(page, parts=[*page.parts, _provenance(experiment, full=full)])
         if out is not None:
             with atomic_folder(Path(out), force=force) as draft:
                 write_page(page, draft)
     return page
+
+
+def run_experiment(experiment: str, size: Size) -> Page:
+    function = resolve_name(f"offramp.papers.{EXPERIMENTS[experiment]}")
+    if "full" in signature(function).parameters:
+        return function(full=size is Size.FULL)
+    return function(size=size)
 
 
 def _provenance(experiment: str, *, full: bool) -> Part:
