@@ -1,11 +1,10 @@
 """A scenario on one seed: all that is settled before any policy acts."""
 
 import time
-from functools import cached_property
 
 from offramp.engine.layout import layout_of
 from offramp.engine.state import ROOM, World
-from offramp.engine.tables import build_world, copy_world
+from offramp.engine.tables import build_world
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.layout import Layout
 from offramp.scenario.schema import Scenario
@@ -38,8 +37,4 @@ class Replication:
         self.build_s = time.perf_counter() - started_s
 
     def new_world(self) -> World:
-        return copy_world(self._empty_world)
-
-    @cached_property
-    def _empty_world(self) -> World:
         return build_world(self.scenario, self.traffic, self.layout, self._room)

@@ -114,17 +114,13 @@ def _drive_compiled(
     for name, wanted in {"choose": True, "hear": hears, "overhear": overhears}.items():
         rules[f"{name}_at"] = _address(policy, name) if wanted else 0
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
-    resume, weights, going = specialise(advance, world, False, NONE), object(), True
+    resume, stale, going = specialise(advance, world, False, NONE), True, True
     while going:
-        if policy.weights is not weights:  # at first, and after each swap
-            weights = policy.weights
-            arrays = policy_arrays(
-                _numbers(policy, "weights"),
-                _numbers(policy, "fleet"),
-                memories,
-                policy.scratch_size,
-            )
+        if stale:
+            weights, fleet = _numbers(policy, "weights"), _numbers(policy, "fleet")
+            arrays = policy_arrays(weights, fleet, memories, policy.scratch_size)
             engine.world, policy.fleet = engine.world._replace(policy=arrays), arrays.fleet
+            stale = policy.tick_period_s is not None  # a tick may replace the weights
         try:
             status = resume(engine.world, False, NONE)
         except Exception as error:

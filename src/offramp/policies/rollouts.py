@@ -7,6 +7,7 @@ candidates. `record` runs up to its stretch from time 0, and records what each t
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from offramp.arrays import Floats, Records
 from offramp.arrays.kernels import inline_all, lean_kernel
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
+from offramp.engine.state import World
+from offramp.engine.tables import copy_world
 from offramp.mobility.traffic import Traffic
 from offramp.models.layout import Layout
 from offramp.models.objective import Objective, task_cost
@@ -54,6 +57,13 @@ class Episode(Replication):
             scenario, seed, traffic=traffic, workload=workload, layout=layout, room=1024
         )
         self.requests, self.tasks_per_s = requests, len(requests) / scenario.duration_s
+
+    def new_world(self) -> World:
+        return copy_world(self._unused_world)
+
+    @cached_property
+    def _unused_world(self) -> World:
+        return super().new_world()
 
     def cost(self, policy: BasePolicy) -> float:
         """The objective's mean, and a little for delay, under a policy that has been started."""
