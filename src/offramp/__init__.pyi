@@ -11,10 +11,10 @@ from .commands.run import run as run
 from .commands.train import collect as collect
 from .commands.train import train as train
 from .forecast.scene import Corridor as Corridor
-from .formats.logs import LogOptions as LogOptions
+from .formats.logs.reader import LogOptions as LogOptions
 from .formats.options import TraceOptions as TraceOptions
-from .formats.sites import SiteOptions as SiteOptions
-from .formats.traces import read_trace as read_trace
+from .formats.places.sites import SiteOptions as SiteOptions
+from .formats.traces.reader import read_trace as read_trace
 from .learning.estimators import Estimators as Estimators
 from .learning.export.writer import export as export
 from .learning.scoring import predict as predict

@@ -8,8 +8,8 @@ import pytest
 
 import offramp
 from offramp import InputError, TraceOptions, read_trace
-from offramp.formats import samples as collecting
-from offramp.formats.stored import write_trace
+from offramp.formats.traces import samples as collecting
+from offramp.formats.traces.stored import write_trace
 
 HEADER = "id,time,x,y\n"
 

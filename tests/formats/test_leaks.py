@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from offramp.formats.logs import LogOptions, read_logs
+from offramp.formats.logs.reader import LogOptions, read_logs
 
 ROWS, DEADLINE_MS = 1500, 150
 random = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from offramp.formats.logs import LogOptions, read_logs
+from offramp.formats.logs.reader import LogOptions, read_logs
 from offramp.messages.errors import InputError
 
 NAN = np.nan

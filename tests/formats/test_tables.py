@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offramp.formats import opening, tables
-from offramp.formats.cells import numbers
-from offramp.formats.columns import Header
-from offramp.formats.tables import read_table
+from offramp.formats.streams import opening
+from offramp.formats.tables import reader as tables
+from offramp.formats.tables.cells import numbers
+from offramp.formats.tables.columns import Header
+from offramp.formats.tables.reader import read_table
 from offramp.messages.errors import InputError
 
 CLEAN = "id,x,y\n007,1498.5,-3\n7,20.25,4\nStraße,0.5,5\n"

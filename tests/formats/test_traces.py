@@ -7,10 +7,10 @@ import polars as pl
 import pyproj
 import pytest
 
-from offramp.formats import stored
 from offramp.formats.options import TraceOptions
-from offramp.formats.stored import write_trace
-from offramp.formats.traces import read_trace
+from offramp.formats.traces import stored
+from offramp.formats.traces.reader import read_trace
+from offramp.formats.traces.stored import write_trace
 from offramp.messages.errors import InputError
 
 # Two cars, a passenger who alights at 12 s, a walker, a container, and a step with nobody in it.

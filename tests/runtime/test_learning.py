@@ -15,7 +15,7 @@ from runtime import untrained
 from worlds import plain
 
 import offramp
-from offramp.formats.logs import LogOptions, read_logs
+from offramp.formats.logs.reader import LogOptions, read_logs
 from offramp.messages.errors import InputError
 from offramp.models.file import write_model
 from offramp.models.layout import Layout

@@ -66,7 +66,7 @@ def trace(
 ) -> None:
     """Write a scenario that replays a traffic trace."""
     from offramp.commands.imports import import_trace
-    from offramp.formats.sites import SiteOptions
+    from offramp.formats.places.sites import SiteOptions
 
     imported = import_trace(
         files,
@@ -98,7 +98,7 @@ def sites(
 ) -> None:
     """Write a clean table of roadside units, in metres."""
     from offramp.commands.imports import import_sites
-    from offramp.formats.sites import SiteOptions
+    from offramp.formats.places.sites import SiteOptions
 
     options = SiteOptions(
         id_column=id_column,

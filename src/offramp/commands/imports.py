@@ -13,14 +13,14 @@ from offramp.checks.description import count
 from offramp.checks.scenario import Check, check
 from offramp.files.outputs import atomic_write, claim
 from offramp.formats.edgecloudsim import read_edgecloudsim
-from offramp.formats.geography import network_projection
 from offramp.formats.options import TraceOptions
-from offramp.formats.saving import check_table_name, write_table
-from offramp.formats.sites import SiteOptions, SiteTable, read_sites
-from offramp.formats.stored import write_trace
+from offramp.formats.places.geography import network_projection
+from offramp.formats.places.sites import SiteOptions, SiteTable, read_sites
+from offramp.formats.tables.writer import check_table_name, write_table
 from offramp.formats.tasks import read_tasks
 from offramp.formats.trace import Trace
-from offramp.formats.traces import Files, read_trace, trace_files
+from offramp.formats.traces.reader import Files, read_trace, trace_files
+from offramp.formats.traces.stored import write_trace
 from offramp.messages.errors import InputError
 from offramp.mobility.coverage import map_coverage, serving_units
 from offramp.mobility.motion import replay

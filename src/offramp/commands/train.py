@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from offramp.files.outputs import claim
-from offramp.formats.logs import LogOptions
-from offramp.formats.saving import check_table_name, write_table
+from offramp.formats.logs.reader import LogOptions
+from offramp.formats.tables.writer import check_table_name, write_table
 from offramp.learning.estimators import Estimators
 from offramp.learning.fitting import Specification
 from offramp.learning.from_logs import train_on_logs

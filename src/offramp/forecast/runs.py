@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.formats.cells import numbers, texts
-from offramp.formats.columns import Header
 from offramp.formats.options import METRES_PER, SELECTING, Movers, TraceOptions
-from offramp.formats.tables import read_table, table_batches
+from offramp.formats.tables.cells import numbers, texts
+from offramp.formats.tables.columns import Header
+from offramp.formats.tables.reader import read_table, table_batches
 from offramp.formats.trace import Trace, Tracks
-from offramp.formats.traces import read_trace
-from offramp.formats.trajectories import find_clock
+from offramp.formats.traces.reader import read_trace
+from offramp.formats.traces.trajectories import find_clock
 from offramp.messages.errors import InputError
 from offramp.messages.progress import notify
 

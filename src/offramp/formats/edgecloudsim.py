@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from offramp.formats.opening import open_bytes, open_text
-from offramp.formats.xml import walk_xml
+from offramp.formats.streams.opening import open_bytes, open_text
+from offramp.formats.streams.xml import walk_xml
 from offramp.messages.errors import InputError
 from offramp.scenario.loader import load_scenario, validate_scenario
 from offramp.scenario.schema import Scenario

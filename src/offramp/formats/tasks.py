@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offramp.formats.cells import numbers
-from offramp.formats.columns import Header, column_key
 from offramp.formats.options import SECONDS_PER
-from offramp.formats.tables import read_table
-from offramp.formats.times import clock_of
+from offramp.formats.tables.cells import numbers
+from offramp.formats.tables.columns import Header, column_key
+from offramp.formats.tables.reader import read_table
+from offramp.formats.tables.times import clock_of
 from offramp.messages.errors import InputError
 
 _VEHICLES = ["vehicle", "vehicle_id", "veh_id", "veh", "sender", "device_id", "node_id"]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Ints
-from offramp.formats.logs import LogOptions, read_logs
+from offramp.formats.logs.reader import LogOptions, read_logs
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.messages.errors import InputError
 from offramp.models.history import ANY_ROUTE, History

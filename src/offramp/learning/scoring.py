@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from offramp.arrays import Bools, Floats
 from offramp.files.outputs import claim
-from offramp.formats.columns import Header, column_key
-from offramp.formats.log_features import feature_values
-from offramp.formats.logs import in_our_terms, routes_of
-from offramp.formats.saving import check_table_name, write_table
-from offramp.formats.tables import read_as_written, read_table
+from offramp.formats.logs.features import feature_values
+from offramp.formats.logs.reader import in_our_terms, routes_of
+from offramp.formats.tables.columns import Header, column_key
+from offramp.formats.tables.reader import read_as_written, read_table
+from offramp.formats.tables.writer import check_table_name, write_table
 from offramp.messages.errors import InputError
 from offramp.messages.progress import notify
 from offramp.models.features import CLIENT

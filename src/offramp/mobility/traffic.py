@@ -70,7 +70,7 @@ def _replay_file(scenario: Scenario, file: Path, coverage: Coverage) -> Traffic:
 
 @kept_until_changed
 def _load(file: Path) -> tuple[Trace, Motion, Motion, Records]:
-    from offramp.formats.traces import read_trace  # slow to import, and rings never need it
+    from offramp.formats.traces.reader import read_trace  # slow to import, and rings never need it
 
     trace = read_trace(file)
     return trace, *_in_motion(trace)

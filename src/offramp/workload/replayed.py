@@ -10,8 +10,8 @@ import polars as pl
 from offramp.arrays import Bools, Floats, Ints, Records, records
 from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.files.inputs import kept_until_changed
+from offramp.formats.tables.times import DAY_S
 from offramp.formats.tasks import TaskTable, read_tasks
-from offramp.formats.times import DAY_S
 from offramp.messages.errors import InputError, suggest
 from offramp.mobility.motion import about_during, locate_many
 from offramp.mobility.traffic import Traffic

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Bools, Floats
-from offramp.formats.geography import onto_network
 from offramp.formats.options import TraceOptions
-from offramp.formats.times import DAY_S, written_seconds
+from offramp.formats.places.geography import onto_network
+from offramp.formats.tables.times import DAY_S, written_seconds
 from offramp.formats.trace import Projection
 from offramp.messages.errors import InputError
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from offramp.formats.cells import ambiguous, is_blank
-from offramp.formats.columns import column_key
-from offramp.formats.dialect import Dialect, detect_dialect
-from offramp.formats.opening import MAX_INFLATION, line_blocks, open_bytes
+from offramp.formats.streams.opening import MAX_INFLATION, line_blocks, open_bytes
+from offramp.formats.tables.cells import ambiguous, is_blank
+from offramp.formats.tables.columns import column_key
+from offramp.formats.tables.dialect import Dialect, detect_dialect
 from offramp.messages.errors import InputError
 
 #: The most cells that `read_table` holds. `table_batches` has no such limit.

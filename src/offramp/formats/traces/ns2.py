@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.formats.opening import line_blocks
-from offramp.formats.samples import Samples
+from offramp.formats.streams.opening import line_blocks
+from offramp.formats.traces.samples import Samples
 from offramp.messages.errors import InputError
 
 #: Positions are worked out, not read, so a few lines could otherwise ask for any number.

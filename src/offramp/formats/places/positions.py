@@ -6,10 +6,10 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
-from offramp.formats.cells import as_numbers
-from offramp.formats.columns import Header, column_key, column_words
-from offramp.formats.geography import resemble_degrees
 from offramp.formats.options import METRES_PER, Unit
+from offramp.formats.places.geography import resemble_degrees
+from offramp.formats.tables.cells import as_numbers
+from offramp.formats.tables.columns import Header, column_key, column_words
 from offramp.messages.errors import InputError
 
 _X = ["x", "pos_x", "x_pos", "position_x", "x_position", "x_coord", "x_est", "x_center"]

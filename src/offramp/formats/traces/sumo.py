@@ -6,10 +6,10 @@ import re
 import numpy as np
 import polars as pl
 
-from offramp.formats.persons import Kind
-from offramp.formats.samples import Samples
-from offramp.formats.times import written_seconds
-from offramp.formats.xml import walk_xml
+from offramp.formats.streams.xml import walk_xml
+from offramp.formats.tables.times import written_seconds
+from offramp.formats.traces.persons import Kind
+from offramp.formats.traces.samples import Samples
 
 _KINDS = {"vehicle": int(Kind.VEHICLE), "person": int(Kind.PERSON)}
 _SETTING = re.compile(r'<(fcd-output[\w.]*)\s+value="([^"]*)"')

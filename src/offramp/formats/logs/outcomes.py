@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Bools, Floats
-from offramp.formats import log_columns as known
-from offramp.formats.cells import as_numbers, cell_error, is_blank, numbers, texts
-from offramp.formats.columns import Header, column_key
+from offramp.formats.logs import names as known
 from offramp.formats.options import SECONDS_PER, LogOptions
-from offramp.formats.times import DAY_S, clock_of
+from offramp.formats.tables.cells import as_numbers, cell_error, is_blank, numbers, texts
+from offramp.formats.tables.columns import Header, column_key
+from offramp.formats.tables.times import DAY_S, clock_of
 from offramp.messages.errors import InputError
 
 _YES, _NO = ["1", "1.0", "true", "yes", "y", "t"], ["0", "0.0", "false", "no", "n", "f"]

@@ -10,17 +10,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from offramp.formats.geography import network_projection
-from offramp.formats.gpx import read_gpx
-from offramp.formats.ns2 import read_ns2
-from offramp.formats.opening import open_text
 from offramp.formats.options import FOR_TABLES, SELECTING, TraceOptions
-from offramp.formats.persons import Kind
-from offramp.formats.samples import Samples, add_tracks
-from offramp.formats.stored import read_stored_trace
-from offramp.formats.sumo import read_fcd_xml
+from offramp.formats.places.geography import network_projection
+from offramp.formats.streams.opening import open_text
 from offramp.formats.trace import Trace
-from offramp.formats.trajectories import read_trajectories
+from offramp.formats.traces.gpx import read_gpx
+from offramp.formats.traces.ns2 import read_ns2
+from offramp.formats.traces.persons import Kind
+from offramp.formats.traces.samples import Samples, add_tracks
+from offramp.formats.traces.stored import read_stored_trace
+from offramp.formats.traces.sumo import read_fcd_xml
+from offramp.formats.traces.trajectories import read_trajectories
 from offramp.messages.errors import InputError
 
 Files: TypeAlias = Path | str | Sequence[Path | str]

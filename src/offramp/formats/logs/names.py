@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from offramp.formats.columns import column_key, column_words, unit_of
 from offramp.formats.options import DELAY_UNITS
+from offramp.formats.tables.columns import column_key, column_words, unit_of
 
 ROUTE = ("route", "decision", "offloading_decision")
 RESULT = ("success", "result", "succeeded", "successful", "ok", "status", "status_code", "outcome")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offramp.formats.tables import UNREADABLE, scan_parquet
+from offramp.formats.tables.reader import UNREADABLE, scan_parquet
 from offramp.formats.trace import Projection, Trace, Tracks
 from offramp.messages.errors import InputError
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import polars as pl
 
-from offramp.formats.cells import as_numbers
-from offramp.formats.samples import Samples
-from offramp.formats.times import written_seconds
-from offramp.formats.xml import walk_xml
+from offramp.formats.streams.xml import walk_xml
+from offramp.formats.tables.cells import as_numbers
+from offramp.formats.tables.times import written_seconds
+from offramp.formats.traces.samples import Samples
 from offramp.messages.errors import InputError
 
 

@@ -7,26 +7,26 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats, Ints
-from offramp.formats.file_ids import across_files, within_file
-from offramp.formats.geography import (
+from offramp.formats.omissions import Omissions
+from offramp.formats.options import METRES_PER, SELECTING, TraceOptions, Unit
+from offramp.formats.places.geography import (
+    MAX_COORDINATE_M,
     local_projection,
     network_projection,
     off_earth,
     onto_network,
     project,
 )
-from offramp.formats.omissions import Omissions
-from offramp.formats.options import METRES_PER, SELECTING, TraceOptions, Unit
-from offramp.formats.persons import SAY_WHO, Kind, refuse_containers, refuse_persons
-from offramp.formats.selection import Selection
-from offramp.formats.speeds import check_scale
-from offramp.formats.times import DAY_S, HOUR_S, past_midnight
+from offramp.formats.tables.times import DAY_S, HOUR_S, past_midnight
 from offramp.formats.trace import Trace, Tracks
-from offramp.formats.tracks import sorted_tracks, usual_period_s, with_own_periods
+from offramp.formats.traces.file_ids import across_files, within_file
+from offramp.formats.traces.persons import SAY_WHO, Kind, refuse_containers, refuse_persons
+from offramp.formats.traces.selection import Selection
+from offramp.formats.traces.speeds import check_scale
+from offramp.formats.traces.tracks import sorted_tracks, usual_period_s, with_own_periods
 from offramp.messages.errors import InputError
 
 MAX_SAMPLES = 500_000_000
-MAX_COORDINATE_M = 1e8
 MAX_SPAN_S = 1e7
 #: More faulty rows than this share are no accident.
 FAULTY_SHARE = 0.1

@@ -9,20 +9,20 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.formats.cells import cell_error, numbers
-from offramp.formats.columns import Header
-from offramp.formats.geography import (
+from offramp.formats.omissions import Omissions
+from offramp.formats.options import METRES_PER, Unit, check_choice
+from offramp.formats.places.geography import (
+    MAX_COORDINATE_M,
     check_degrees,
     local_projection,
     onto_network,
     project,
     resemble_degrees,
 )
-from offramp.formats.omissions import Omissions
-from offramp.formats.options import METRES_PER, Unit, check_choice
-from offramp.formats.positions import find_positions, no_positions
-from offramp.formats.samples import MAX_COORDINATE_M
-from offramp.formats.tables import read_table
+from offramp.formats.places.positions import find_positions, no_positions
+from offramp.formats.tables.cells import cell_error, numbers
+from offramp.formats.tables.columns import Header
+from offramp.formats.tables.reader import read_table
 from offramp.formats.trace import Projection
 from offramp.messages.errors import InputError
 

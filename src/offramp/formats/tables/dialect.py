@@ -9,7 +9,7 @@ from pathlib import Path
 
 import clevercsv
 
-from offramp.formats.columns import column_key
+from offramp.formats.tables.columns import column_key
 from offramp.messages.errors import InputError
 
 MAX_COLUMNS = 2000

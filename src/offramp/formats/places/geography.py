@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from offramp.arrays import Floats
+from offramp.formats.streams.xml import walk_xml
 from offramp.formats.trace import Projection
-from offramp.formats.xml import walk_xml
 from offramp.messages.errors import InputError
 
+MAX_COORDINATE_M = 1e8
 _FAR_M = 1e5
 
 

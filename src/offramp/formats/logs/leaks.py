@@ -13,8 +13,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offramp.arrays import Bools, Floats, Ints
-from offramp.formats.columns import column_words
-from offramp.formats.times import epoch_unit
+from offramp.formats.tables.columns import column_words
+from offramp.formats.tables.times import epoch_unit
 from offramp.models.features import OBSERVABLE
 
 #: Words of columns that hold a size, the radio's state or a distance, and so no time at all.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from offramp.formats.geography import fit_degrees, resemble_degrees
 from offramp.formats.options import Unit
+from offramp.formats.places.geography import fit_degrees, resemble_degrees
 from offramp.formats.trace import Tracks
 from offramp.messages.errors import InputError
 

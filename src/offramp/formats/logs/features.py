@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.formats.cells import is_blank, numbers
-from offramp.formats.columns import Header
-from offramp.formats.log_columns import why_not_a_feature
+from offramp.formats.logs.names import why_not_a_feature
+from offramp.formats.tables.cells import is_blank, numbers
+from offramp.formats.tables.columns import Header
 from offramp.messages.errors import InputError
 
 MAX_FEATURES = 500

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats, Ints
-from offramp.formats.cells import as_numbers, cell_error, fault, is_blank
-from offramp.formats.columns import Header
 from offramp.formats.options import SECONDS_PER
+from offramp.formats.tables.cells import as_numbers, cell_error, fault, is_blank
+from offramp.formats.tables.columns import Header
 from offramp.messages.errors import InputError
 
 DAY_S, HOUR_S = 86400, 3600

@@ -8,14 +8,19 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Floats
-from offramp.formats.cells import AMBIGUOUS, BLANK, as_numbers, cell_error, fault, is_blank
-from offramp.formats.columns import Header, column_key
 from offramp.formats.options import SECONDS_PER, TraceOptions
-from offramp.formats.persons import Kind, Sorter
-from offramp.formats.positions import Positions, find_positions, no_positions, positions_by_car
-from offramp.formats.samples import FAULTY_SHARE, Samples
-from offramp.formats.tables import table_batches
-from offramp.formats.times import Clock, clock_of
+from offramp.formats.places.positions import (
+    Positions,
+    find_positions,
+    no_positions,
+    positions_by_car,
+)
+from offramp.formats.tables.cells import AMBIGUOUS, BLANK, as_numbers, cell_error, fault, is_blank
+from offramp.formats.tables.columns import Header, column_key
+from offramp.formats.tables.reader import table_batches
+from offramp.formats.tables.times import Clock, clock_of
+from offramp.formats.traces.persons import Kind, Sorter
+from offramp.formats.traces.samples import FAULTY_SHARE, Samples
 from offramp.messages.errors import InputError
 
 _IDS = ["vehicle_id", "veh_id", "track_id", "taxi_id", "car_id", "bus_id", "cab_id", "node_id"]

@@ -10,16 +10,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offramp.arrays import Floats, Ints
-from offramp.formats import log_columns as known
-from offramp.formats.cells import numbers, texts
-from offramp.formats.columns import Header
-from offramp.formats.leaks import find_leaks
-from offramp.formats.log_features import default_features, expand_features, feature_values
-from offramp.formats.log_outcomes import failures, outcomes
+from offramp.formats.logs import names as known
+from offramp.formats.logs.features import default_features, expand_features, feature_values
+from offramp.formats.logs.leaks import find_leaks
+from offramp.formats.logs.outcomes import failures, outcomes
 from offramp.formats.options import DELAY_UNITS, SECONDS_PER
 from offramp.formats.options import LogOptions as LogOptions
-from offramp.formats.tables import read_table
-from offramp.formats.times import clock_of, past_midnight
+from offramp.formats.tables.cells import numbers, texts
+from offramp.formats.tables.columns import Header
+from offramp.formats.tables.reader import read_table
+from offramp.formats.tables.times import clock_of, past_midnight
 from offramp.messages.errors import InputError
 from offramp.models.history import ANY_ROUTE, History
 

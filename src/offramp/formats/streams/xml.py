@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from xml.parsers import expat
 
-from offramp.formats.opening import open_bytes
+from offramp.formats.streams.opening import open_bytes
 from offramp.messages.errors import InputError
 
 MAX_DEPTH = 64

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Ints
-from offramp.formats.columns import Header
 from offramp.formats.options import TraceOptions
+from offramp.formats.tables.columns import Header
 from offramp.formats.trace import GAP_PERIODS, Tracks
 from offramp.messages.errors import InputError
 

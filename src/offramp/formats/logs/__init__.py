@@ -1,0 +1,1 @@
+"""Logs of past offloads, as features and outcomes to train on."""

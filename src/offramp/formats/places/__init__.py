@@ -1,0 +1,1 @@
+"""Positions in a table, and longitude and latitude into metres."""

@@ -1,0 +1,1 @@
+"""Any table: its dialect, its columns, and its cells as numbers or times."""

@@ -1,0 +1,1 @@
+"""Traces of vehicles and pedestrians. Each format's reader fills one `Samples`."""
