@@ -1,6 +1,7 @@
 """Every page's examples, run in order from an empty folder with spaces in its path.
 
 A block with `title="name"` is saved as that file. One under `<!-- not run: why -->` is skipped.
+Every link within the repository must resolve.
 """
 
 import re
@@ -20,6 +21,11 @@ BLOCK = re.compile(
     r'```(?P<language>\w*)(?: title="(?P<file>.+)")?\n(?P<body>(?s:.*?))^```$',
     re.MULTILINE,
 )
+PAGES = sorted(ROOT.glob("docs/**/*.md"))
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
@@ -35,9 +41,7 @@ def run_commands(text):
             assert result.exit_code == 0, f"{line}\n{result.output}"
 
 
-@pytest.mark.parametrize(
-    "page", [*filter(examples, sorted(ROOT.glob("docs/*.md")))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=name_of)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     folder = tmp_path / "my new study"
     folder.mkdir()
@@ -52,3 +56,34 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             run_commands(block["body"])
         else:
             exec(compile(block["body"], page.name, "exec"), vars(script))
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """Those that GitHub gives its headings."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and anchor of each relative link or image."""
+    for target in re.findall(r"\]\((?!\w+:)([^)]+)\)", prose(page)):
+        file, _, anchor = target.partition("#")
+        yield (page.parent / file).resolve() if file else page.resolve(), anchor
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=name_of)
+def test_the_links_resolve(page):
+    broken = [
+        f"{file}#{anchor}"
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    assert {page.resolve() for page in PAGES} <= {file for file, _ in links(ROOT / "README.md")}
