@@ -18,7 +18,7 @@ from offramp.policies.driver import play
 from offramp.scenario.schema import Scenario
 from offramp.study.optimum import optimum_gauge
 
-#: A flat record of one run. docs/studies.md lists the keys. NaN stands for undefined.
+#: A flat record of one run. docs/reference/results.md lists the keys. NaN is undefined.
 Summary: TypeAlias = dict[str, Any]
 
 
