@@ -43,7 +43,7 @@ BROADCAST = {
 def full_foresight(observations: str) -> ModelFile:
     scenario = offramp.load_scenario("ring-congested", {"observations": observations})
     weights = np.random.default_rng(0).normal(0, 0.2, (4, len(HEADS), len(INPUTS)))
-    network = Network(weights, 5.0, Scales(30, 30, 6, 1, 400, 0))
+    network = Network(weights, 5.0, Scales(30, 30, 6, 1, 400))
     return network.to_model({"layout": layout_of(scenario).to_json()})
 
 

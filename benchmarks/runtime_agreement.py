@@ -59,7 +59,7 @@ def by_cycles(scenario: offramp.Scenario, model: ModelFile, exported: Path) -> l
             units = super().assign(tasks, distance_m)
             chances = np.eye(distance_m.shape[1])[units]
             if model.kind == cycles.SAMPLING_KIND:
-                odds = np.exp(self.scores(tasks, distance_m).astype(float)) * (distance_m < np.inf)
+                odds = np.exp(-self.costs(tasks, distance_m).astype(float))
                 chances = odds / odds.sum(axis=1, keepdims=True)
             cycle = {
                 "distance_m": distance_m,

@@ -71,7 +71,7 @@ def test_tuning_cannot_know_the_future_of_a_trace(tmp_path, monkeypatch):
         paths = {v: {t: v if t <= 15 else later_x_m for t in range(21)} for v in range(40)}
         (folder := tmp_path / f"{later_x_m}{tuned}").mkdir()
         scenario = on_trace(folder, paths, [0], app__upload_kb=10, app__download_kb=10)
-        network = first_network(Scales(10, 10, 1, 2, 40, 0), [scenario])
+        network = first_network(Scales(10, 10, 1, 2, 40), [scenario])
         unlike = [tuning.Conditions([1.0] * 5, 1.0)] * tuned
         tasks = outcomes_of(scenario, Foresight(network, unlike))
         return tasks.option[tasks.time_s < 15].tolist()

@@ -141,7 +141,7 @@ def test_a_cycle_is_assigned_the_same_everywhere(kind, tmp_path):
     in_reach = cycle["distance_m"] < np.inf
     reaches = in_reach.any(axis=1)
     assert not reaches.all()
-    expected = np.exp(policy.scores(cycle, cycle["distance_m"])) * in_reach
+    expected = np.exp(-policy.costs(cycle, cycle["distance_m"])) * in_reach
     if kind == "dqn":
         expected = np.eye(5)[policy.assign(cycle, cycle["distance_m"])] * in_reach
     expected[reaches] /= expected[reaches].sum(axis=1, keepdims=True)

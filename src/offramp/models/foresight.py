@@ -7,6 +7,7 @@ task's own risk. A price is what one typical task's use of a resource costs the 
 Options are then drawn with odds exp(−sharpness × cost), so that vehicles do not herd.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -15,40 +16,48 @@ import numpy as np
 
 from offramp.arrays import Floats
 from offramp.messages.errors import InputError
+from offramp.models.costs import bounded_exp, chance
 from offramp.models.file import ModelFile
+from offramp.models.objective import Objective, task_cost
 from offramp.models.observation import ROUTE_NAMES, Option, Task
 from offramp.models.topology import Topology
 
 KIND = "foresight"
 HEADS = ("miss", "upload_price", "download_price", "work_price", "delay")
-INPUTS = (
-    "one",
-    "idle",
-    "wait",
-    "compute",
-    "upload_delay",
-    "download_delay",
-    "upload_share",
-    "download_share",
-    "work_share",
-    "utilisation",
-    "demand",
-    "age",
-    "leaving",
-    "forecast_price",
-    "own_delay",
-    "own_missed",
-    "own_in_flight",
-    "own_sends",
-)
 #: Delays count up to this many deadlines, and shares up to this many capacities.
-MOST_DEADLINES, MOST_SHARE = 3.0, 2.0
+_DEADLINES, _SHARE = 3.0, 2.0
+#: For each of `inputs`: the most that it counts for, and the value at which it sways no head.
+_RANGES = {
+    "one": (math.inf, 0),
+    "idle": (_DEADLINES, 1),
+    "wait": (_DEADLINES, 0),
+    "compute": (_DEADLINES, 0),
+    "upload_delay": (_DEADLINES, 0),
+    "download_delay": (_DEADLINES, 0),
+    "upload_share": (_SHARE, 1),
+    "download_share": (_SHARE, 1),
+    "work_share": (_SHARE, 1),
+    "utilisation": (math.inf, 0),
+    "demand": (_SHARE, 1),
+    "age": (_DEADLINES, 0),
+    "leaving": (math.inf, 0),
+    "forecast_price": (math.inf, 0),
+    "own_delay": (_DEADLINES, 0),
+    "own_missed": (math.inf, 0),
+    "own_in_flight": (_DEADLINES, 0),
+    "own_sends": (_DEADLINES, 0),
+}
+INPUTS = tuple(_RANGES)
+LIMITS, _CENTRES = np.array(list(_RANGES.values())).T.copy()
+#: By a scenario's `observations`, the inputs that the engine shows as 0.
+_SILENT = {
+    "client": ["upload_share", "download_share", "work_share", "demand", "age", "forecast_price"],
+    "broadcast": [name for name in INPUTS if name.startswith("own_")],
+}
 #: A vehicle is leaving if its coverage ends within this many times the estimated delay.
 LEAVING = 1.2
 #: A unit's price is for a typical upload, and scales with a task's own down to this share.
 LEAST_SIZE = 0.1
-#: Keeps exp finite.
-MOST_LOG = 30.0
 
 
 class Scales(NamedTuple):
@@ -59,33 +68,53 @@ class Scales(NamedTuple):
     work_gi: float
     deadline_s: float
     tasks_per_s: float
-    misses_per_j: float
+    objective: Objective = Objective()
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return (*self[:-1], *self.objective)
+
+
+def scales_from(numbers: Any) -> Scales:
+    return Scales(numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], Objective(numbers[5]))
 
 
 def inputs(
-    task: Task, option: Option, scales: Scales, tasks_per_s: float, price_s: float
-) -> tuple[float, ...]:
-    """One option's `INPUTS`, all without units. The engine compiles this very function."""
-    per_deadline, per_typical = 1 / task.deadline_s, 1 / scales.deadline_s
+    xp: Any, task: Task, option: Option, scales: Scales, tasks_per_s: Any, price_s: Any
+) -> tuple[Any, ...]:
+    """One option's `INPUTS`, all without units. Its heads are slopes @ minimum(inputs, LIMITS)."""
+    # Scaled as the task's own transmission is, so that a size that was not foreseen sways nothing.
+    size = xp.maximum(task.upload_kb / scales.upload_kb, LEAST_SIZE)
     return (
         1.0,
-        min(option.idle_delay_s * per_deadline, MOST_DEADLINES) - 1,
-        min((option.delay_s - option.idle_delay_s) * per_deadline, MOST_DEADLINES),
-        min(option.compute_s * per_deadline, MOST_DEADLINES),
-        min(option.upload_s * per_typical, MOST_DEADLINES),
-        min(option.download_s * per_typical, MOST_DEADLINES),
-        min(option.upload_share, MOST_SHARE) - 1,
-        min(option.download_share, MOST_SHARE) - 1,
-        min(option.work_share, MOST_SHARE) - 1,
+        option.idle_delay_s / task.deadline_s,
+        (option.delay_s - option.idle_delay_s) / task.deadline_s,
+        option.compute_s / task.deadline_s,
+        option.upload_s / scales.deadline_s,
+        option.download_s / scales.deadline_s,
+        option.upload_share,
+        option.download_share,
+        option.work_share,
         option.utilisation_pct / 100,
-        min(tasks_per_s / scales.tasks_per_s, MOST_SHARE) - 1,
-        min(task.telemetry_age_s * per_typical, MOST_DEADLINES),
-        1.0 if option.coverage_left_s < LEAVING * option.delay_s else 0.0,
-        price_s * per_deadline,
-        min(option.own_delay_s * per_deadline, MOST_DEADLINES),
+        tasks_per_s / scales.tasks_per_s,
+        task.telemetry_age_s / scales.deadline_s,
+        xp.where(option.coverage_left_s < LEAVING * option.delay_s, 1.0, 0.0),
+        price_s * size / task.deadline_s,
+        option.own_delay_s / task.deadline_s,
         option.own_missed_share,
-        min(option.own_in_flight / 4, MOST_DEADLINES),
-        min(option.own_recent_sends / 16, MOST_DEADLINES),
+        option.own_in_flight / 4,
+        option.own_recent_sends / 16,
+    )
+
+
+def cost(xp: Any, task: Task, option: Option, scales: Scales, heads: Any) -> Any:
+    miss, upload_price, download_price, work_price, delay = heads
+    return (
+        task_cost(scales.objective, chance(xp, miss), option.energy_j)
+        + bounded_exp(xp, upload_price) * (task.upload_kb / scales.upload_kb)
+        + bounded_exp(xp, download_price) * (task.download_kb / scales.download_kb)
+        + bounded_exp(xp, work_price) * (task.work_gi / scales.work_gi)
+        + delay
     )
 
 
@@ -114,6 +143,14 @@ class Network:
         weights[unmoved, :, INPUTS.index("leaving")] = 0
         return replace(self, weights=weights, routes=topology.route_names)
 
+    def slopes(self, topology: Topology, observations: str = "both") -> Floats:
+        """(options, HEADS, INPUTS): the weights, with the inputs' centres taken into "one"."""
+        codes = [offer.code for offer in topology.numbered_offers]
+        slopes = self.for_topology(topology).weights[codes]
+        slopes[:, :, INPUTS.index("one")] -= slopes @ _CENTRES
+        slopes[:, :, [INPUTS.index(name) for name in _SILENT.get(observations, ())]] = 0
+        return slopes
+
     def to_model(self, metadata: Mapping[str, Any]) -> ModelFile:
         named = {"features": list(INPUTS), "network_routes": list(self.routes)}
         return ModelFile(KIND, self._tensors(), {**metadata, **named})
@@ -122,7 +159,7 @@ class Network:
         return {
             "weights": self.weights.astype(np.float32),
             "sharpness": np.array([self.sharpness], np.float32),
-            "scales": np.array(self.scales, np.float32),
+            "scales": np.array(self.scales.numbers, np.float32),
         }
 
     @classmethod
@@ -132,9 +169,9 @@ class Network:
         expected = {
             "weights": (len(routes), len(HEADS), len(INPUTS)),
             "sharpness": (1,),
-            "scales": (len(Scales._fields),),
+            "scales": (len(Scales._fields) - 1 + len(Objective._fields),),
         }
         if shapes != expected or model.metadata.get("features") != list(INPUTS):
             raise InputError("This foresight model has other inputs than ours. Train it again.")
         weights, sharpness, scales = (model.tensors[name].astype(float) for name in expected)
-        return cls(weights, sharpness.item(), Scales(*scales.tolist()), routes)
+        return cls(weights, sharpness.item(), scales_from(scales.tolist()), routes)

@@ -1,25 +1,31 @@
-"""The arithmetic of every route model, written once for NumPy's arrays and JAX's alike.
+"""The arithmetic of every route model, written once for NumPy, for JAX and for tracing into ONNX.
 
 Each function gives (rows, 2): a score for success and one for delay. The names of the weights say
-which parts a network has.
+which parts a network has. A traced array does not know its number of rows, so that is always −1.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import count, takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
 
-#: An array of NumPy's when predicting, or of JAX's when training.
+#: An array of NumPy's when predicting, of JAX's when training, or a traced one when exporting.
 Array: TypeAlias = Any
 Weights: TypeAlias = Mapping[str, Array]
 
 POOL_HEIGHT = 2
 
 
+def namespace(array: Array) -> Any:
+    """The module whose functions take this array."""
+    return np if isinstance(array, np.ndarray) else array.__array_namespace__()
+
+
 def dense(weights: Weights, inputs: Array) -> Array:
     """ReLU layers under two linear heads (eqs. 9 to 11), or under one beside a linear delay."""
-    xp = inputs.__array_namespace__()
+    xp = namespace(inputs)
     *hidden, heads = parts(weights, "layer")
     signal = inputs
     for layer in hidden:
@@ -32,11 +38,13 @@ def dense(weights: Weights, inputs: Array) -> Array:
 
 def support_vectors(weights: Weights, inputs: Array) -> Array:
     """Two support vector machines over shared landmarks, each with its own Gaussian kernel."""
-    landmarks = weights["landmarks"]
-    squared = (inputs**2).sum(axis=1)[:, None] - 2 * inputs @ landmarks.T + (landmarks**2).sum(1)
+    # In double precision, because the coefficients are large and cancel.
+    xp, inputs, landmarks = namespace(inputs), inputs.astype(np.float64), weights["landmarks"]
+    own = (inputs * inputs).sum(axis=1, keepdims=True)
+    squared = own - inputs @ (2 * landmarks.T) + (landmarks**2).sum(axis=1)
     machines = zip(weights["gamma"], weights["coefficient"], strict=True)
-    scores = [np.exp(-gamma * squared) @ coefficient for gamma, coefficient in machines]
-    return np.stack(scores, axis=1) + weights["intercept"]
+    scores = [xp.exp(squared * -gamma) @ coefficient[:, None] for gamma, coefficient in machines]
+    return xp.concatenate(scores, axis=1) + weights["intercept"]
 
 
 def fgcnn(weights: Weights, bins: Array) -> Array:
@@ -45,7 +53,7 @@ def fgcnn(weights: Weights, bins: Array) -> Array:
     The first hidden layer is kept as one block of weights for each group of features. Summing the
     blocks' products equals one product with the groups joined, and a removed group has no block.
     """
-    xp = bins.__array_namespace__()
+    xp = namespace(bins)
     maps = embed(weights, bins)
     first = weights["merge.bias"]
     if "merge.raw" in weights:
@@ -61,13 +69,14 @@ def fgcnn(weights: Weights, bins: Array) -> Array:
 
 
 def embed(weights: Weights, bins: Array) -> Array:
-    """(rows, features) to one map of (rows, width, height, 1), padded to its height with zeros."""
-    xp = bins.__array_namespace__()
-    features = bins.shape[1]
-    vectors = weights["embedding"][np.arange(features), bins]
+    """(rows, features) to one map of (_, width, height, 1), padded to its height with zeros."""
+    xp = namespace(bins)
+    features, rows_each, width = weights["embedding"].shape
+    table = weights["embedding"].reshape(-1, width)
+    vectors = xp.take(table, bins + np.arange(features) * rows_each, axis=0)
     height = padded_height(features, len(list(parts(weights, "convolution"))))
     padded = xp.pad(vectors, ((0, 0), (0, height - features), (0, 0)))
-    return xp.swapaxes(padded, 1, 2)[..., None]
+    return padded.transpose(0, 2, 1)[:, :, :, None]
 
 
 def padded_height(features: int, convolution_layers: int) -> int:
@@ -77,27 +86,27 @@ def padded_height(features: int, convolution_layers: int) -> int:
 
 
 def convolve(maps: Array, kernel: Array, bias: Array) -> Array:
-    """Slide a (kernel height, maps in, maps out) kernel down (rows, width, height, maps in).
+    """Slide a (kernel height, maps in, maps out) kernel down (_, width, height, maps in).
 
     The height is kept. The kernel is unrolled into a banded matrix, because one matrix product is
     much quicker on a CPU than a convolution this narrow, and so is its gradient.
     """
-    xp = maps.__array_namespace__()
-    rows, width, height, maps_in = maps.shape
+    xp = namespace(maps)
+    _, width, height, maps_in = maps.shape
     taps, _, maps_out = kernel.shape
     tap = np.arange(height)[:, None] - np.arange(height) + (taps - 1) // 2
     reaches = (tap >= 0) & (tap < taps)
     band = kernel[tap.clip(0, taps - 1)] * reaches[:, :, None, None]
-    matrix = xp.swapaxes(band, 1, 2).reshape(height * maps_in, height * maps_out)
-    product = maps.reshape(rows * width, height * maps_in) @ matrix + xp.tile(bias, height)
-    return product.reshape(rows, width, height, maps_out)
+    matrix = band.swapaxes(1, 2).reshape(height * maps_in, height * maps_out)
+    product = maps.reshape(-1, height * maps_in) @ matrix + xp.tile(bias, height)
+    return product.reshape(-1, width, height, maps_out)
 
 
 def pool(maps: Array) -> Array:
     """The larger of each two neighbours down the height (eq. 5)."""
-    rows, width, height, count = maps.shape
-    pairs = maps.reshape(rows, width, height // POOL_HEIGHT, POOL_HEIGHT, count)
-    return maps.__array_namespace__().maximum(pairs[:, :, :, 0], pairs[:, :, :, 1])
+    _, width, height, count = maps.shape
+    pairs = maps.reshape(-1, width, height // POOL_HEIGHT, POOL_HEIGHT, count)
+    return namespace(maps).maximum(pairs[:, :, :, 0], pairs[:, :, :, 1])
 
 
 def parts(weights: Weights, stem: str) -> Iterator[str]:
@@ -111,4 +120,4 @@ def _affine(weights: Weights, name: str, inputs: Array) -> Array:
 
 
 def _flatten(maps: Array) -> Array:
-    return maps.reshape(len(maps), -1)
+    return maps.reshape(-1, math.prod(maps.shape[1:]))

@@ -11,8 +11,11 @@ import numpy as np
 from offramp.arrays import Bools, Floats, Ints
 from offramp.messages.errors import InputError
 from offramp.models import networks
+from offramp.models.costs import chance, ranked
 from offramp.models.file import ModelFile, Tensors, read_model, write_model
 from offramp.models.inputs import binned, scaled
+from offramp.models.networks import Array
+from offramp.models.objective import Objective, counts_energy, task_cost
 
 KINDS = ("dmnet", "fgcnn", "svm", "mlp")
 #: Not a model of its own: for each route, whichever of `KINDS` does best on validation rows.
@@ -51,22 +54,26 @@ class RouteModel:
     #: Gives the scores, for a model that is more than its tensors.
     scorer: Callable[[Tensors, Any], Floats] | None = None
 
-    def inputs(self, values: Floats) -> Floats | Ints:
+    def inputs(self, values: Array) -> Array:
         return (binned if self.kind == "fgcnn" else scaled)(self.tensors, values)
 
     def scores(self, values: Floats) -> Floats:
-        scorer = self.scorer or _SCORERS[self.kind]
         values = np.asarray(values, np.float32)
         scores = np.empty((len(values), 2))
         for start in range(0, len(values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            scores[rows] = scorer(self.tensors, self.inputs(values[rows]))
+            scores[rows] = self.scores_at_once(values[rows])
         return scores
+
+    def scores_at_once(self, values: Array) -> Array:
+        return (self.scorer or _SCORERS[self.kind])(self.tensors, self.inputs(values))
+
+    def outputs(self, scores: Array) -> Array:
+        return scores * self.tensors["output.scale"] + self.tensors["output.shift"]
 
     def predict(self, values: Floats) -> Prediction:
         """Predict for (rows, features), in the features' own units."""
-        outputs = self.scores(values) * self.tensors["output.scale"] + self.tensors["output.shift"]
-        log_odds, log_delay = outputs.T
+        log_odds, log_delay = self.outputs(self.scores(values)).T
         return Prediction(np.exp(-np.logaddexp(0, -log_odds)), np.exp(log_delay))
 
     def far_outside(self, values: Floats) -> Bools:
@@ -119,14 +126,29 @@ class Predictor:
         return cls(stored.kind, tuple(features), routes, card, layout)
 
 
-def quickest_likely(success: Floats, delay_s: Floats) -> Ints:
-    """Algorithm 1 over (tasks, options): the quickest of the options predicted to succeed.
+def predicted_cost(
+    xp: Any, objective: Objective, log_odds: Any, log_delay: Any, energy_j: Any
+) -> Any:
+    """Algorithm 1: the quickest of the options predicted to succeed costs least.
 
-    Where none is, or none of those has a predicted delay, the one most likely to succeed.
+    Where none is, or none of those has a predicted delay, the one most likely to succeed does.
+    Where energy counts, speed is worth nothing by itself, and the cost is the objective's.
     """
-    candidates = np.where((success >= 0.5) & ~np.isnan(delay_s), delay_s, np.inf)
-    found = np.isfinite(candidates).any(axis=1)
-    return np.where(found, candidates.argmin(axis=1), success.argmax(axis=1))
+    if counts_energy(objective):
+        return task_cost(objective, chance(xp, -log_odds), energy_j)
+    likely = (log_odds >= 0) & (log_delay < np.inf)
+    measure = xp.where(likely, log_delay, log_odds)
+    size = 1 + abs(measure)
+    falling = xp.where(measure < 0, size, 1 / size)  # as exp(−measure), but never overflows
+    return xp.where(likely, -falling, falling)
+
+
+def quickest_likely(success: Floats, delay_s: Floats) -> Ints:
+    """Algorithm 1 over (tasks, options). It goes by predictions alone."""
+    with np.errstate(divide="ignore"):
+        log_odds, log_delay = np.log(success) - np.log1p(-success), np.log(delay_s)
+    costs = predicted_cost(np, Objective(), log_odds, log_delay, 0.0)
+    return ranked(np, costs, True).argmin(axis=1)
 
 
 def _within(tensors: Tensors, prefix: str) -> Tensors:

@@ -1,11 +1,25 @@
 """Small steps that compiled policies have in common."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from offramp.arrays import Floats
-from offramp.arrays.kernels import inline
+from offramp.arrays.kernels import inline, inline_vectorised
+from offramp.models import scalars
+from offramp.models.costs import bounded_exp, chance, ranked
+from offramp.models.objective import counts_energy, task_cost
 from offramp.models.observation import Option
+
+
+def inline_costs(*functions: Callable[..., Any]) -> None:
+    """Let kernels call these functions of a model, and the parts that all costs are made of."""
+    for function in functions:
+        inline_vectorised(function)
+
+
+inline_costs(scalars.minimum, scalars.maximum, scalars.where)
+inline_costs(counts_energy, task_cost, ranked, bounded_exp, chance)
 
 
 @inline

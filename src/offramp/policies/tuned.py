@@ -14,16 +14,16 @@ from offramp.arrays import Floats, Ints, Records
 from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.assignment.delay import DelayModel, unsuitable
 from offramp.assignment.demand import DemandModel
-from offramp.assignment.qlearning import Sampling, best_units
+from offramp.assignment.qlearning import Sampling
 from offramp.assignment.states import nominal_values, states_of
 from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
 from offramp.forecast.following import CarFollowing
 from offramp.forecast.scene import Forecaster, Persistence
 from offramp.messages.errors import InputError
-from offramp.models.cycles import SAMPLING_KIND, cycle_states
+from offramp.models.cycles import SAMPLING_KIND, unit_costs
 from offramp.models.file import ModelFile
-from offramp.models.networks import Weights, dense, parts
+from offramp.models.networks import Weights, parts
 from offramp.policies.base import Swap, UnfitError
 from offramp.policies.planners import Planner
 from offramp.policies.training_range import TrainingRange, settings_beyond_layout
@@ -61,20 +61,20 @@ class Dqn(Planner):
         super().start(scenario, rng)
         self.nominal = nominal_values(scenario, self.model)
 
-    def scores(self, tasks: Records, distance_m: Floats) -> Floats:
-        states = cycle_states(self.nominal, distance_m, tasks["upload_kb"], tasks["work_gi"])
-        return dense(self.weights, states)
+    def costs(self, tasks: Records, distance_m: Floats) -> Floats:
+        sizes = tasks["upload_kb"], tasks["work_gi"]
+        return unit_costs(self.weights, self.nominal, distance_m, *sizes)
 
     def assign(self, tasks: Records, distance_m: Floats) -> Ints:
-        return best_units(self.scores(tasks, distance_m), distance_m)
+        return self.costs(tasks, distance_m).argmin(axis=1)
 
 
 class Imitation(Dqn):
     """Draws each task's unit from a classifier's chances, so that like tasks do not herd."""
 
     def assign(self, tasks: Records, distance_m: Floats) -> Ints:
-        scores = self.scores(tasks, distance_m)
-        return best_units(scores + self.rng.gumbel(size=scores.shape), distance_m)
+        costs = self.costs(tasks, distance_m)
+        return (costs - self.rng.gumbel(size=costs.shape)).argmin(axis=1)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from offramp.arrays import Floats, Ints
 from offramp.messages.errors import InputError
-from offramp.models.cycles import KINDS, SAMPLING_KIND, Nominal, cycle_states
+from offramp.models.cycles import KINDS, SAMPLING_KIND, Nominal, cycle_states, unit_costs
 from offramp.models.file import ModelFile
 from offramp.models.networks import dense
 from offramp.models.observation import NO_UNIT
@@ -71,16 +71,15 @@ class Dispatcher:
         if distance_m.shape[1:] != (len(units),):
             raise InputError(f"distance_m is {distance_m.shape}. Give (tasks, {len(units)}).")
         distance_m = self._sound("distance_m", distance_m, distance_m >= 0, np.inf)
-        upload_kb = self._sizes("upload_kb", upload_kb, nominal.upload_kb)
-        work_gi = self._sizes("work_gi", work_gi, nominal.work_gi)
+        upload_kb = self._sizes("upload_kb", upload_kb, nominal.upload_kb, len(distance_m))
+        work_gi = self._sizes("work_gi", work_gi, nominal.work_gi, len(distance_m))
 
-        in_reach = distance_m < np.inf
-        scores = dense(stored.tensors, cycle_states(nominal, distance_m, upload_kb, work_gi))
-        scores = np.where(in_reach, scores, np.finfo(np.float32).min).astype(float)
-        if stored.kind != SAMPLING_KIND:
-            return np.eye(len(units))[scores.argmax(axis=1)] * in_reach
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True) * in_reach
+        costs = unit_costs(stored.tensors, nominal, distance_m, upload_kb, work_gi).astype(float)
+        if stored.kind == SAMPLING_KIND:
+            odds = np.exp(costs.min(axis=1, keepdims=True) - costs)
+        else:
+            odds = np.eye(len(units))[costs.argmin(axis=1)]
+        return odds / odds.sum(axis=1, keepdims=True) * (distance_m < np.inf)
 
     def swap(self, model: ModelLike) -> None:
         """Put a new network for the same units in force, or raise `InputError` and keep the old."""
@@ -92,9 +91,9 @@ class Dispatcher:
         self._assigner = assigner
         self._counters.add("swaps")
 
-    def _sizes(self, name: str, given: Any, nominal: float) -> Floats:
+    def _sizes(self, name: str, given: Any, nominal: float, tasks: int) -> Floats:
         sizes = np.asarray(nominal if given is None else given, float)
-        return self._sound(name, sizes, (sizes >= 0) & (sizes < 1e12), nominal)
+        return np.full(tasks, self._sound(name, sizes, (sizes >= 0) & (sizes < 1e12), nominal))
 
     def _sound(self, name: str, values: Floats, good: Any, stand_in: float) -> Floats:
         if bad := int(good.size - np.count_nonzero(good)):

@@ -2,74 +2,49 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from offramp.arrays import Floats
+from offramp.models import scalars
 from offramp.models.features import FEATURES_UNDER
 from offramp.models.file import ModelFile
-from offramp.models.foresight import (
-    HEADS,
-    INPUTS,
-    LEAST_SIZE,
-    MOST_LOG,
-    Network,
-    fleet_tasks_per_s,
-    inputs,
-)
+from offramp.models.foresight import INPUTS, LIMITS, Network, cost, fleet_tasks_per_s, inputs
 from offramp.models.layout import Layout
 from offramp.runtime.model import BlindError, Features, Model, require_finite
 
-_HEAD_LIMITS = np.array([np.inf if head == "delay" else MOST_LOG for head in HEADS])
-
 
 class ForesightModel(Model):
-    layout: Layout
-
     def __init__(self, stored: ModelFile) -> None:
-        layout, network = Layout.from_json(stored.metadata["layout"]), Network.from_model(stored)
+        layout = Layout.from_json(stored.metadata["layout"])
         super().__init__(stored, layout, layout.routes)
-        require_finite(stored.tensors.values())
-        network = network.for_topology(layout.topology)
+        self.network = Network.from_model(stored)
         self.features = FEATURES_UNDER[layout.observations]
+        require_finite(stored.tensors.values())
         # A client always keeps its own record, which a model trained without it must not see.
-        hidden = np.char.startswith(INPUTS, "own_") & (layout.observations == "broadcast")
-        self.network = replace(network, weights=network.weights * ~hidden)
-        self._weights = self.network.weights[
-            [offer.code for offer in layout.topology.numbered_offers]
-        ]
-        self._weighed = self._weights.any(axis=1)
-
-    def _inputs(self, task: Any, options: Sequence[Any]) -> Floats:
-        """(options, INPUTS), with 0 for those that have no weight and so need not be known."""
-        scales, tasks_per_s, seen = self.network.scales, fleet_tasks_per_s(options), list[float]()
-        size = max(task.upload_kb / scales.upload_kb, LEAST_SIZE)
-        for option in options:
-            seen += inputs(task, option, scales, tasks_per_s, size * option.price_s)
-        return np.where(self._weighed, np.array(seen).reshape(len(options), -1), 0.0)
+        self.slopes = self.network.slopes(layout.topology, layout.observations)
+        self._by_input = self.slopes.swapaxes(1, 2).copy()
+        self._weighed = self.slopes.any(axis=1, keepdims=True)
 
     def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
-        scales, sharpness, exp = self.network.scales, self.network.sharpness, math.exp
-        heads = np.minimum(np.matvec(self._weights, self._inputs(task, options)), _HEAD_LIMITS)
-        costs = []
-        for option, (miss, upload, download, work, delay) in zip(
-            options, heads.tolist(), strict=True
-        ):
-            spent = exp(upload) * task.upload_kb / scales.upload_kb
-            spent += exp(download) * task.download_kb / scales.download_kb
-            spent += exp(work) * task.work_gi / scales.work_gi
-            spent += scales.misses_per_j * option.energy_j
-            risk = 1 - 1 / (1 + exp(miss))
-            costs.append(risk + delay + spent if option.available else math.inf)
+        scales, sharpness = self.network.scales, self.network.sharpness
+        seen = self._inputs(task, options)
+        costs = [
+            cost(scalars, task, option, scales, heads) if option.available else math.inf
+            for option, (heads,) in zip(options, (seen @ self._by_input).tolist(), strict=True)
+        ]
         least = min(costs)
-        odds = [exp(sharpness * (least - cost)) for cost in costs]
+        odds = [math.exp(sharpness * (least - each)) for each in costs]
         if not (total := sum(odds)) > 0:
-            raise BlindError(f"the model has no value for {self._unknown(task, options)}")
+            unknown = np.isnan(seen[[option.available for option in options], 0]).any(axis=0)
+            raise BlindError(f"the model has no value for {', '.join(np.array(INPUTS)[unknown])}")
         return [each / total for each in odds]
 
-    def _unknown(self, task: Any, options: Sequence[Any]) -> str:
-        available = [option.available for option in options]
-        unknown = np.isnan(self._inputs(task, options)[available]).any(axis=0)
-        return ", ".join(np.array(INPUTS)[unknown])
+    def _inputs(self, task: Any, options: Sequence[Any]) -> Floats:
+        """(options, 1, INPUTS), with 0 for those that have no weight and so need not be known."""
+        scales, tasks_per_s, seen = self.network.scales, fleet_tasks_per_s(options), list[float]()
+        for option in options:
+            seen += inputs(scalars, task, option, scales, tasks_per_s, option.price_s)
+        held = np.minimum(np.array(seen, float).reshape(self._weighed.shape), LIMITS)
+        return np.where(self._weighed, held, 0.0)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from offramp.messages.errors import InputError
+from offramp.models import scalars
+from offramp.models.costs import ranked
 from offramp.models.file import ModelFile
 from offramp.models.layout import Layout
-from offramp.models.predictor import Predictor, quickest_likely
+from offramp.models.objective import Objective
+from offramp.models.predictor import Predictor, predicted_cost
 from offramp.runtime.model import BlindError, Features, Model, feature_values, require_finite
 
 
@@ -23,15 +26,13 @@ class PredictiveModel(Model):
                 f"only {', '.join(self.options)}. Load it in a new Client, with no layout."
             )
         self.features = self.predictor.features
-        self.misses_per_j = layout.objective.misses_per_j if layout else 0.0
+        self.objective = layout.objective if layout else Objective()
         require_finite(
             model.predict(model.tensors["input.median"][None]).success for model in routes.values()
         )
 
     def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
-        # An option that has no model ranks below every prediction, and above the masked ones.
-        success = np.array([-1e300 if option.available else -np.inf for option in options])
-        delay_s = np.full(len(options), np.nan)
+        outputs = np.full((len(options), 2), np.nan)
         for route, model in self.predictor.routes.items():
             asked = [
                 i for i, its in enumerate(self.routes) if its == route and options[i].available
@@ -40,12 +41,12 @@ class PredictiveModel(Model):
                 rows = [(task, options[i], self.options[i], given) for i in asked]
                 values = np.array([feature_values(self.features, *row) for row in rows])
                 self._require_known(values, model.tensors["input.flagged"])
-                success[asked], delay_s[asked] = model.predict(values)
-        if self.misses_per_j:
-            energy_j = np.array([option.energy_j for option in options])
-            choice = np.argmax(success - self.misses_per_j * energy_j)
-        else:
-            choice = quickest_likely(success[None], delay_s[None])[0]
+                outputs[asked] = model.outputs(model.scores(values))
+        costs = []
+        for option, (log_odds, log_delay) in zip(options, outputs.tolist(), strict=True):
+            cost = predicted_cost(scalars, self.objective, log_odds, log_delay, option.energy_j)
+            costs.append(ranked(scalars, cost, option.available))
+        choice = costs.index(min(costs))
         return [float(index == choice) for index in range(len(options))]
 
     def _require_known(self, values: Any, may_be_missing: Any) -> None:

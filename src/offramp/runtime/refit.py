@@ -51,7 +51,7 @@ def _refit_route(
     outcomes = np.array([(decision.success, decision.delay_s) for decision in decisions], float)
     outcomes[:, 1] = np.log(np.maximum(outcomes[:, 1], 1e-5))
     scale, shift = model.tensors["output.scale"], model.tensors["output.shift"].copy()
-    outputs = model.scores(values) * scale + shift
+    outputs = model.outputs(model.scores(values))
 
     *_, last = "", *networks.parts(model.tensors, "layer")
     weight = model.tensors[f"{last}.weight"].copy() if last else np.zeros((0, 0))

@@ -1,127 +1,71 @@
-"""Writing an ONNX graph as ordinary arithmetic."""
+"""From traced values to an ONNX model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from typing import NamedTuple
 
-import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
+from offramp.learning.export.tracing import OPSET, Value, argument
 from offramp.messages.errors import InputError
 
-#: Old enough for runtimes from 2022 on.
-OPSET, IR_VERSION = 17, 8
-FLOAT, DOUBLE = TensorProto.FLOAT, TensorProto.DOUBLE
-BOOL, INT64 = TensorProto.BOOL, TensorProto.INT64
-
-Shape = Sequence[int | str]
+IR_VERSION = 8
 
 
-@dataclass(frozen=True)
-class Value:
-    graph: "Graph"
+class Output(NamedTuple):
     name: str
-
-    def op(self, kind: str, *others: Any, **attributes: Any) -> "Value":
-        return self.graph.op(kind, self, *others, **attributes)
-
-    def as_float(self) -> "Value":
-        return self.op("Cast", to=FLOAT)
-
-    def reshape(self, *shape: int) -> "Value":
-        return self.op("Reshape", ints(*shape))
-
-    def where(self, yes: Any, no: Any) -> "Value":
-        return self.op("Where", yes, no)
-
-    def __add__(self, other: Any) -> "Value":
-        return self.op("Add", other)
-
-    def __sub__(self, other: Any) -> "Value":
-        return self.op("Sub", other)
-
-    def __mul__(self, other: Any) -> "Value":
-        return self.op("Mul", other)
-
-    def __truediv__(self, other: Any) -> "Value":
-        return self.op("Div", other)
-
-    def __matmul__(self, other: Any) -> "Value":
-        return self.op("MatMul", other)
-
-    def __lt__(self, other: Any) -> "Value":
-        return self.op("Less", other)
-
-    def __gt__(self, other: Any) -> "Value":
-        return self.op("Greater", other)
-
-    def __and__(self, other: Any) -> "Value":
-        return self.op("And", other)
+    value: Value
+    shape: Sequence[int | str]
+    doc: str
 
 
-def ints(*numbers: int) -> Any:
-    return np.array(numbers, np.int64)
+def ancestry(values: Iterable[Value], found: dict[Value, str] | None = None) -> dict[Value, str]:
+    """A name for each of these and all that they are made of, with operands before results."""
+    found = {} if found is None else found
+    for value in values:
+        if value not in found:
+            ancestry(value.operands, found)
+            given = isinstance(value.source, onnx.ValueInfoProto)
+            found[value] = value.source.name if given else f"/{len(found)}"
+    return found
 
 
-class Graph:
-    """Plain numbers and arrays of floats become single-precision constants."""
-
-    def __init__(self) -> None:
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
-        self._inputs: dict[str, onnx.ValueInfoProto] = {}
-        self._outputs: list[onnx.ValueInfoProto] = []
-
-    def input(self, name: str, shape: Shape, doc: str, kind: int = FLOAT) -> Value:
-        declared = helper.make_tensor_value_info(name, kind, shape, doc)
-        if self._inputs.setdefault(name, declared) != declared:
-            raise _taken(name)
-        return Value(self, name)
-
-    def output(self, name: str, value: Value, shape: Shape, doc: str, kind: int = FLOAT) -> None:
-        if name in self._inputs:
-            raise _taken(name)
-        self._nodes.append(helper.make_node("Identity", [value.name], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, kind, shape, doc))
-
-    def constant(self, array: np.ndarray) -> Value:
-        """An array that keeps its own type."""
-        self._constants.append(numpy_helper.from_array(array, f"/constant{len(self._constants)}"))
-        return Value(self, self._constants[-1].name)
-
-    def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
-        names = [self._name(operand) for operand in operands]
-        result = f"/{kind}{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, names, [result], **attributes))
-        return Value(self, result)
-
-    def model(self, doc: str, properties: Mapping[str, str], version: str) -> onnx.ModelProto:
-        inputs = list(self._inputs.values())
-        graph = helper.make_graph(self._nodes, "offramp", inputs, self._outputs, self._constants)
-        model = helper.make_model(
-            graph,
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            ir_version=IR_VERSION,
-            producer_name="offramp",
-            producer_version=version,
-            doc_string=doc,
-        )
-        helper.set_model_props(model, dict(properties))
-        onnx.checker.check_model(model, full_check=True)
-        return model
-
-    def _name(self, operand: Any) -> str:
-        if isinstance(operand, Value):
-            return operand.name
-        array = np.asarray(operand)
-        if array.dtype.kind == "f" or type(operand) is int:
-            array = array.astype(np.float32)
-        return self.constant(array).name
-
-
-def _taken(name: str) -> InputError:
-    return InputError(
-        f"The model has a feature called '{name}', and the ONNX file needs that name for itself. "
-        "Rename the column, and train again."
+def onnx_model(
+    outputs: Sequence[Output], doc: str, properties: Mapping[str, str]
+) -> onnx.ModelProto:
+    graph, names = onnx.GraphProto(name="offramp"), ancestry(one.value for one in outputs)
+    for name, value, shape, meaning in outputs:
+        names[value] = name
+        graph.output.add().MergeFrom(argument(name, shape, meaning, value.dtype).source)
+    _require_distinct(list(names.values()))
+    for value, name in names.items():
+        if isinstance(source := value.source, onnx.ValueInfoProto):
+            graph.input.append(source)
+        elif isinstance(source, onnx.TensorProto):
+            graph.initializer.add(name=name).MergeFrom(source)
+        else:
+            operands = [names[operand] for operand in value.operands]
+            graph.node.add(
+                op_type=source.op_type, attribute=source.attribute, input=operands, output=[name]
+            )
+    model = helper.make_model(
+        graph,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="offramp",
+        producer_version=version("offramp"),
+        doc_string=doc,
     )
+    helper.set_model_props(model, dict(properties))
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def _require_distinct(names: list[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(
+                f"The model has a feature called '{name}', and the ONNX file needs that name for "
+                "itself. Rename the column, and train again."
+            )

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from offramp.learning.export.graph import BOOL, INT64, Graph, Value, ints
+from offramp.learning.export import tracing as xp
+from offramp.learning.export.graph import Output, ancestry
+from offramp.learning.export.tracing import Value, ints, op
 from offramp.models.observation import Task
 
 TASKS = "tasks"
-#: Scores of an available option that cannot be judged, and of one that is not available.
-UNJUDGED, MASKED = -1e30, -3e38
 
 MEANINGS = {
     "upload_kb": "Size of the request.",
@@ -49,46 +49,45 @@ MEANINGS = {
 
 
 class Ports:
-    def __init__(self, graph: Graph, options: int) -> None:
-        self.graph, self.options = graph, options
+    """Stands in for a task and all its options. A file has the inputs that its outputs need."""
+
+    def __init__(self, options: int) -> None:
+        self.each = (TASKS, options)
+        self.available = xp.argument("available", self.each, MEANINGS["available"], bool)
         self._read: dict[str, Value] = {}
 
     def __getitem__(self, name: str) -> Value:
         """An input: as a column if it is the task's, and otherwise (tasks, options)."""
         if name not in self._read:
             doc = MEANINGS.get(name, f"The training log's '{name}'. NaN if it is missing.")
-            if name in Task._fields:
-                self._read[name] = self.graph.input(name, [TASKS], doc).op("Unsqueeze", ints(1))
-            else:
-                self._read[name] = self.graph.input(name, [TASKS, self.options], doc)
+            of_task = name in Task._fields
+            value = xp.argument(name, [TASKS] if of_task else self.each, doc)
+            self._read[name] = value[:, None] if of_task else value
         return self._read[name]
 
-    def unknown(self) -> Value:
-        """Where any input that has been read so far is NaN."""
-        return self.graph.op("Sum", *self._read.values()).op("IsNaN")
+    __getattr__ = __getitem__
 
-    def available(self) -> Value:
-        return self.graph.input("available", [TASKS, self.options], MEANINGS["available"], BOOL)
+    def unknown_to(self, value: Value) -> Value:
+        """Where any input that `value` depends on is NaN."""
+        needed = ancestry([value])
+        return xp.isnan(op("Sum", *(one for one in self._read.values() if one in needed)))
 
-    def take_best(self, scores: Value, available: Value) -> None:
-        best = _ranked(scores, available).op("Hardmax", axis=1)
-        chances = available.where(best, 0.0)
-        self._answer(chances, chances)
+    def take_least(self, costs: Value, available: Value) -> list[Output]:
+        chances = xp.where(available, op("Hardmax", -costs, axis=1), 0.0)
+        return self._answer(chances, chances)
 
-    def take_drawn(self, log_odds: Value, available: Value) -> None:
-        chances = available.where(_ranked(log_odds, available).op("Softmax", axis=1), 0.0)
+    def take_drawn(self, costs: Value, available: Value) -> list[Output]:
+        """With odds exp(−cost)."""
+        chances = xp.where(available, op("Softmax", -costs, axis=1), 0.0)
         # Single precision may round a draw up to 1, or the chances' sum down from it.
-        passed = chances.op("CumSum", np.int64(1)) > self["draw"] * (1 - 1e-6)
-        self._answer(chances, passed.as_float())
+        passed = op("CumSum", chances, ints(1)) > self["draw"] * (1 - 1e-6)
+        return self._answer(chances, passed.astype(np.float32))
 
-    def _answer(self, chances: Value, marked: Value) -> None:
+    def _answer(self, chances: Value, marked: Value) -> list[Output]:
         """The first marked option. A blank column in front makes that −1 where there is none."""
-        first = marked.op("Pad", ints(0, 1, 0, 0)).op("ArgMax", axis=1, keepdims=0)
+        first = op("ArgMax", xp.pad(marked, [(0, 0), (1, 0)]), axis=1, keepdims=0)
         doc = "The index of the option to take, or -1 if none is available."
-        self.graph.output("choice", first - np.int64(1), [TASKS], doc, INT64)
-        doc = "The chance that each option had."
-        self.graph.output("probabilities", chances, [TASKS, self.options], doc)
-
-
-def _ranked(scores: Value, available: Value) -> Value:
-    return available.where((scores > UNJUDGED).where(scores, UNJUDGED), MASKED)
+        return [
+            Output("choice", first - 1, [TASKS], doc),
+            Output("probabilities", chances, self.each, "The chance that each option had."),
+        ]

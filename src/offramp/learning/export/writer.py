@@ -1,7 +1,6 @@
 """`export`: a model file in, an ONNX file out."""
 
 import json
-from importlib.metadata import version
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -9,11 +8,9 @@ from typing import Any
 
 from offramp.files.outputs import atomic_write, claim
 from offramp.messages.errors import InputError
-from offramp.models import cycles
+from offramp.models import cycles, foresight
 from offramp.runtime.dispatcher import load_assigner
-from offramp.runtime.foresight import ForesightModel
 from offramp.runtime.loader import CLIENT_KINDS, ModelLike, load_model, stored_model
-from offramp.runtime.predictive import PredictiveModel
 
 
 def export(
@@ -35,34 +32,26 @@ def export(
         if not find_spec("onnx"):
             raise InputError("Exporting needs onnx. Install it with: pip install 'offramp[onnx]'")
 
-        graph, options = _graph(model, kind, layout)
-        doc = f"offramp's {kind} policy. Its options, in order: {', '.join(options)}."
-        built = graph.model(doc, {"kind": kind, "options": json.dumps(options)}, version("offramp"))
+        built, options = _traced(model, kind, layout)
         size = draft.write_bytes(built.SerializeToString())
     ports = {"inputs": built.graph.input, "outputs": built.graph.output}
     described = {side: list(map(_described, declared)) for side, declared in ports.items()}
     return {"out": out, "kind": kind, "bytes": size, "options": list(options), **described}
 
 
-def _graph(source: ModelLike, kind: str, lender: ModelLike | None) -> tuple[Any, tuple[str, ...]]:
-    from offramp.learning.export.assigner import add_assigner
-    from offramp.learning.export.foresight import add_foresight
-    from offramp.learning.export.graph import Graph
-    from offramp.learning.export.ports import Ports
-    from offramp.learning.export.predictive import add_predictor
+def _traced(source: ModelLike, kind: str, lender: ModelLike | None) -> tuple[Any, tuple[str, ...]]:
+    from offramp.learning.export.decisions import trace_assigner, trace_foresight, trace_predictor
+    from offramp.learning.export.graph import onnx_model
 
-    graph = Graph()
     if kind in cycles.KINDS:
         assigner = load_assigner(source)
-        add_assigner(Ports(graph, len(assigner.units)), assigner)
-        return graph, assigner.units
-    model = load_model(source, None if lender is None else load_model(lender).layout)
-    ports = Ports(graph, len(model.options))
-    if isinstance(model, PredictiveModel):
-        add_predictor(ports, model.predictor, model.routes, model.misses_per_j)
-    elif isinstance(model, ForesightModel):
-        add_foresight(ports, model.network, model.layout)
-    return graph, model.options
+        outputs, options = trace_assigner(assigner), assigner.units
+    else:
+        model: Any = load_model(source, None if lender is None else load_model(lender).layout)
+        trace = trace_foresight if kind == foresight.KIND else trace_predictor
+        outputs, options = trace(model), model.options
+    doc = f"offramp's {kind} policy. Its options, in order: {', '.join(options)}."
+    return onnx_model(outputs, doc, {"kind": kind, "options": json.dumps(options)}), options
 
 
 def _described(port: Any) -> dict[str, Any]:

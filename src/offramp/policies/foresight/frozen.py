@@ -6,41 +6,39 @@ from typing import Self
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.arrays.kernels import inline_all, inline_vectorised
+from offramp.arrays.kernels import inline_vectorised
 from offramp.engine.layout import topology_of
 from offramp.engine.state import SHOWN
+from offramp.models import scalars
+from offramp.models.costs import MOST_LOG
 from offramp.models.foresight import (
     HEADS,
     INPUTS,
-    LEAST_SIZE,
-    MOST_LOG,
+    LIMITS,
     Network,
-    Scales,
+    cost,
     fleet_tasks_per_s,
     inputs,
+    scales_from,
 )
 from offramp.models.observation import Option, Route, Task
 from offramp.models.topology import Topology
 from offramp.policies.base import CompiledPolicy
-from offramp.policies.choices import sample
+from offramp.policies.choices import inline_costs, sample
 from offramp.scenario.schema import Scenario
 
-inline_all(inputs, fleet_tasks_per_s)
+inline_costs(cost, fleet_tasks_per_s, inputs, scales_from)
 
-# The array holds the scales, the sharpness, where the prices begin, each route's weights, and any
-# units' prices.
-_INPUTS, _ROUTE = len(INPUTS), len(HEADS) * len(INPUTS)
-_SHARPNESS = len(Scales._fields)
-_FIRST_PRICE, _FIRST_ROUTE = _SHARPNESS + 1, _SHARPNESS + 2
+# The array holds the sharpness, the scales, each option's slopes, and any units' prices.
+_INPUTS, _OPTION = len(INPUTS), len(HEADS) * len(INPUTS)
+_FIRST_OPTION = 7
 
 
 def flatten(
     network: Network, topology: Topology, prices_s: Sequence[float] | Floats = ()
 ) -> Floats:
-    network = network.for_topology(topology)
-    head = [network.sharpness, _FIRST_ROUTE + network.weights.size]
-    parts = (network.scales, head, network.weights.ravel(), prices_s)
-    return np.concatenate(parts, dtype=np.float32)
+    head = [network.sharpness, *network.scales.numbers]
+    return np.concatenate([head, network.slopes(topology).ravel(), prices_s], dtype=np.float32)
 
 
 class Frozen(CompiledPolicy):
@@ -67,49 +65,30 @@ class Frozen(CompiledPolicy):
 @inline_vectorised
 def weigh_options(flat: Floats, task: Task, options: Sequence[Option], odds: Floats) -> None:
     """Fill `odds` with each option's chance, up to a common factor."""
-    scales = Scales(flat[0], flat[1], flat[2], flat[3], flat[4], flat[5])
-    tasks_per_s, least = fleet_tasks_per_s(options), np.float32(np.inf)
+    scales, tasks_per_s = scales_from(flat[1:]), fleet_tasks_per_s(options)
+    prices_s, least = flat[_FIRST_OPTION + len(options) * _OPTION :], np.float32(np.inf)
     for index in range(len(options)):
-        if options[index].available:
-            odds[index] = _cost(flat, scales, tasks_per_s, task, options[index])
+        option = options[index]
+        if option.available:
+            price_s = prices_s[option.unit] if option.route == Route.EDGE and len(prices_s) else 0.0
+            seen = inputs(scalars, task, option, scales, tasks_per_s, price_s)
+            heads = _heads(flat[_FIRST_OPTION + index * _OPTION :], seen)
+            odds[index] = cost(scalars, task, option, scales, heads)
             least = min(least, odds[index])
     for index in range(len(options)):
-        behind = flat[_SHARPNESS] * (odds[index] - least)
+        behind = flat[0] * (odds[index] - least)
         odds[index] = np.exp(-behind) if options[index].available and behind < MOST_LOG else 0
 
 
 @inline_vectorised
-def _cost(flat: Floats, scales: Scales, tasks_per_s: float, task: Task, option: Option) -> float:
-    prices_s = flat[int(flat[_FIRST_PRICE]) :]
-    price_s = prices_s[option.unit] if option.route == Route.EDGE and len(prices_s) else 0.0
-    # Scaled as the task's own transmission is, so that a size that was not foreseen sways nothing.
-    price_s *= max(task.upload_kb / scales.upload_kb, LEAST_SIZE)
-    seen = inputs(task, option, scales, tasks_per_s, price_s)
-    miss, upload, download, work, delay = _heads(flat[_FIRST_ROUTE + option.route * _ROUTE :], seen)
-    miss_odds = _grown(miss)
-    return (
-        miss_odds / (1 + miss_odds)
-        + _grown(upload) * task.upload_kb / scales.upload_kb
-        + _grown(download) * task.download_kb / scales.download_kb
-        + _grown(work) * task.work_gi / scales.work_gi
-        + delay
-        + scales.misses_per_j * option.energy_j
-    )
-
-
-@inline_vectorised
-def _grown(head: float) -> float:
-    return np.exp(np.float32(min(head, MOST_LOG)))
-
-
-@inline_vectorised
-def _heads(weights: Floats, seen: tuple[float, ...]) -> tuple[float, float, float, float, float]:
+def _heads(slopes: Floats, seen: tuple[float, ...]) -> tuple[float, float, float, float, float]:
     """All in one pass, since indexing a tuple by a variable is slow in compiled code."""
     miss = upload = download = work = delay = 0.0
-    for index, value in enumerate(seen):
-        miss += value * weights[index]
-        upload += value * weights[index + _INPUTS]
-        download += value * weights[index + 2 * _INPUTS]
-        work += value * weights[index + 3 * _INPUTS]
-        delay += value * weights[index + 4 * _INPUTS]
+    for index, raw in enumerate(seen):
+        value = min(raw, LIMITS[index])
+        miss += value * slopes[index]
+        upload += value * slopes[index + _INPUTS]
+        download += value * slopes[index + 2 * _INPUTS]
+        work += value * slopes[index + 3 * _INPUTS]
+        delay += value * slopes[index + 4 * _INPUTS]
     return miss, upload, download, work, delay

@@ -146,4 +146,4 @@ def _scales(scenario: Scenario, samples: Sequence[Episode]) -> Scales:
         raise InputError(f"{scenario.name} has too few tasks to train on. Raise the load.")
     means = (float(tasks[key].mean()) or 1.0 for key in Scales._fields[:4])
     tasks_per_s = float(np.mean([one.tasks_per_s for one in samples]))
-    return Scales._make([*means, tasks_per_s, *scenario.objective])
+    return Scales._make([*means, tasks_per_s, scenario.objective])

@@ -1,9 +1,9 @@
 """Algorithm 1 over small dense networks, for kernels: all the routes in one flat array.
 
-The array starts with the place of each route's network, or 0 if it has none, and the price of
-energy. A network is a run of blocks, each its length and then its numbers: where each input comes
-from; the inputs' scaling; the number of hidden layers; each one's biases and weights; and the two
-heads' biases and weights.
+The array starts with the place of each route's network, or 0 if it has none, and the objective. A
+network is a run of blocks, each its length and then its numbers: where each input comes from; the
+inputs' scaling; the number of hidden layers; each one's biases and weights; and the two heads'
+biases and weights.
 """
 
 import math
@@ -12,13 +12,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from offramp.arrays import Floats
-from offramp.arrays.kernels import inline, inline_all, inline_vectorised
+from offramp.arrays.kernels import inline, inline_vectorised
+from offramp.models import scalars
+from offramp.models.costs import MASKED, ranked
 from offramp.models.features import OBSERVABLE, observed
 from offramp.models.file import Tensors
-from offramp.models.inputs import compress
+from offramp.models.inputs import SCALING, compress, standardised
 from offramp.models.networks import parts
+from offramp.models.objective import Objective
 from offramp.models.observation import MAX_ROUTES, Option, Task, route_names
-from offramp.models.predictor import Predictor
+from offramp.models.predictor import Predictor, predicted_cost
+from offramp.policies.choices import inline_costs
 from offramp.scenario.schema import Scenario
 
 #: Inputs are padded to this many, which fill a vector register or two.
@@ -26,11 +30,8 @@ _LANES = 16
 #: The widest layer, and the most inputs, that `scratch` has room for.
 _WIDEST = 1024
 SCRATCH_SIZE = 3 * _WIDEST
-_SCALING = {"low": 0, "high": 0, "median": 0, "spread": 1, "mean": 0, "deviation": 1}
-_PRICE = MAX_ROUTES
 
-inline_all(observed)
-inline_vectorised(compress)
+inline_costs(observed, compress, standardised, predicted_cost)
 
 
 def is_dense(predictor: Predictor) -> bool:
@@ -58,10 +59,7 @@ def _blocks(predictor: Predictor, tensors: Tensors) -> list[Floats]:
         return np.pad(weight[:features], ((0, padding), (0, 0)))
 
     sources = np.pad([OBSERVABLE.index(name) for name in predictor.features], (0, padding))
-    scaling = [
-        np.pad(tensors[f"input.{name}"], (0, padding), constant_values=neutral)
-        for name, neutral in _SCALING.items()
-    ]
+    scaling = [np.pad(tensors[f"input.{name}"], (0, padding), "edge") for name in SCALING]
     layers = [
         (tensors[f"{name}.bias"], tensors[f"{name}.weight"]) for name in parts(tensors, "layer")
     ]
@@ -80,20 +78,16 @@ def _blocks(predictor: Predictor, tensors: Tensors) -> list[Floats]:
 @inline
 def choose_dense(weights: Floats, scratch: Floats, task: Task, options: Sequence[Option]) -> int:
     """As `BatchedPredictive.choose_many`, for one task."""
-    quickest, least_delay, soundest, best_worth = -1, math.inf, -1, -math.inf
+    objective, cheapest, least = Objective(weights[MAX_ROUTES]), -1, MASKED
     for index in range(len(options)):
         option = options[index]
-        if not option.available:
-            continue
-        log_odds, log_delay = _predict(weights, scratch, task, option)
-        worth = log_odds
-        if weights[_PRICE] > 0 and log_odds > -math.inf:
-            worth = 1 / (1 + math.exp(-log_odds)) - weights[_PRICE] * option.energy_j
-        elif log_odds >= 0 and log_delay < least_delay:
-            quickest, least_delay = index, log_delay
-        if soundest < 0 or worth > best_worth:
-            soundest, best_worth = index, worth
-    return quickest if quickest >= 0 else soundest
+        if option.available:
+            log_odds, log_delay = _predict(weights, scratch, task, option)
+            its = predicted_cost(scalars, objective, log_odds, log_delay, option.energy_j)
+            cost = ranked(scalars, its, option.available)
+            if cost < least:
+                cheapest, least = index, cost
+    return cheapest
 
 
 @inline
@@ -101,7 +95,7 @@ def _predict(flat: Floats, scratch: Floats, task: Task, option: Option) -> tuple
     """The log odds of success and the logarithm of the delay."""
     place = int(flat[option.route])
     if place == 0:
-        return -math.inf, math.inf
+        return math.nan, math.nan
     sources, rest = _next_block(flat[place:])
     inputs, values = scratch[: len(sources)], observed(task, option)
     for index in range(len(inputs)):
@@ -128,14 +122,12 @@ def _predict(flat: Floats, scratch: Floats, task: Task, option: Option) -> tuple
 
 @inline_vectorised
 def _scale(inputs: Floats, scaling: Floats) -> None:
-    """As `models.inputs.scaled`, in place."""
     n = len(inputs)
     low, high, median = scaling, scaling[n:], scaling[2 * n :]
     spread, mean, deviation = scaling[3 * n :], scaling[4 * n :], scaling[5 * n :]
-    for index in range(n):
-        held = min(max(inputs[index], low[index]), high[index])
-        distance = (held - median[index]) / spread[index]
-        inputs[index] = (compress(distance) - mean[index]) / deviation[index]
+    for i in range(n):
+        its = low[i], high[i], median[i], spread[i], mean[i], deviation[i]
+        inputs[i] = standardised(np, inputs[i], its)
 
 
 @inline_vectorised

@@ -1,8 +1,4 @@
-"""Predict each option's success and delay, then choose: the first paper's Algorithm 1.
-
-Where the scenario puts a price on energy, speed is worth nothing by itself, and the choice is the
-best chance of success less the price of the energy spent.
-"""
+"""Predict each option's success and delay, then choose: the first paper's Algorithm 1."""
 
 from collections.abc import Sequence
 
@@ -10,9 +6,11 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
 from offramp.arrays.kernels import lean_kernel
+from offramp.models.costs import ranked
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
+from offramp.models.objective import counts_energy
 from offramp.models.observation import Option, Task, route_names
-from offramp.models.predictor import Predictor, RouteModel, quickest_likely
+from offramp.models.predictor import Predictor, RouteModel, predicted_cost
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
 from offramp.policies.predictors.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
 from offramp.policies.training_range import TrainingRange
@@ -89,7 +87,7 @@ class CompiledPredictive(Predictive, CompiledPolicy):
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         self.weights = flatten(self.predictor, scenario)
-        self.reads = (*self.predictor.features, *["energy_j"] * any(scenario.objective))
+        self.reads = (*self.predictor.features, *["energy_j"] * counts_energy(scenario.objective))
 
     def in_window(self, window_s: float) -> BasePolicy:
         return BatchedPredictive(self.predictor, window_s)
@@ -107,10 +105,7 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         return BatchedPredictive(self.predictor, window_s)
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self._misses_per_j, self._routes = (
-            scenario.onboard.misses_per_j,
-            route_names(scenario.options),
-        )
+        self._objective, self._routes = scenario.objective, route_names(scenario.options)
         if is_dense(self.predictor):
             self.weights = flatten(self.predictor, scenario)
         self._models = {route: _quickened(model) for route, model in self.predictor.routes.items()}
@@ -123,15 +118,14 @@ class BatchedPredictive(Predictive, BatchedPolicy):
             return choices
         values = observed_many(tasks, options, self.predictor.features)
         available, routes = options["available"], options["route"]
-        # An option that has no model ranks below every prediction, and above the masked ones.
-        success, delay_s = np.where(available, -1e300, -np.inf), np.full(options.shape, np.nan)
+        outputs = np.full((*options.shape, 2), np.nan)
         for index, route in enumerate(self._routes):
-            asked = available & (routes == index)
-            if route in self._models and asked.any():
-                success[asked], delay_s[asked] = self._models[route].predict(values[asked])
-        if self._misses_per_j:
-            return np.argmax(success - self._misses_per_j * options["energy_j"], axis=1)
-        return quickest_likely(success, delay_s)
+            model, asked = self._models.get(route), available & (routes == index)
+            if model and asked.any():
+                outputs[asked] = model.outputs(model.scores(values[asked]))
+        log_odds, log_delay = outputs[:, :, 0], outputs[:, :, 1]
+        costs = predicted_cost(np, self._objective, log_odds, log_delay, options["energy_j"])
+        return ranked(np, costs, available).argmin(axis=1)
 
 
 def _quickened(model: RouteModel) -> RouteModel:

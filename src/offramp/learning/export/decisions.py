@@ -1,0 +1,86 @@
+"""Each kind of model's own functions, called on traced values for all the options at once."""
+
+from itertools import groupby
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from offramp.learning.export import tracing as xp
+from offramp.learning.export.graph import Output
+from offramp.learning.export.ports import MEANINGS, TASKS, Ports
+from offramp.models import foresight
+from offramp.models.costs import UNJUDGED, ranked
+from offramp.models.cycles import SAMPLING_KIND, unit_costs
+from offramp.models.predictor import predicted_cost
+from offramp.runtime.dispatcher import Assigner
+from offramp.runtime.foresight import ForesightModel
+from offramp.runtime.predictive import PredictiveModel
+
+
+def trace_assigner(assigner: Assigner) -> list[Output]:
+    """The tasks of one call are one cycle's."""
+    (stored, nominal, units), ports = assigner, Ports(len(assigner.units))
+    doc = "Distance from each task of the cycle to each unit. Infinite if it is out of reach."
+    distance_m = xp.argument("distance_m", [TASKS, len(units)], doc)
+    sizes = (xp.argument(name, [TASKS], MEANINGS[name]) for name in ("upload_kb", "work_gi"))
+    take = ports.take_drawn if stored.kind == SAMPLING_KIND else ports.take_least
+    return take(unit_costs(stored.tensors, nominal, distance_m, *sizes), distance_m < np.inf)
+
+
+def trace_foresight(model: ForesightModel) -> list[Output]:
+    scales, slopes, options = model.network.scales, model.slopes, len(model.options)
+    ports: Any = Ports(options)
+    # The fleet's rate is a sum of some of the options' own, so one product gives it to them all.
+    alone: list[Any] = [
+        SimpleNamespace(route=route, recent_tasks=row[:, None])
+        for route, row in zip(model.routes, np.eye(options), strict=True)
+    ]
+    tasks_per_s = ports.recent_tasks @ np.tile(foresight.fleet_tasks_per_s(alone), options)
+    inputs = foresight.inputs(xp, ports, ports, scales, tasks_per_s, ports.price_s)
+
+    # The first input is the constant. Those without a weight are left out of the file.
+    used = [place for place in range(1, len(inputs)) if slopes[:, :, place].any()]
+    wide = [_for_each(inputs[place], options) for place in used]
+    held = xp.minimum(xp.concatenate(wide, axis=1), np.repeat(foresight.LIMITS[used], options))
+    by_option = held.reshape(-1, len(used), options).transpose(2, 0, 1)
+    product = by_option @ slopes[:, :, used].swapaxes(1, 2) + slopes[:, None, :, 0]
+    by_head = product.transpose(2, 1, 0)
+    heads = [by_head[head] for head in range(len(foresight.HEADS))]
+
+    costs = foresight.cost(xp, ports, ports, scales, heads) * model.network.sharpness
+    # A comparison swallows a NaN, and so may Min and Max, depending on the runtime.
+    costs = xp.where(ports.unknown_to(costs), UNJUDGED, costs)
+    return ports.take_drawn(ranked(xp, costs, ports.available), ports.available)
+
+
+def trace_predictor(model: PredictiveModel) -> list[Output]:
+    predictor, ports = model.predictor, Ports(len(model.options))
+    columns = [_for_each(ports[name], len(model.options)) for name in predictor.features]
+    values = xp.concatenate([column[:, :, None] for column in columns], axis=2)
+
+    by_route = []
+    for route, group in groupby(range(len(model.routes)), model.routes.__getitem__):
+        own = values[:, places := list(group)]
+        if its := predictor.routes.get(route):
+            outputs = its.outputs(its.scores_at_once(own.reshape(-1, len(predictor.features))))
+            by_route.append(outputs.astype(np.float32).reshape(-1, len(places), 2))
+        else:
+            by_route.append(own[:, :, [0, 0]] * np.nan)
+    outputs = xp.concatenate(by_route, axis=1)
+    log_odds, log_delay = outputs[:, :, 0], outputs[:, :, 1]
+
+    costs = predicted_cost(xp, model.objective, log_odds, log_delay, ports["energy_j"])
+    costs = xp.where(xp.isnan(log_odds), UNJUDGED, costs)  # Min may swallow a NaN
+    on_time = "The chance of being on time. NaN for a route that the model never learned."
+    median = "The median delay, if it finishes."
+    return [
+        *ports.take_least(ranked(xp, costs, ports.available), ports.available),
+        Output("predicted_success", xp.op("Sigmoid", log_odds), ports.each, on_time),
+        Output("predicted_delay_s", xp.exp(log_delay), ports.each, median),
+    ]
+
+
+def _for_each(value: xp.Value, options: int) -> xp.Value:
+    """A task's one column, repeated for each of its options."""
+    return value if value.shape[1] == options else value * np.ones(options)
