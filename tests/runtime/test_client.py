@@ -168,6 +168,12 @@ def test_nothing_on_the_decision_path_raises(model, name, sizes, units, without,
     assert client.counters["in_flight"] == 1
 
 
+def test_a_unit_with_a_negative_number_is_left_out(model):
+    client = Client(model)
+    options = client.choose(units=[Unit(-1), Unit(2, distance_m=9)]).options
+    assert (options[0].unit, client.counters["bad_requests"]) == (2, 1)
+
+
 @pytest.mark.parametrize(
     "task", [{"work_gi": math.nan}, {"deadline_s": 0}, {"upload_kb": -1}, {"application": "onyl"}]
 )

@@ -53,7 +53,7 @@ def usable_units(units: Iterable[Unit], counters: Counters) -> list[Unit]:
     try:
         for unit in units:
             number, distance_m, left_s = unit = Unit(*unit)
-            if is_amount(distance_m) and left_s >= 0:
+            if 0 <= index(number) < _LARGEST and is_amount(distance_m) and left_s >= 0:
                 left_s = min(float(left_s), LONGEST_STAY_S)
                 usable.append(Unit(index(number), float(distance_m), left_s))
             else:
