@@ -11,9 +11,9 @@ from .commands.run import run as run
 from .commands.train import collect as collect
 from .commands.train import train as train
 from .forecast.scene import Corridor as Corridor
-from .formats.logs.reader import LogOptions as LogOptions
+from .formats.options import LogOptions as LogOptions
+from .formats.options import SiteOptions as SiteOptions
 from .formats.options import TraceOptions as TraceOptions
-from .formats.places.sites import SiteOptions as SiteOptions
 from .formats.traces.reader import read_trace as read_trace
 from .learning.estimators import Estimators as Estimators
 from .learning.export.writer import export as export

@@ -154,6 +154,10 @@ def test_gpx_tracks_are_movers(write):
         ("id,time,geometry\n", "7,{t},POINT ({lon} 46)\n", {}),
         ("id,time,geom\n", '7,{t},"SRID=4326;POINT Z({lon} 46 300)"\n', {}),
         ("", "7;2021-05-04 08:00:0{t}+01;POINT(46 {lon})\n", {"latitude_first": True}),
+        ("id,time,place\n", "7,{t},POINT({lon} 46)\n", {"latitude_first": False}),
+        ("id,time,LatLng\n", "7,{t},POINT(46 {lon})\n", {}),
+        ("id,time,place\n", "7,{t},POINT(46 1{lon})\n", {}),
+        ("id,time,place\n", "7,{t},POINT(-1{lon} 46)\n", {}),
     ],
 )
 def test_a_column_of_points(write, header, row, options):
@@ -161,6 +165,36 @@ def test_a_column_of_points(write, header, row, options):
     tracks = read_trace(write(header + rows), TraceOptions(**options)).vehicles
     assert tracks.ids == ("7",)
     assert tracks.strides_m() == pytest.approx(7.746, abs=0.001)
+
+
+def test_points_that_fit_either_order_are_not_guessed(write):
+    path = write("id,time,place\n" + "".join(f"7,{t},POINT(46.{t}01 14)\n" for t in range(6)))
+    with pytest.raises(InputError, match="Pass --longitude-first or --latitude-first"):
+        read_trace(path)
+
+
+def test_points_in_metres_keep_their_order(write):
+    path = write("id,time,place\n" + "".join(f"7,{t},POINT({t}.0001 95)\n" for t in range(6)))
+    assert set(read_trace(path, TraceOptions(unit="m")).vehicles.y_m) == {95}
+
+
+def test_cars_in_different_units_are_refused(write):
+    with pytest.raises(InputError, match="must share a unit"):
+        read_trace(write("t,x1_m,y1_m,x2_ft,y2_ft\n0,200,0,300,0\n1,210,0,330,0\n"))
+
+
+def test_a_time_of_day_without_colons_is_not_taken_for_seconds(write):
+    path = write(HEADER + drive("a", range(39590, 39700), 0, lambda t: of_day(t).replace(":", "")))
+    with pytest.raises(InputError, match="written as %H%M%S"):
+        read_trace(path)
+    assert read_trace(path, TraceOptions(time_format="%H%M%S")).end_s == 39699
+
+
+@pytest.mark.parametrize("wild", [[0], [29], [10, 11, 12]])
+def test_wild_fixes_may_end_a_track_or_come_in_a_row(write, wild):
+    rows = "".join(f"a,{t},{200 + 10 * t},{90000 * (t in wild)}\n" for t in range(30))
+    kept = read_trace(write(HEADER + rows)).vehicles.time_s
+    assert kept.tolist() == [t for t in range(30) if t not in wild]
 
 
 @pytest.mark.parametrize(
@@ -184,6 +218,9 @@ def test_a_cells_id_is_no_movers(write):
     assert counts(read_trace(write("t,x,y,CellID\n" + rows)).vehicles) == {"0": 30}
     with pytest.raises(InputError, match="pass --id-column unit_no"):
         read_trace(write("unit_no,t,x,y\n" + drive("a") + drive("b", y_m=3)))
+    turns = drive("a", range(0, 60, 2)) + drive("b", range(1, 60, 2), 200)
+    with pytest.raises(InputError, match="pass --id-column imei"):
+        read_trace(write("imei,t,x,y\n" + turns))
 
 
 @pytest.mark.parametrize(

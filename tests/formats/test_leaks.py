@@ -14,6 +14,7 @@ PART = (DELAY * random.uniform(0.1, 0.9, ROWS)).round(2)
 NOISE, COIN = random.normal(size=ROWS), random.random(ROWS)
 #: A delay that changes slowly, so that the last one foretells the next.
 DRIFT = 100 * np.exp(np.sin(np.arange(ROWS) / 40) + NOISE / 100)
+CARS = np.where(np.arange(ROWS) % 2, DRIFT, DRIFT[::-1] / 2)
 
 
 @pytest.fixture
@@ -42,6 +43,8 @@ LEAKS = {
     "a code on some failures": {"a": 7 * (LATE & (COIN < 0.5))},
     "a value only when late": {"a": np.where(LATE, COIN, np.nan)},
     "nothing received when late": {"reply_bytes": np.where(LATE, 0, 1000 * COIN)},
+    "a reply of one size, or none": {"download_kb": np.where(LATE, 0, 20)},
+    "time on the processor": {"cpu_time_ms": 0.7 * DELAY + NOISE},
     "a rate": {"a": (SIZE / DELAY).round(4)},
     "two parts": {"a": PART, "b": DELAY - PART},
     "three parts": {"a": PART * COIN, "b": DELAY - PART, "c": PART * (1 - COIN)},
@@ -84,6 +87,11 @@ HONEST = {
     "a strong cause of any name": ({"a": COIN}, 100 + 100 * COIN + 8 * NOISE),
     "kinds of task that lie apart": ({"a": COIN < 0.5}, 20 + 60 * (COIN < 0.5) + NOISE),
     "an outage": ({"a": np.arange(ROWS) % 300 < 30}, DELAY + 500 * (np.arange(ROWS) % 300 < 30)),
+    "the last delay of each of two cars": ({"last_delay_s": np.roll(CARS, 2) / 1000}, CARS),
+    "a close estimate": ({"est_delay_ms": DELAY * np.exp(NOISE / 10)}, DELAY),
+    "a queue that sets the delay": ({"queue": SIZE.round()}, 20 + SIZE / 2 + NOISE),
+    "a slow network": ({"is_4g": COIN < 0.3}, np.where(COIN < 0.3, 300, 40) + 5 * NOISE),
+    "numbers as large as Unix times": ({"a": 2e9 + 1e8 * COIN, "hz": 3.5e9 + LOST}, DELAY),
     "an odometer and a battery": ({"a": SENT * 0.013, "b": 100 - SENT / 1e4 + NOISE}, DELAY),
 }
 

@@ -59,6 +59,9 @@ def test_edgecloudsims_log_takes_our_names_and_units(read):
         ("x,rtt_s\n1,0.5\n2,-\n", {}, [1, 0], [0.5, NAN]),
         ("x,lost,rtt_s\n1,0,0.5\n2,1,0\n", {}, [1, 0], [0.5, NAN]),
         ("x,isDropped,rtt_s\n1,false,0.5\n2,true,-1\n", {}, [1, 0], [0.5, NAN]),
+        ("x,was_lost,rtt_s\n1,0,0.5\n2,1,0.5\n", {}, [1, 0], [0.5, NAN]),
+        ("x,delivered,rtt_s\n1,yes,0.5\n2,no,0.5\n", {}, [1, 0], [0.5, NAN]),
+        ("last_lost,rtt_s\n0,0.5\n1,0.5\n", {}, [1, 1], [0.5, 0.5]),
         ("x,lost\n1,0\n2,1\n", {"result": "lost"}, [1, 0], [NAN, NAN]),
         ("x,lost\n1,0\n2,0\n", {"result": "lost"}, [1, 1], [NAN, NAN]),
         ("x,timeout,rtt_s\n1,1,0.5\n2,1,0.2\n", {}, [1, 1], [0.5, 0.2]),
@@ -177,6 +180,8 @@ def test_each_file_is_a_run_unless_a_column_names_them(tmp_path):
         ("x,delay_s\n1,2\n", {"delay_unit": "ms"}, "is in s, but"),
         ("x,delay_s\n1,2\n1,-1\n", {}, "data row 2.*negative"),
         ("x,delay_s\n1,2\n1,0\n", {}, "zero in 1 of 2 rows.*--lost-value 0"),
+        ("x,delay_s\n1,2\n1,0\n1,-1\n", {"lost_values": -1}, "zero in 1 of 3 rows"),
+        ("x,delays\n1,2\n", {}, "no unit. Give --delay-unit"),
         ("x,delay_s\n1,2\n1,lost\n", {}, "'lost' is no delay.*--lost-value"),
         (
             "x,delay_ms\n" + "".join(f"1,{n}\n1,9999\n" for n in range(1, 20)),

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from offramp.commands.imports import import_sites
-from offramp.formats.places.sites import SiteOptions, read_sites
+from offramp.formats.options import SiteOptions
+from offramp.formats.places.sites import read_sites
 from offramp.messages.errors import InputError
 
 

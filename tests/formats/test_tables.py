@@ -39,6 +39,8 @@ SAVED = {
     "full-width digits": CLEAN.replace("20.25", "\uff12\uff10\uff0e25"),
     "in a code fence": f"```csv\n{CLEAN}```\n",
     "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "padded after a power cut": CLEAN + "\0" * 500,
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "title": "Sites of the northern district\n\n" + CLEAN,

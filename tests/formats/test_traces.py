@@ -178,6 +178,7 @@ EPOCH_S = 1706706000  # 2024-01-31 13:00 UTC
         ("time", "31 Jan 2024 13:00:00", "31-JAN-2024 13:00:02", {}, EPOCH_S),
         ("time", EPOCH_S, EPOCH_S + 2, {}, EPOCH_S),
         ("time", f"{EPOCH_S}000", f"{EPOCH_S + 2}000", {}, EPOCH_S),
+        ("ts", f"{EPOCH_S}000", f"{EPOCH_S + 2}000", {}, EPOCH_S),
         ("time", "00:01:00", "00:01:02", {}, 60),
         ("Time (ms)", 1000, 3000, {}, 1),
         ("t", 1000, 3000, {"time_unit": "ms"}, 1),

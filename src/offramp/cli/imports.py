@@ -16,7 +16,7 @@ from offramp.cli.trace_options import (
     YColumn,
     reads_traces,
 )
-from offramp.formats.options import Movers, TraceOptions, Unit
+from offramp.formats.options import Movers, SiteOptions, TraceOptions, Unit
 
 if TYPE_CHECKING:
     from offramp.commands.imports import Imported
@@ -66,7 +66,6 @@ def trace(
 ) -> None:
     """Write a scenario that replays a traffic trace."""
     from offramp.commands.imports import import_trace
-    from offramp.formats.places.sites import SiteOptions
 
     imported = import_trace(
         files,
@@ -92,13 +91,12 @@ def sites(
     id_column: IdColumn = None,
     x_column: XColumn = None,
     y_column: YColumn = None,
-    latitude_first: LatitudeFirst = False,
+    latitude_first: LatitudeFirst = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
     """Write a clean table of roadside units, in metres."""
     from offramp.commands.imports import import_sites
-    from offramp.formats.places.sites import SiteOptions
 
     options = SiteOptions(
         id_column=id_column,

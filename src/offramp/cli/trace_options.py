@@ -28,7 +28,7 @@ TimeFormat = Annotated[
     str | None, typer.Option(help="How dates are written, such as '%d/%m/%Y %H:%M:%S'.")
 ]
 LatitudeFirst = Annotated[
-    bool, typer.Option("--latitude-first", help="A column holds POINT(latitude longitude).")
+    bool | None, typer.Option("--latitude-first/--longitude-first", help="The order in a POINT.")
 ]
 Net = Annotated[
     Path | None,
@@ -42,7 +42,7 @@ def _trace_options(
     x_column: XColumn = None,
     y_column: YColumn = None,
     unit: PositionUnit = None,
-    latitude_first: LatitudeFirst = False,
+    latitude_first: LatitudeFirst = None,
     time_unit: Annotated[TimeUnit | None, typer.Option(help="What the times are in.")] = None,
     time_format: TimeFormat = None,
     frame_rate_hz: Annotated[

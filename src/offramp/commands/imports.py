@@ -13,9 +13,9 @@ from offramp.checks.description import count
 from offramp.checks.scenario import Check, check
 from offramp.files.outputs import atomic_write, claim
 from offramp.formats.edgecloudsim import read_edgecloudsim
-from offramp.formats.options import TraceOptions
+from offramp.formats.options import SiteOptions, TraceOptions
 from offramp.formats.places.geography import network_projection
-from offramp.formats.places.sites import SiteOptions, SiteTable, read_sites
+from offramp.formats.places.sites import SiteTable, read_sites
 from offramp.formats.tables.writer import check_table_name, write_table
 from offramp.formats.tasks import read_tasks
 from offramp.formats.trace import Trace
@@ -91,7 +91,7 @@ def import_trace(
     as many are placed as cover 95% of the traffic. `tasks` is a table to replay as the workload,
     and `task_columns` names its columns, as in `time=CreationTime`.
     """
-    out, options = Path(out), options or TraceOptions()
+    out, options, rsu_options = Path(out), options or TraceOptions(), rsu_options or SiteOptions()
     files = [path for paths in trace_files(file) for path in paths]
     origin = str(file if isinstance(file, str | Path) else file[0])
     stored = out.with_name(f"{out.stem}.trace.parquet")
@@ -105,7 +105,7 @@ def import_trace(
     with claim(out, force=force, inputs=inputs), claim(stored, force=force, inputs=inputs):
         # A fault in a small table should not wait for the large trace.
         if rsus:
-            read_sites(Path(rsus), rsu_options or SiteOptions(), unit_option="--rsu-unit")
+            read_sites(Path(rsus), rsu_options, unit_option="--rsu-unit")
         workload = _task_table(Path(tasks), task_columns, options.time_format) if tasks else None
 
         trace = read_trace(file, options)
@@ -119,7 +119,7 @@ def import_trace(
                 "Check --id-column and --period-s."
             )
         if rsus:
-            sites, notes = _join_sites(Path(rsus), rsu_options or SiteOptions(), trace, options)
+            sites, notes = _join_sites(Path(rsus), rsu_options, trace, options)
         else:
             sites, notes = _place_sites(trace, range_m, rsu_count)
         scenario = _replaying(trace, stored, sites, range_m, out.stem, origin)

@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from offramp.formats.streams.opening import open_bytes, open_text
-from offramp.formats.streams.xml import walk_xml
+from offramp.formats.streams.xml import read_tree
 from offramp.messages.errors import InputError
 from offramp.scenario.loader import load_scenario, validate_scenario
 from offramp.scenario.schema import Scenario
@@ -23,28 +25,18 @@ _OTHER_EXAMPLES = re.compile(
 
 
 @dataclass
-class _Reading:
-    """What an import has to tell the user. Every fault is gathered, to be reported at once."""
-
-    faults: dict[str, None] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    groups: list["_Settings"] = field(default_factory=list)
-
-
-@dataclass
 class _Settings:
     """One group of keys and values, which remembers those that were never asked for."""
 
-    reading: _Reading
     file: str
-    place: str = ""
-    unread: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.reading.groups.append(self)
+    place: str
+    unread: dict[str, str]
+    #: Faults are gathered, to be reported at once.
+    faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def fault(self, cause: str) -> None:
-        self.reading.faults[f"{self.file}: {self.place}{cause}"] = None
+        self.faults.append(self.place + cause)
 
     def number(self, key: str, *, zero_ok: bool = False, whole: bool = False) -> Any:
         """A positive number. After a fault it is 1, so that reading can go on."""
@@ -65,32 +57,29 @@ class _Settings:
 def read_edgecloudsim(folder: Path, name: str) -> tuple[Scenario, list[str]]:
     """The scenario that a folder describes, and notes on what was corrected or not used."""
     properties, applications, devices = _find_files(folder)
-    reading = _Reading()
-    config = _read_properties(reading, properties)
-    table = {
-        "name": name,
-        **_read_sites(reading, devices),
-        "applications": _read_applications(reading, applications),
-        **_world(reading, config),
-        # The example fixes these rules in its code.
-        "workload": load_scenario("ring-congested").workload.model_dump(),
-    }
-    if reading.faults:
-        raise InputError(f"{folder} cannot be imported. {_by_file(list(reading.faults))}")
-    unused: dict[str, dict[str, str]] = defaultdict(dict)
-    for group in reading.groups:
-        unused[group.file] |= group.unread
-    notes = [f"{file}: not used: {', '.join(keys)}." for file, keys in unused.items() if keys]
-    return validate_scenario(table, str(folder)), reading.notes + notes
+    config = _read_properties(properties)
+    sites = [
+        [_values(devices, element) for element in (site, *site.iter("VM"))]
+        for site in _elements(devices, "datacenter")
+    ]
+    kinds = [_values(applications, element) for element in _elements(applications, "application")]
+    table = {"name": name, **_sites(sites), "applications": _applications(kinds), **_world(config)}
+    # The example fixes these rules in its code.
+    table["workload"] = load_scenario("ring-congested").workload.model_dump()
 
-
-def _by_file(faults: list[str]) -> str:
-    causes = defaultdict(list)
-    for fault in faults:
-        file, _, cause = fault.partition(": ")
-        causes[file].append(cause)
-    lines = [f"\n  {file}: {'; '.join(found[:4])}." for file, found in causes.items()]
-    return "Only the vehicular example (sample_app5) can be, with these put right:" + "".join(lines)
+    faults, notes = "", []
+    for groups in [config], list(chain(*sites)), kinds:
+        if causes := list(dict.fromkeys(cause for group in groups for cause in group.faults)):
+            faults += f"\n  {groups[0].file}: {'; '.join(causes[:4])}."
+        notes += [f"{group.file}: {note}" for group in groups for note in group.notes]
+        if unused := dict.fromkeys(key for group in groups for key in group.unread):
+            notes.append(f"{groups[0].file}: not used: {', '.join(unused)}.")
+    if faults:
+        raise InputError(
+            f"{folder} cannot be imported. Only the vehicular example (sample_app5) can be, with "
+            f"these put right:{faults}"
+        )
+    return validate_scenario(table, str(folder)), notes
 
 
 def _find_files(folder: Path) -> list[Path]:
@@ -110,57 +99,39 @@ def _find_files(folder: Path) -> list[Path]:
     return paths
 
 
-def _read_properties(reading: _Reading, path: Path) -> _Settings:
+def _read_properties(path: Path) -> _Settings:
     with open_text(path, errors="replace") as file:  # Java writes comments in Latin-1
         text = re.sub(r"\\\n[ \t]*", "", file.read())
     pairs = re.findall(r"^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*)$", text, re.MULTILINE)
-    for key, uses in Counter(key for key, _ in pairs).items():
-        if uses > 1:
-            reading.notes.append(f"{path.name}: {key} is set {uses} times. The last one holds.")
-    return _Settings(reading, path.name, unread=dict(pairs))
+    uses = Counter(key for key, _ in pairs).items()
+    notes = [f"{key} is set {count} times. The last one holds." for key, count in uses if count > 1]
+    return _Settings(path.name, "", dict(pairs), notes=notes)
 
 
-def _read_groups(
-    reading: _Reading, path: Path, outer: str, inner: str | None = None
-) -> list[tuple[_Settings, list[_Settings]]]:
-    """The values inside each `outer` element, and apart from them those of each `inner` one."""
-    groups: list[tuple[_Settings, list[_Settings]]] = []
-    open_elements: list[tuple[str, _Settings | None]] = []
-
-    def visit(name: str, attributes: dict[str, str], depth: int) -> None:
-        del open_elements[depth:]
-        owner = open_elements[-1][1] if open_elements else None
-        if name == outer:
-            named = {"name": attributes["name"]} if "name" in attributes else {}
-            owner = _Settings(reading, path.name, f"<{outer}> ", named)
-            groups.append((owner, []))
-        elif name == inner and owner:
-            owner = _Settings(reading, path.name, f"<{inner}> ")
-            groups[-1][1].append(owner)
-        elif owner:
-            owner.unread.pop(_key(name, open_elements), None)
-        open_elements.append((_key(name, open_elements), owner))
-
-    def text(content: str, depth: int) -> None:
-        key, owner = open_elements[depth]
-        if owner and content.strip():
-            owner.unread[key] = owner.unread.get(key, "") + content
-
-    for _ in walk_xml(path, visit, text=text):
-        pass
-    if not groups:
-        raise InputError(f"{path} has no <{outer}> element.")
-    return groups
+def _elements(path: Path, tag: str) -> list[Element]:
+    if not (found := list(read_tree(path).iter(tag))):
+        raise InputError(f"{path} has no <{tag}> element.")
+    return found
 
 
-def _key(name: str, parents: list[tuple[str, Any]]) -> str:
-    """A host's own core and mips are not those of its VMs, and have no effect."""
-    return f"host/{name}" if parents and parents[-1][0] == "host" else name
+def _values(path: Path, element: Element) -> _Settings:
+    """All that an element holds, but for its VMs."""
+    values = {"name": element.attrib["name"]} if "name" in element.attrib else {}
+
+    def gather(parent: Element) -> None:
+        for child in (child for child in parent if child.tag != "VM"):
+            if child.text and child.text.strip():
+                # A host's own core and mips are not those of its VMs, and have no effect.
+                values["host/" * (parent.tag == "host") + child.tag] = child.text
+            gather(child)
+
+    gather(element)
+    return _Settings(path.name, f"<{element.tag}> ", values)
 
 
-def _read_applications(reading: _Reading, path: Path) -> dict[str, Any]:
+def _applications(kinds: list[_Settings]) -> dict[str, Any]:
     applications: dict[str, Any] = {}
-    for number, (values, _) in enumerate(_read_groups(reading, path, "application"), 1):
+    for number, values in enumerate(kinds, 1):
         name = values.unread.pop("name", f"application_{number}").strip().lower()
         if name in applications:
             values.fault(f"name {name!r} is used twice")
@@ -184,9 +155,10 @@ def _read_applications(reading: _Reading, path: Path) -> dict[str, Any]:
     return applications
 
 
-def _read_sites(reading: _Reading, path: Path) -> dict[str, Any]:
+def _sites(datacenters: list[list[_Settings]]) -> dict[str, Any]:
+    """Each is a site's own values, and then those of its VMs."""
     places_m, speeds_kmh, equipment = [], [], []
-    for site, machines in _read_groups(reading, path, "datacenter", "VM"):
+    for site, *machines in datacenters:
         places_m.append(site.number("x_pos"))
         attractiveness = site.number("attractiveness", zero_ok=True, whole=True)
         if attractiveness not in _SPEEDS_KMH:
@@ -196,34 +168,26 @@ def _read_sites(reading: _Reading, path: Path) -> dict[str, Any]:
         if len(kinds) != 1:
             site.fault("must have at least one VM, and all its VMs the same core and mips")
         cores, core_gips = min(kinds, default=(1, 1))
-        equipment.append((len(machines), cores, core_gips))
+        equipment.append({"servers": len(machines), "cores": cores, "core_gips": core_gips})
 
     segment_m = 2 * places_m[0]
     middles_m = [(n + 0.5) * segment_m for n in range(len(places_m))]
     if any(abs(given - middle) > 1 for given, middle in zip(places_m, middles_m, strict=True)):
-        reading.notes.append(
-            f"{path.name}: as in EdgeCloudSim, only the first x_pos counts. "
+        site.notes.append(
+            "as in EdgeCloudSim, only the first x_pos counts. "
             f"The sites stand in order, {segment_m:g} m apart."
         )
-    keys = ("servers", "cores", "core_gips")
-    usual = Counter(equipment).most_common(1)[0][0]
-    sites = [
-        {"id": str(n), "x_m": x_m, "y_m": 0.0}
-        | {
-            key: value
-            for key, value, common in zip(keys, own, usual, strict=True)
-            if value != common
-        }
-        for n, (x_m, own) in enumerate(zip(middles_m, equipment, strict=True))
-    ]
+    usual = dict(Counter(tuple(own.items()) for own in equipment).most_common(1)[0][0])
+    unusual = [{key: own[key] for key in own if own[key] != usual[key]} for own in equipment]
+    sites = [{"id": str(n), "x_m": middles_m[n], "y_m": 0.0} | own for n, own in enumerate(unusual)]
     return {
         "mobility": {"kind": "ring", "segment_m": segment_m, "speeds_kmh": speeds_kmh},
-        "edge": {"placement": "pool", **dict(zip(keys, usual, strict=True))},
-        "rsus": {"range_m": segment_m / 2, "sites": sites if len(set(equipment)) > 1 else []},
+        "edge": {"placement": "pool", **usual},
+        "rsus": {"range_m": segment_m / 2, "sites": sites if any(unusual) else []},
     }
 
 
-def _world(reading: _Reading, config: _Settings) -> dict[str, Any]:
+def _world(config: _Settings) -> dict[str, Any]:
     if other := _OTHER_EXAMPLES.search(config.unread.get("simulation_scenarios", "")):
         config.fault(
             f"simulation_scenarios is {other[0]}, another example's mobility and network model"
@@ -233,21 +197,17 @@ def _world(reading: _Reading, config: _Settings) -> dict[str, Any]:
     servers = hosts * per_host
     turns = range(servers if servers <= _MOST_SERVERS else 0)
     if 0 < (reached := len({(n // hosts % hosts, n % per_host) for n in turns})) < servers:
-        reading.notes.append(
-            f"{config.file}: with {hosts} cloud hosts, EdgeCloudSim's round robin reaches only "
-            f"{reached} of their {servers} VMs. offramp uses all. To match its results, set "
-            f"cloud.servers={reached}."
+        config.notes.append(
+            f"with {hosts} cloud hosts, EdgeCloudSim's round robin reaches only {reached} of their "
+            f"{servers} VMs. offramp uses all. To match its results, set cloud.servers={reached}."
         )
-    delays_s = {
-        "wlan": 0.0,
-        "man": config.number("lan_internal_delay", zero_ok=True),
-        "wan": _propagation_s(reading, config, "wan"),
-        "gsm": _propagation_s(reading, config, "gsm"),
-    }
     links = {
         ours: {"bandwidth_mbps": config.number(f"{theirs}_bandwidth"), "propagation_s": delay_s}
-        for ours, (theirs, delay_s) in zip(
-            ("wlan", "backhaul", "wan", "cell"), delays_s.items(), strict=True
+        for ours, theirs, delay_s in (
+            ("wlan", "wlan", 0.0),
+            ("backhaul", "man", config.number("lan_internal_delay", zero_ok=True)),
+            ("wan", "wan", _propagation_s(config, "wan")),
+            ("cell", "gsm", _propagation_s(config, "gsm")),
         )
     }
     return {
@@ -263,14 +223,12 @@ def _world(reading: _Reading, config: _Settings) -> dict[str, Any]:
     }
 
 
-def _propagation_s(reading: _Reading, config: _Settings, link: str) -> float:
+def _propagation_s(config: _Settings, link: str) -> float:
     key, misspelt = f"{link}_propagation_delay", f"{link}_propogation_delay"
     if key in config.unread:
         return config.number(key, zero_ok=True)
     if misspelt not in config.unread:
-        reading.notes.append(f"{config.file}: {key} is missing, so it is 0, as in EdgeCloudSim.")
+        config.notes.append(f"{key} is missing, so it is 0, as in EdgeCloudSim.")
         return 0.0
-    reading.notes.append(
-        f"{config.file}: read {misspelt} as {key}. EdgeCloudSim ignores that spelling and uses 0."
-    )
+    config.notes.append(f"read {misspelt} as {key}. EdgeCloudSim ignores that spelling and uses 0.")
     return config.number(misspelt, zero_ok=True)

@@ -16,28 +16,36 @@ METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
 SECONDS_PER = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "days": 86400}
 #: The fields of `TraceOptions` that keep part of a trace, and those that only a table needs.
 SELECTING = ("begin", "end", "area", "every_s")
-FOR_TABLES: tuple[str, ...] = (
-    "id_column",
-    "time_column",
-    "x_column",
-    "y_column",
-    "time_unit",
-    "frame_rate_hz",
-)
-FOR_TABLES += ("latitude_first", "pedestrian_types", "container_types")
+FOR_TABLES = ["id_column", "time_column", "x_column", "y_column", "time_unit", "frame_rate_hz"]
+FOR_TABLES += ["latitude_first", "pedestrian_types", "container_types"]
 DELAY_UNITS = ("s", "ms", "us", "ns")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TraceOptions:
+class PositionOptions:
     """Each field is also a command-line option. Columns go by name, or by number from 1."""
 
     id_column: str | None = None
-    time_column: str | None = None
     x_column: str | None = None
     y_column: str | None = None
     unit: Unit | None = None
     """Of x and y. With degrees, x is the longitude."""
+    latitude_first: bool | None = None
+    """For a column of points: POINT(latitude longitude), or if False, the reverse."""
+
+    def __post_init__(self) -> None:
+        _check_choice("unit", self.unit, Unit)
+
+
+class SiteOptions(PositionOptions):
+    """What a table of sites does not say for itself."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceOptions(PositionOptions):
+    """What a trace does not say for itself, and the part of it to keep."""
+
+    time_column: str | None = None
     time_unit: TimeUnit | None = None
     time_format: str | None = None
     """For dates that are not ISO 8601, in the codes of `datetime.strptime`."""
@@ -49,8 +57,6 @@ class TraceOptions:
     """What the rows are, where the file does not label them. Left out, vehicles."""
     net: Path | None = None
     """The SUMO network whose projection joins degrees to metres."""
-    latitude_first: bool = False
-    """For a column of points written POINT(latitude longitude)."""
     pedestrian_types: Sequence[str] = ()
     """Patterns for the types of a table's persons, or for their ids if it has no types."""
     container_types: Sequence[str] = ()
@@ -63,9 +69,9 @@ class TraceOptions:
     """Keep one sample of each mover in each such time."""
 
     def __post_init__(self) -> None:
-        check_choice("unit", self.unit, Unit)
-        check_choice("time unit", self.time_unit, TimeUnit)
-        check_choice("kind of mover", self.movers, Movers)
+        super().__post_init__()
+        _check_choice("time unit", self.time_unit, TimeUnit)
+        _check_choice("kind of mover", self.movers, Movers)
         if self.frame_rate_hz is not None and not 1e-4 <= self.frame_rate_hz <= 1e5:
             raise InputError(
                 f"The frame rate is {self.frame_rate_hz:g}. Give one from 0.0001 to 100,000."
@@ -81,8 +87,7 @@ class TraceOptions:
 
     def given(self, *fields: str) -> list[str]:
         """Those of these fields that are set, as command-line options."""
-        unset = TraceOptions()
-        names = (name for name in fields if getattr(self, name) != getattr(unset, name))
+        names = (name for name in fields if getattr(self, name) not in (None, ()))
         return [f"--{name.replace('_', '-')}" for name in names]
 
     def refuse(self, path: Path, form: str, *fields: str) -> None:
@@ -133,6 +138,6 @@ def _as_tuples(options: object, *fields: str) -> None:
         object.__setattr__(options, name, (values,) if one else tuple(values))
 
 
-def check_choice(what: str, value: str | None, choices: object) -> None:
+def _check_choice(what: str, value: str | None, choices: object) -> None:
     if value is not None and value not in get_args(choices):
         raise InputError(f"'{value}' is not a {what}. {suggest(value, get_args(choices))}")

@@ -74,9 +74,8 @@ def read_tasks(
                     f"{path}: the unit of column '{name}' is not clear. Pass --task-column "
                     f"'{key}={name}', with the unit one of: {', '.join(units)}."
                 )
-            scale = units[unit]
-            values = scale * numbers(
-                table, name, path, blank_ok=True, low=low / scale, high=high / scale
+            values = numbers(
+                table, name, path, blank_ok=True, low=low, high=high, scale=units[unit]
             )
         rows.append(pl.Series(key, values, nan_to_null=True))
     return TaskTable(pl.DataFrame(rows), header.unused())

@@ -49,6 +49,10 @@ class Tracks:
         """The change in `values` from each sample to the same mover's next."""
         return np.delete(np.diff(values), self.offsets[1:-1] - 1)
 
+    def movers(self) -> Ints:
+        """The mover of each sample."""
+        return np.repeat(np.arange(len(self.ids), dtype=np.uint32), np.diff(self.offsets))
+
     def steppers(self) -> Ints:
         """The mover that takes each step."""
         return np.repeat(np.arange(len(self.ids)), np.diff(self.offsets) - 1)

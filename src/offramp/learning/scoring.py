@@ -74,7 +74,10 @@ def _predictions(predictor: Predictor, log: Header, route_column: str | None) ->
     rows = log.table
     routes = np.full(len(rows), ANY_ROUTE)
     if ANY_ROUTE not in predictor.routes:
-        routes = routes_of(log, route_column)
+        trained_by = predictor.card.get("columns", {}).get("route")
+        routes = routes_of(log, route_column or (trained_by and log.peek(trained_by)))
+    elif route_column:
+        raise InputError("The model was trained without routes. Leave out --route-column.")
     if (routes == ANY_ROUTE).all() and len(predictor.routes) > 1:
         added, far = _every_route(predictor, log)
     else:
@@ -101,17 +104,18 @@ def _unfamiliar(model: RouteModel, values: Floats) -> Bools:
 
 def _every_route(predictor: Predictor, log: Header) -> tuple[dict[str, Floats], Bools]:
     """A column such as `recent_tasks_edge` gives one route its own value of a feature."""
-    values = {
-        route: feature_values(
-            log, [log.peek(f"{name}_{route}") or name for name in predictor.features]
-        )
+    columns = {
+        route: [log.peek(f"{name}_{route}") or name for name in predictor.features]
         for route in predictor.routes
     }
-    if shared := [name for name in _OF_A_ROUTE if name in predictor.features and name in log.found]:
-        notify(
-            f"Every route is scored with the same {', '.join(shared)}. If they differ, give each "
-            f"its own column, as in {shared[0]}_{next(iter(values))}."
-        )
+    for name in _OF_A_ROUTE:
+        if len(sharing := [route for route in columns if name in columns[route]]) > 1:
+            raise InputError(
+                f"{log.path} names no routes, and {name} differs from route to route. Name each "
+                "row's route in a column 'route' or with --route-column, or give each route its "
+                f"own column: {', '.join(f'{name}_{route}' for route in sharing)}."
+            )
+    values = {route: feature_values(log, names) for route, names in columns.items()}
     predictions = {route: model.predict(values[route]) for route, model in predictor.routes.items()}
     added = {
         f"predicted_{name}_{route}": column

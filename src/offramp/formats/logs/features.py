@@ -7,7 +7,7 @@ import polars as pl
 
 from offramp.arrays import Floats
 from offramp.formats.logs.names import why_not_a_feature
-from offramp.formats.tables.cells import is_blank, numbers
+from offramp.formats.tables.cells import is_blank, lowered, numbers
 from offramp.formats.tables.columns import Header
 from offramp.messages.errors import InputError
 
@@ -55,8 +55,7 @@ def feature_values(log: Header, features: Sequence[str], dtype: type = np.float3
     table, path = log.table, log.path
     values: Floats = np.empty((table.height, len(features)), dtype)
     for index, feature in enumerate(features):
-        source = _source(log, feature)
-        column = log.require(source)
+        column = log.require(source := _source(log, feature))
         if source == feature:
             cells = _with_flags_as_numbers(table[column]).to_frame()
             values[:, index] = numbers(
@@ -64,7 +63,7 @@ def feature_values(log: Header, features: Sequence[str], dtype: type = np.float3
             )
         else:
             wanted = feature.removeprefix(source + _IS)
-            values[:, index] = (_lowered(table[column]) == wanted).cast(pl.Float32).to_numpy()
+            values[:, index] = (lowered(table[column]) == wanted).cast(pl.Float32).to_numpy()
     return values
 
 
@@ -82,8 +81,8 @@ def _is_text(cells: pl.Series) -> bool:
 
 def _with_flags_as_numbers(cells: pl.Series) -> pl.Series:
     flags = {"true": 1, "yes": 1, "false": 0, "no": 0}
-    if cells.dtype == pl.String and (_lowered(cells).is_in(list(flags)) | is_blank(cells)).all():
-        return _lowered(cells).replace_strict(flags, default=None, return_dtype=pl.Int8)
+    if cells.dtype == pl.String and (lowered(cells).is_in(list(flags)) | is_blank(cells)).all():
+        return lowered(cells).replace_strict(flags, default=None, return_dtype=pl.Int8)
     return cells
 
 
@@ -91,17 +90,13 @@ def _categories(column: str, logs: Sequence[Header]) -> list[str]:
     columns = [log.table[log.require(column)] for log in logs]
     if columns[0].dtype != pl.String or not _is_text(columns[0]):
         return []
-    values = pl.concat(map(_lowered, columns)).drop_nulls().unique().sort()
+    values = pl.concat(map(lowered, columns)).drop_nulls().unique().sort()
     if len(values) > MAX_CATEGORIES:
         raise InputError(
             f"{logs[0].path}: column '{column}' is text with {len(values)} different values, "
             f"and the limit for a feature is {MAX_CATEGORIES}. Leave it out of --features."
         )
     return [f"{column}{_IS}{value}" for value in values]
-
-
-def _lowered(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.to_lowercase()
 
 
 def _limited(features: tuple[str, ...]) -> tuple[str, ...]:

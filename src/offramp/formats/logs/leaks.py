@@ -4,6 +4,7 @@ A model that sees one scores perfectly and predicts nothing. The data alone cann
 the delay from an effect that follows it as closely, so columns that name a cause need more proof.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -19,11 +20,17 @@ from offramp.models.features import OBSERVABLE
 
 #: Words of columns that hold a size, the radio's state or a distance, and so no time at all.
 _PHYSICAL = {"kb", "mb", "bytes", "bits", "gi", "mi", "cycles", "db", "dbm", "m", "km"}
-#: Words of the delay's usual causes, of estimates made beforehand, and of earlier tasks.
-_CAUSES = _PHYSICAL | {"size", "payload", "work", "length", "bandwidth", "deadline", "distance"}
-_CAUSES |= {"sinr", "snr", "rsrp", "rsrq", "rssi", "cqi", "speed", "load", "backlog", "utilisation"}
-_CAUSES |= {"utilization", "expected", "estimated", "predicted", "last", "previous", "recent"}
-_CAUSES |= {"len", "depth", "flight", "pending", "unanswered", "hops"}
+#: Words of earlier tasks, and of estimates made beforehand.
+_EARLIER = re.compile(r"last|prev(ious)?|prior|recent|lag\d*|expected|est(imated?)?|pred(ict\w*)?")
+#: Words of the delay's usual causes: the task, the radio, the road and the load on servers.
+_CAUSES = re.compile(
+    r"size|payload|work|len(gth)?|deadline|(mega)?pixels|resolution|objects|flops|complexity"
+    r"|bandwidth|sinr|snr|rs(rp|rq|si)|cqi|mcs|signal|coverage|handover|rat|[345]g|lte|wifi|hops"
+    r"|distance|speed|density|users|clients|vehicles|neighbou?rs|concurren\w+|congestion|busy"
+    r"|load|backlog|util(i[sz]ation)?|cpu|gpu|queue|depth|flight|pending|unanswered|[kmg]?hz"
+)
+#: A time spent in a queue or on a processor is a part of the delay, and no cause of it.
+_SPENT = re.compile(r"\b(queue|cpu|gpu|busy|work|load|handover) .*\b(time|wait|delay|[mu]?s)$")
 _ROWS_SEARCHED, _FEWEST_ROWS, _FEWEST_OF_A_KIND, _FEW_VALUES = 20_000, 30, 5, 12
 #: Beside the log's own time, a clock is compared with this many that follow it.
 _NEIGHBOURS = 8
@@ -32,6 +39,8 @@ _FLAG, _CUT = 0.9, 0.97
 #: With the delay: that of ranks, of ranks where the values are about the delay's too, of those of
 #: a supposed cause, and of a formula in several columns.
 _RANKS, _RANKS_TO_SCALE, _COPY, _FORMULA = 0.98, 0.9, 0.998, 0.9995
+#: The factor within which values are the delay's own: in any column, a cause, an earlier delay.
+_ABOUT, _NEAR, _SAME = 2.0, 1.1, 1.001
 
 
 class _Outcomes(NamedTuple):
@@ -85,8 +94,17 @@ def _leaks_among(
     return leaks
 
 
+def _says(name: str, word: re.Pattern[str]) -> bool:
+    return any(map(word.fullmatch, column_words(name)))
+
+
+def _is_physical(name: str) -> bool:
+    return not _PHYSICAL.isdisjoint(column_words(name))
+
+
 def _is_cause(name: str) -> bool:
-    return not _CAUSES.isdisjoint(column_words(name))
+    usual = _says(name, _CAUSES) and not _SPENT.search(" ".join(column_words(name)))
+    return usual or _is_physical(name) or _says(name, _EARLIER)
 
 
 def _stamps(
@@ -100,14 +118,14 @@ def _stamps(
     clocks = {"": time_s}
     for name in suspects:
         known = sample[name][np.isfinite(sample[name])]
-        distinct = len(np.unique(known))
-        if distinct > 1 and np.ptp(known) < 0.1 * known.min() and epoch_unit(known.min()):
+        if (distinct := len(np.unique(known))) < 2:
+            continue
+        rising = (known[20:] >= known[:-20]).mean() if len(known) >= _FEWEST_ROWS else 0.0
+        # Cycles, hertz and bytes are as large as Unix times, but neither rise nor huddle.
+        huddled = np.ptp(known) < (0.1 if rising > 0.9 else 0.01) * known.min()
+        if huddled and epoch_unit(known.min()) and not _is_cause(name):
             yield name, "a time stamp"
-        elif (
-            distinct > len(known) / 2
-            and len(known) >= _FEWEST_ROWS
-            and (known[20:] >= known[:-20]).mean() > 0.75
-        ):
+        elif distinct > len(known) / 2 and rising > 0.75:
             clocks[name] = sample[name]
     for (n, (one, first)), (m, (other, second)) in combinations(enumerate(clocks.items()), 2):
         if n and m - n > _NEIGHBOURS:
@@ -127,9 +145,8 @@ def _gives_away(values: Floats, own: _Outcomes, before: _Outcomes, name: str = "
 
     is_cause = _is_cause(name)
     many = len(np.unique(values[np.isfinite(own.delay_s)])) > _FEW_VALUES
-    to_scale = (
-        many and _is_to_scale(values, own.delay_s) and _PHYSICAL.isdisjoint(column_words(name))
-    )
+    factor = _SAME if _says(name, _EARLIER) else _NEAR if is_cause else _ABOUT
+    to_scale = many and not _is_physical(name) and _factor_from(values, own.delay_s) < factor
     if to_scale or not is_cause:
         now, past = (abs(_correlation(_ranks(values), _ranks(o.delay_s))) for o in (own, before))
         threshold = _COPY if is_cause else _RANKS_TO_SCALE if to_scale else _RANKS
@@ -140,7 +157,7 @@ def _gives_away(values: Floats, own: _Outcomes, before: _Outcomes, name: str = "
         outcome, previous = kind(own), kind(before)
         if min(outcome.sum(), (~outcome).sum()) < _FEWEST_OF_A_KIND:
             continue
-        for flag, threshold in _flags(values, outcome, is_cause):
+        for flag, threshold in _flags(values, outcome, name):
             now, past = (abs(_correlation(flag, target)) for target in (outcome, previous))
             if beyond_the_past(now, past, threshold):
                 return "gives the outcome away"
@@ -149,11 +166,13 @@ def _gives_away(values: Floats, own: _Outcomes, before: _Outcomes, name: str = "
     return None
 
 
-def _flags(values: Floats, outcome: Bools, is_cause: bool) -> Iterator[tuple[Bools, float]]:
+def _flags(values: Floats, outcome: Bools, name: str) -> Iterator[tuple[Bools, float]]:
     """The yes-or-no questions about a column that might match the outcome."""
     yield np.isnan(values), _FLAG
     levels, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    few = len(levels) <= _FEW_VALUES
+    few, is_cause = len(levels) <= _FEW_VALUES, _is_cause(name)
+    if _is_physical(name):
+        yield values == 0, _FLAG  # nothing came back
     if is_cause and few:
         return  # such as one kind of task that is always late
     for side in outcome, ~outcome:
@@ -192,11 +211,13 @@ def _is_a_step_of(values: Floats, delay_s: Floats) -> bool:
     return len(gaps) > 0 and bool((gaps >= 0).all() and gaps[0] < spread[:2].min())
 
 
-def _is_to_scale(values: Floats, delay_s: Floats) -> bool:
-    """Whether a column holds about the delay itself, in some unit of time."""
+def _factor_from(values: Floats, delay_s: Floats) -> float:
+    """The usual factor between a column and the delay itself, in the nearest unit of time."""
     both = (values > 0) & (delay_s > 0)
-    ratio = np.median(values[both] / delay_s[both]) if both.any() else 0.0
-    return bool(ratio > 0.5 and 0.5 < ratio / _nearest_unit(ratio) < 2)
+    ratios = values[both] / delay_s[both]
+    if not len(ratios) or np.median(ratios) < 1 / _ABOUT:
+        return np.inf
+    return float(np.exp(np.median(abs(np.log(ratios / _nearest_unit(np.median(ratios)))))))
 
 
 def _nearest_unit(ratio: float) -> float:

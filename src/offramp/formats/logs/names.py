@@ -12,19 +12,10 @@ RESULT = ("success", "result", "succeeded", "successful", "ok", "status", "statu
 RUN = ("run", "run_id", "drive", "drive_id", "trip", "trip_id")
 TIME = ("time", "timestamp", "datetime", "t")
 DELAY = ("delay", "latency", "service_time", "response_time", "rtt", "round_trip")
-#: Columns that mark the tasks that failed, by a flag, a code other than 0, or HTTP's status.
-LOSS_FLAGS: tuple[str, ...] = (
-    "lost",
-    "loss",
-    "packetloss",
-    "dropped",
-    "drop",
-    "failed",
-    "fail",
-    "failure",
-    "error",
-)
-LOSS_FLAGS += ("timeout", "timedout")
+#: Columns that mark the tasks that failed: by a flag either way, a code but 0, or HTTP's status.
+_OF_A_TASK = "(is|was|has)?(packet|pkt|request|req|task|message|msg|probe|frame|reply)?({})(flag)?"
+LOST = _OF_A_TASK.format("lost|loss|dropped|drop|failed|fail|failure|error|timeout|timedout")
+ARRIVED = _OF_A_TASK.format("delivered|received|acked|answered|replied")
 EXIT_CODES = ("exitcode", "exitstatus", "returncode", "errorcode", "errno")
 HTTP = ("httpstatus", "httpcode", "httpstatuscode", "statuscode", "responsecode", "status")
 
@@ -43,14 +34,8 @@ EDGECLOUDSIM = {
     "NumOffloadedTask": ("recent_tasks", 1),
     "ServiceTime": ("delay_s", 1),
 }
-_ROUTE_NAMES = {
-    "edge": "edge",
-    "local": "local",
-    "cloudrsu": "cloud-rsu",
-    "cloudviarsu": "cloud-rsu",
-    "cloudcell": "cloud-cell",
-    "cloudviagsm": "cloud-cell",
-}
+ROUTE_NAMES = {"edge": "edge", "cloudrsu": "cloud-rsu", "cloudviarsu": "cloud-rsu"}
+ROUTE_NAMES |= {"local": "local", "cloudcell": "cloud-cell", "cloudviagsm": "cloud-cell"}
 
 _IDENTIFYING_WORDS = {"id", "uuid", "guid", "index", "idx", "seed", "timestamp", "date", "unnamed"}
 _IDENTIFIERS = {*map(column_key, RUN), "vehicle", "task", "unit", "host", "row", "option"}
@@ -62,42 +47,21 @@ _AFTERWARDS = re.compile(
     r"|finish|end|wait|waiting|queueing|queuing)(wait)?(time|delay)?|(compute|queue|upload|download)time"
     r"|delay|latency|rtt|roundtrip|duration|elapsed|slack|heard|(finished|completed|received)(at)?"
     r"|success|succeeded|successful|result|ok|status|statuscode|outcome|fate|fail|failed|failure"
-    r"|late|dropped|missed|ontime|deadlinemet|timedout|qoe|reward|energy|energyj)"
+    r"|late|dropped|missed|ontime|deadlinemet|timedout|qoe|reward|energy|energyj|retries|retrycount)"
 )
-
-
-def is_a_code(column: str) -> bool:
-    return not {"status", "code", "state", "exit", "rc"}.isdisjoint(column_words(column))
-
-
-def route_name(written: str) -> str:
-    """Our name for a route that we know under any spelling, and otherwise the user's own."""
-    return _ROUTE_NAMES.get(column_key(written), written)
-
-
-def quantity_of(column: str) -> str:
-    """A column's key without its unit of time: `Latency (ms)` is `latency`."""
-    words = column_words(column)
-    return "".join(words[:-1] if unit_of(column, DELAY_UNITS) else words)
 
 
 def why_not_a_feature(cells: pl.Series) -> str | None:
     """Why a column is no feature unless the user names it."""
     words = column_words(cells.name)
-    if _AFTERWARDS.fullmatch(quantity_of(cells.name)):
+    quantity = "".join(words[:-1] if unit_of(cells.name, DELAY_UNITS) else words)
+    if _AFTERWARDS.fullmatch(quantity):
         return "known only afterwards"
     if words[:1] in (["probability"], ["propensity"]):
         return "how the route was chosen"
     named = column_key(cells.name) in _IDENTIFIERS or _IDENTIFYING_WORDS & set(words)
-    timed = quantity_of(cells.name) in TIME or cells.dtype in (pl.Date, pl.Datetime, pl.Time)
-    if named or timed or _counts_rows(cells):
+    timed = quantity in TIME or cells.dtype in (pl.Date, pl.Datetime, pl.Time)
+    counts_rows = cells.dtype.is_integer() and 20 <= (cells.diff() > 0).sum() == len(cells) - 1
+    if named or timed or counts_rows:
         return "an identifier"
-    if cells.null_count() == len(cells):
-        return "empty"
-    return None
-
-
-def _counts_rows(cells: pl.Series) -> bool:
-    return (
-        cells.dtype.is_integer() and len(cells) > 20 and (cells.diff() > 0).sum() == len(cells) - 1
-    )
+    return None if cells.count() else "empty"

@@ -1,5 +1,6 @@
 """How each task of a log ended: whether it finished, whether in time, and its delay."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +9,8 @@ import polars as pl
 from offramp.arrays import Bools, Floats
 from offramp.formats.logs import names as known
 from offramp.formats.options import SECONDS_PER, LogOptions
-from offramp.formats.tables.cells import as_numbers, cell_error, is_blank, numbers, texts
-from offramp.formats.tables.columns import Header, column_key
+from offramp.formats.tables.cells import is_blank, lowered, numbers, refuse_cells, texts
+from offramp.formats.tables.columns import Header, column_key, column_words
 from offramp.formats.tables.times import DAY_S, clock_of
 from offramp.messages.errors import InputError
 
@@ -17,6 +18,7 @@ _YES, _NO = ["1", "1.0", "true", "yes", "y", "t"], ["0", "0.0", "false", "no", "
 _SUCCEEDED = [*_YES, "ok", "success", "succeeded", "on_time", "done", "completed"]
 _FAILED = [*_NO, "fail", "failed", "failure", "error", "timeout", "dropped", "lost", "late"]
 _FAILED += ["missed"]
+_CODES = {"status", "code", "state", "exit", "rc"}
 
 
 def outcomes(header: Header, roles: dict[str, str], options: LogOptions) -> tuple[Bools, Floats]:
@@ -40,8 +42,8 @@ def outcomes(header: Header, roles: dict[str, str], options: LogOptions) -> tupl
             finished &= ~failures(table[column]).fill_null(False).to_numpy()
     delay_s = np.where(finished, delay_s, np.nan)
     if timed:
-        strict = not options.lost_values and "result" not in roles
-        _refuse_placeholders(header, timed, delay_s, strict=strict)
+        are_real = "result" in roles or "none" in (str(v).lower() for v in options.lost_values)
+        _refuse_placeholders(header, timed, delay_s, are_real=are_real)
     if timed and np.isnan(delay_s).all() and "result" not in roles:
         raise InputError(f"{path}: no row has a delay in '{timed}'. Name another --delay-column.")
     # Changing units must not make late a delay that equals its deadline.
@@ -54,19 +56,18 @@ def failures(cells: pl.Series) -> pl.Series:
 
     All null for a column that is none of these, as `timeout` is when it holds a setting.
     """
-    key = column_key(cells.name).removeprefix("is")
-    unknown = pl.repeat(None, len(cells), dtype=pl.Boolean, eager=True)
-    if key not in (*known.HTTP, *known.EXIT_CODES, *known.LOSS_FLAGS) or cells.dtype.is_nested():
+    key, unknown = column_key(cells.name), pl.Series(dtype=pl.Boolean).clear(len(cells))
+    lost, arrived = (re.fullmatch(flag, key) for flag in (known.LOST, known.ARRIVED))
+    if not (lost or arrived or key in (*known.HTTP, *known.EXIT_CODES)) or cells.dtype.is_nested():
         return unknown
-    words = cells.cast(pl.String).str.to_lowercase()
-    codes = cells.cast(pl.Float64, strict=False)
+    words, codes = lowered(cells), cells.cast(pl.Float64, strict=False)
     if key in known.HTTP and (codes >= 100).any() and (codes < 600).all():
         return ~codes.is_between(200, 399)
     if key in known.EXIT_CODES and codes.count():
         return codes != 0
     is_setting = key == "timeout" and (codes == 1).all(ignore_nulls=False)
-    if key in known.LOSS_FLAGS and words.is_in(_YES + _NO).all() and not is_setting:
-        return words.is_in(_YES).fill_null(False)
+    if (lost or arrived) and words.is_in(_YES + _NO).all() and not is_setting:
+        return words.is_in(_YES if lost else _NO).fill_null(False)
     if key == "error" and not codes.count() and is_blank(cells).any():  # a message, or none
         return ~is_blank(cells)
     return unknown
@@ -75,16 +76,10 @@ def failures(cells: pl.Series) -> pl.Series:
 def _holds(cells: pl.Series, values: Sequence[str | float]) -> Bools:
     """Which cells are one of the values, as words in any case or as numbers."""
     wanted = pl.Series([str(value).lower() for value in values], dtype=pl.String)
-    if wanted.is_empty():
-        return np.zeros(len(cells), bool)
-    if cells.dtype == pl.Duration:
-        cells = cells.dt.total_microseconds() / 1e6
-    words = cells.cast(pl.String).str.to_lowercase()
-    as_words = words.is_in(wanted.to_list())
-    figures = wanted.cast(pl.Float64, strict=False).drop_nulls().to_list()
-    return (
-        (as_words | words.cast(pl.Float64, strict=False).is_in(figures)).fill_null(False).to_numpy()
-    )
+    words = lowered(cells)
+    figures, wanted_figures = (each.cast(pl.Float64, strict=False) for each in (words, wanted))
+    held = words.is_in(wanted.to_list()) | figures.is_in(wanted_figures.to_list())
+    return held.fill_null(False).to_numpy()
 
 
 def _delays_s(
@@ -97,7 +92,9 @@ def _delays_s(
         clock = clock_of(answered, column, header.found[column], options.time_format)
         if not clock.unit:
             clock = clock_of(answered, column, _unit(header, column, options.delay_unit))
-        stamps_s.append(clock.seconds(table, blank_ok=column == roles["received"]))
+        stamps_s.append(
+            clock.seconds(table, faulty_share=0 if column == roles["received"] else None)
+        )
     delay_s = (stamps_s[1] - stamps_s[0]).round(6)  # Unix times are only that precise
     return delay_s + DAY_S * (clock.written & (stamps_s[0] < DAY_S) & (delay_s < -DAY_S / 2))
 
@@ -117,34 +114,29 @@ def _unit(header: Header, column: str, given: str | None) -> str:
 
 def _durations_s(header: Header, table: pl.DataFrame, column: str, unit: str | None) -> Floats:
     cells = table[column]
-    if cells.dtype == pl.Duration:
-        return as_numbers(cells, header.path)
-    words = cells.cast(pl.String).str.contains(r"^\pL[\pL _]*$") & ~is_blank(cells)
-    if words.any():
-        row = words.arg_true()[0]
-        cause = f"{cells[row]!r} is no delay. If it marks a lost task, pass it as --lost-value."
-        raise cell_error(header.path, row + 1, column, cause)
-    values = numbers(table, column, header.path, blank_ok=True, high=1e15)
-    return values * SECONDS_PER[_unit(header, column, unit)]
+    words = lowered(cells).str.contains(r"^\pL[\pL _]*$") & ~is_blank(cells)
+    cause = "{!r} is no delay. If it marks a lost task, pass it as --lost-value.".format
+    refuse_cells(header.path, cells, words, cause)
+    scale = 1 if cells.dtype == pl.Duration else SECONDS_PER[_unit(header, column, unit)]
+    return numbers(table, column, header.path, blank_ok=True, high=1e15 * scale, scale=scale)
 
 
-def _refuse_placeholders(header: Header, column: str, delay_s: Floats, *, strict: bool) -> None:
+def _refuse_placeholders(header: Header, column: str, delay_s: Floats, *, are_real: bool) -> None:
     """Loggers write -1, 0 or 9999 for a task that was lost."""
+    cells = lowered(header.table[column]).str.strip_suffix(".0")
     suspects = {"negative": delay_s < 0}
     levels, counts = np.unique(delay_s[delay_s > 0], return_counts=True)
-    if strict:
+    if not are_real:
         suspects["zero"] = delay_s == 0
         if len(levels) > 10 and counts[-1] >= 5 and levels[-1] > 3 * levels[-2]:
             suspects["the same, and far above all others,"] = delay_s == levels[-1]
     for what, rows in suspects.items():
-        if rows.any():
-            cell = str(header.table[column][int(rows.argmax())]).removesuffix(".0")
-            real = "" if what == "negative" else " If it is a real delay, pass --lost-value none."
-            cause = (
-                f"the delay is {what} in {rows.sum():,} of {len(rows):,} rows. If that marks a "
-                f"lost task, pass --lost-value {cell}.{real}"
-            )
-            raise cell_error(header.path, int(rows.argmax()) + 1, column, cause)
+        real = "" if what == "negative" else " If it is a real delay, pass --lost-value none."
+        cause = (
+            f"the delay is {what} in {rows.sum():,} of {len(rows):,} rows. If that marks a "
+            f"lost task, pass --lost-value {{}}.{real}"
+        )
+        refuse_cells(header.path, cells, rows, cause.format)
 
 
 def _results(header: Header, column: str, delay_s: Floats, options: LogOptions) -> Bools:
@@ -156,14 +148,13 @@ def _results(header: Header, column: str, delay_s: Floats, options: LogOptions) 
     if (failed := failures(cells)).count():
         return ~failed.fill_null(True).to_numpy()
     words = texts(header.table, column, path).str.to_lowercase()
-    if (strange := (~words.is_in(_SUCCEEDED + _FAILED)).arg_true()).len():
-        cause = (
-            f"'{words[strange[0]]}' is not a result. Say which values mean success with "
-            "--success-value, or name another column with --result-column."
-        )
-        raise cell_error(path, strange[0] + 1, column, cause)
+    cause = (
+        "'{}' is not a result. Say which values mean success with --success-value, or name "
+        "another column with --result-column."
+    )
+    refuse_cells(path, words, ~words.is_in(_SUCCEEDED + _FAILED), cause.format)
     succeeded = words.is_in(_SUCCEEDED).to_numpy()
-    if not (cells.dtype.is_numeric() and known.is_a_code(column)):
+    if not (cells.dtype.is_numeric() and _CODES.intersection(column_words(column))):
         return succeeded
     # A status of 0 is success to a shell and failure to most others. The delays may settle it.
     timed = delay_s > 0

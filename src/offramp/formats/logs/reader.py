@@ -17,7 +17,7 @@ from offramp.formats.logs.outcomes import failures, outcomes
 from offramp.formats.options import DELAY_UNITS, SECONDS_PER
 from offramp.formats.options import LogOptions as LogOptions
 from offramp.formats.tables.cells import numbers, texts
-from offramp.formats.tables.columns import Header
+from offramp.formats.tables.columns import Header, column_key
 from offramp.formats.tables.reader import read_table
 from offramp.formats.tables.times import clock_of, past_midnight
 from offramp.messages.errors import InputError
@@ -54,7 +54,9 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> Log:
 
     parts = []
     for file, (log, own) in enumerate(zip(logs, roles, strict=True)):
-        ended, run = outcomes(log, own, options), _runs(log, own.get("run"))
+        ended, run = outcomes(log, own, options), np.full(log.table.height, str(log.path))
+        if "run" in own:  # a name in two files is one run, which a split must not part
+            run = texts(log.table, own["run"], log.path).to_numpy().astype(str)
         time_s = _times_s(log, own.get("time"), run, options)
         columns = feature_values(log, features, float), routes_of(log, options.route), *ended
         order = np.argsort(time_s, kind="stable")
@@ -105,15 +107,14 @@ def routes_of(log: Header, named: str | None = None) -> NDArray[Any]:
     spellings = written.unique(maintain_order=True)
     names: dict[str, str] = {}
     for spelling in spellings:
-        names.setdefault(spelling.casefold(), known.route_name(spelling))
+        names.setdefault(spelling.casefold(), known.ROUTE_NAMES.get(column_key(spelling), spelling))
     if len(names) > MAX_ROUTES:
         raise InputError(
             f"{path}: column '{column}' names {len(names)} routes, and the limit is {MAX_ROUTES}. "
             "If it holds something else, rename it, or name the right one with --route-column."
         )
-    return (
-        written.replace({name: names[name.casefold()] for name in spellings}).to_numpy().astype(str)
-    )
+    ours = written.replace({name: names[name.casefold()] for name in spellings})
+    return ours.to_numpy().astype(str)
 
 
 def _roles(log: Header, options: LogOptions) -> dict[str, str]:
@@ -151,13 +152,6 @@ def _roles(log: Header, options: LogOptions) -> dict[str, str]:
     return {role: column for role, column in roles.items() if column}
 
 
-def _runs(log: Header, column: str | None) -> NDArray[Any]:
-    """A name in two files is one run, which must not land on both sides of a split."""
-    if column is None:
-        return np.full(log.table.height, str(log.path))
-    return texts(log.table, column, log.path).to_numpy().astype(str)
-
-
 def _times_s(log: Header, column: str | None, run: NDArray[Any], options: LogOptions) -> Floats:
     """NaN without a column, which leaves the rows in their order."""
     if column is None:
@@ -165,6 +159,4 @@ def _times_s(log: Header, column: str | None, run: NDArray[Any], options: LogOpt
     # Any unit sorts alike.
     clock = clock_of(log, column, log.found[column] or "s", options.time_format)
     time_s = clock.seconds(log.table)
-    if not clock.written:
-        return time_s
-    return past_midnight(log.path, time_s, np.unique(run, return_inverse=True)[1])
+    return past_midnight(log.path, time_s, np.unique_inverse(run)[1]) if clock.written else time_s

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from offramp.arrays import Floats
+from offramp.arrays import Bools, Floats
 from offramp.formats.streams.xml import walk_xml
 from offramp.formats.trace import Projection
 from offramp.messages.errors import InputError
@@ -13,22 +13,21 @@ MAX_COORDINATE_M = 1e8
 _FAR_M = 1e5
 
 
-def fit_degrees(longitude: Floats, latitude: Floats) -> bool:
-    return bool(np.abs(longitude).max() <= 180 and np.abs(latitude).max() <= 90)
+def on_earth(longitude: Floats, latitude: Floats) -> Bools:
+    return (abs(longitude) <= 180) & (abs(latitude) <= 90)
+
+
+def fit_degrees(x: Floats, y: Floats) -> bool:
+    """In either order."""
+    return bool(on_earth(x, y).all() or on_earth(y, x).all())
 
 
 def resemble_degrees(x: Floats, y: Floats) -> bool:
     """Whether points that stand still might be degrees: in bounds, and huddled or very precise."""
     points = np.column_stack([x, y])
-    if not (fit_degrees(x, y) or fit_degrees(y, x)) or (points == points.round(1)).all():
+    if not fit_degrees(x, y) or (points == points.round(1)).all():
         return False
     return bool(np.ptp(points, axis=0).max() < 5 or (points != points.round(3)).any())
-
-
-def check_degrees(path: Path, longitude: Floats, latitude: Floats) -> None:
-    if not fit_degrees(longitude, latitude):
-        worst = np.maximum(np.abs(longitude) / 2, np.abs(latitude)).argmax()
-        raise InputError(f"{path}: {off_earth(longitude[worst], latitude[worst])}")
 
 
 def off_earth(longitude: float, latitude: float) -> str:

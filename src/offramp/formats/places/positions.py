@@ -6,7 +6,8 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
-from offramp.formats.options import METRES_PER, Unit
+from offramp.arrays import Floats
+from offramp.formats.options import METRES_PER, PositionOptions, SiteOptions, Unit
 from offramp.formats.places.geography import resemble_degrees
 from offramp.formats.tables.cells import as_numbers
 from offramp.formats.tables.columns import Header, column_key, column_words
@@ -20,19 +21,9 @@ _LONGITUDE = ("longitude", "lon", "lng", "long", "gps_lon", "gps_longitude", "x_
 _LATITUDE = ("latitude", "lat", "gps_lat", "gps_latitude", "y_lat")
 _POINT = r"(?i)^(?:SRID=\d+;)?POINT ?Z?M? ?\( *([^\s,()]+)[ ,]+([^\s,()]+)[^()]*\)$"
 #: Words that mark other pairs of x and y than a car's position.
-_NO_CAR = {
-    "vel",
-    "velocity",
-    "speed",
-    "acc",
-    "accel",
-    "acceleration",
-    "std",
-    "error",
-    "size",
-    "min",
-}
-_NO_CAR |= {"max", "start", "end", "origin", "destination", "pickup", "dropoff", "rsu", "site"}
+_NO_CAR = {"vel", "velocity", "speed", "acc", "accel", "acceleration", "std", "error", "size"}
+_NO_CAR |= {"min", "max", "start", "end", "origin", "destination", "pickup", "dropoff"}
+_NO_CAR |= {"rsu", "site"}
 _SPELT_OUT = {"e": "east", "n": "north"}
 
 
@@ -58,66 +49,62 @@ class Positions(NamedTuple):
 
 
 def find_positions(
-    header: Header,
-    x_choice: str | None = None,
-    y_choice: str | None = None,
-    *,
-    prefix: str = "",
-    prefer_degrees: bool = False,
-    latitude_first: bool = False,
+    header: Header, options: PositionOptions, prefix: str = "", *, prefer_degrees: bool = False
 ) -> Positions | None:
-    """Of lengths and degrees, a table may hold both."""
-    if bool(x_choice) != bool(y_choice):
+    """Of lengths and degrees, a table may hold both. A stated unit picks between them."""
+    if bool(options.x_column) != bool(options.y_column):
         raise InputError("Give --x-column and --y-column together.")
-    table = header.table
-    if x_choice and y_choice:
-        x, y = (str(header.find(units=METRES_PER, choice=name)) for name in (x_choice, y_choice))
-        if column_key(x).startswith("lat") and column_key(y).startswith(("lon", "lng")):
-            x, y = y, x
-        table = table.select(*{x: None, y: None})
-    among = Header(table, header.path)
-    found = _by_name(among, prefix) or _points(among, latitude_first)
-    if x_choice and x == y and not found:
-        raise InputError(f"--x-column and --y-column both name '{x}'. Give two columns.")
-    if x_choice and x != y:
+    x, y = (header.find(units=METRES_PER, choice=c) for c in (options.x_column, options.y_column))
+    if x and y and column_key(x).startswith("lat") and column_key(y).startswith(("lon", "lng")):
+        x, y = y, x
+    among = Header(header.table[list({x, y})] if x and y else header.table, header.path)
+    found = _by_name(among, prefix) or _points(among, options)
+    if x and y and x != y:
         found = [Positions(x, y, found[0].unit) if found else _lengths(header, x, y)]
+    if x and not found:
+        raise InputError(f"--x-column and --y-column both name '{x}'. Give two columns.")
     if not found:
         return None
-    positions = found[-1] if prefer_degrees else found[0]
-    if latitude_first and positions.x != positions.y:
-        raise InputError(f"--latitude-first is for a column of points, and {header.path} has none.")
+    degrees = options.unit == "degrees" if options.unit else prefer_degrees
+    positions = found[-1 if degrees else 0]
+    if options.latitude_first is not None and positions.x != positions.y:
+        raise InputError(
+            f"{header.path} has no column of points for --latitude-first or --longitude-first."
+        )
     header.found |= dict.fromkeys(positions[:2])
     return positions
 
 
-def no_positions(header: Header, command: str = "") -> InputError:
+def no_positions(header: Header, options: PositionOptions) -> InputError:
     return InputError(
         f"{header.path} has neither x and y nor longitude and latitude. {header.listed()} Put "
-        f"those names in its header, or pass --x-column and --y-column{command}."
+        f"those names in its header, or pass --x-column and --y-column{_to_command(options)}."
     )
 
 
-def positions_by_car(header: Header, *, prefer_degrees: bool) -> dict[str, Positions]:
+def _to_command(options: PositionOptions) -> str:
+    """Beside a trace, a table of sites has no column options of its own."""
+    return " to `import sites`" * isinstance(options, SiteOptions)
+
+
+def positions_by_car(header: Header, unit: Unit | None) -> dict[str, Positions]:
     """For a table with a set of columns for each car, such as E1, N1, E2, N2."""
     cars: dict[str, dict[str, str]] = defaultdict(dict)
     for name in header.table.columns:
         words = column_words(name)
-        unit = words.pop() if len(words) > 1 and words[-1] in METRES_PER else ""
+        suffix = words.pop() if len(words) > 1 and words[-1] in METRES_PER else ""
         # A car's number may be joined to the axis, as in E1. Its name is a word at either end.
+        parts = [(words[0], "".join(words[1:])), (words[-1], "".join(words[:-1]))] if words else []
         if numbered := re.fullmatch(r"([a-z]*\d+)([a-z]+)|([a-z]+)(\d+)", "".join(words)):
             parts = [(numbered[1] or numbered[4], numbered[2] or numbered[3])]
-        else:
-            parts = (
-                [(words[0], "".join(words[1:])), (words[-1], "".join(words[:-1]))] if words else []
-            )
         for car, stem in parts:
             if stem and car not in _NO_CAR:
-                cars[car][name] = f"{_SPELT_OUT.get(stem, stem)} {unit}"
+                cars[car][name] = f"{_SPELT_OUT.get(stem, stem)} {suffix}"
     found = {}
     for car, stems in cars.items():
         names = {stem: name for name, stem in stems.items()}
         own = Header(header.table.select(**names), header.path)
-        if positions := find_positions(own, prefer_degrees=prefer_degrees):
+        if positions := find_positions(own, PositionOptions(unit=unit)):
             found[car] = Positions(names[positions.x], names[positions.y], positions.unit)
             header.found |= dict.fromkeys(found[car][:2])
     return found if len(found) > 1 else {}
@@ -141,21 +128,33 @@ def _lengths(header: Header, x: str, y: str) -> Positions:
     return Positions(x, y, cast(Unit | None, header.found[x]))
 
 
-def _points(header: Header, latitude_first: bool) -> list[Positions]:
-    found = []
-    for cells in header.table.select(pl.col(pl.String)):
-        if cells.head(100).str.contains(_POINT).any():
-            points = Positions(cells.name, cells.name, None)
-            written = cells.filter(cells.str.contains(_POINT)).to_frame()
-            x, y = (as_numbers(axis, header.path) for axis in points.cells(written))
-            degrees = latitude_first or resemble_degrees(x, y)
-            swapped = latitude_first or bool(degrees and abs(y).min() > 90)
-            found.append(
-                points._replace(unit="degrees" if degrees else None, latitude_first=swapped)
-            )
+def _points(header: Header, options: PositionOptions) -> list[Positions]:
+    texts = header.table.select(pl.col(pl.String))
+    found = [cells for cells in texts if cells.head(100).str.contains(_POINT).any()]
     if len(found) > 1:
         raise InputError(
-            f"{header.path} has points in '{found[0].x}' and in '{found[1].x}'. "
+            f"{header.path} has points in '{found[0].name}' and in '{found[1].name}'. "
             "Pass one of them as both --x-column and --y-column."
         )
-    return found
+    if not found:
+        return []
+    cells, swapped = found[0].filter(found[0].str.contains(_POINT)), options.latitude_first
+    x, y = (as_numbers(cells.str.extract(_POINT, group), header.path) for group in (1, 2))
+    unit = options.unit or ("degrees" if swapped is not None or resemble_degrees(x, y) else None)
+    if unit == "degrees" and swapped is None and (swapped := _latitude_first(cells, x, y)) is None:
+        raise InputError(
+            f"{header.path}, column '{cells.name}': either number of {cells[0][:60]} may be the "
+            f"longitude. Pass --longitude-first or --latitude-first{_to_command(options)}, or name "
+            "the column lon_lat or lat_lon. For metres, pass --unit m."
+        )
+    return [Positions(cells.name, cells.name, unit, bool(swapped))]
+
+
+def _latitude_first(points: pl.Series, x: Floats, y: Floats) -> bool | None:
+    """Well-known text puts the longitude first, but many GPS logs do not. None if nothing tells."""
+    x_beyond, y_beyond = (bool((abs(axis) > 90).mean() > 0.1) for axis in (x, y))
+    if x_beyond != y_beyond:
+        return y_beyond
+    if axes := re.search("(lat|lon|lng).*(lat|lon|lng)", key := column_key(points.name)):
+        return axes[1] == "lat"
+    return False if re.search("geom|geog|wkt|shape", key) or "SRID" in points[0] else None

@@ -41,10 +41,14 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 def open_text(path: Path, errors: str = "strict", sample_bytes: int = 2**24) -> Iterator[IO[str]]:
     """The file's text, with any line end as a newline. Its first bytes tell its encoding."""
     with open_bytes(path) as stream:
-        found = chardet.detect(
-            stream.read(sample_bytes), max_bytes=sample_bytes, include_encodings=_ENCODINGS
+        sample = stream.read(sample_bytes).rstrip(b"\0")  # a logger that lost power pads its file
+    found = chardet.detect(sample, max_bytes=sample_bytes, include_encodings=_ENCODINGS)
+    if not found["encoding"]:
+        raise InputError(
+            f"{path} is a spreadsheet, an archive or other binary data ({found['mime_type']}). "
+            "Save it as CSV or Parquet, or unpack it."
         )
-    encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
+    encoding = found["encoding"].replace("ascii", "utf-8")  # which ASCII is a part of
     with open_bytes(path) as stream:
         try:
             yield io.TextIOWrapper(stream, encoding, errors)
@@ -53,6 +57,11 @@ def open_text(path: Path, errors: str = "strict", sample_bytes: int = 2**24) -> 
                 f"{path} is not {encoding} text throughout. Save it as UTF-8: in a spreadsheet, "
                 "as CSV UTF-8."
             ) from None
+
+
+def begins_with(path: Path, magic: bytes) -> bool:
+    with open_bytes(path) as stream:
+        return stream.read(len(magic)) == magic
 
 
 def line_blocks(path: Path, block_chars: int = 2**22) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 from xml.parsers import expat
 
 from offramp.formats.streams.opening import open_bytes
@@ -13,6 +14,14 @@ _BLOCK_BYTES = 2**20
 
 #: Called with each element's name, its attributes and its depth, which is 0 at the root.
 Visitor = Callable[[str, dict[str, str], int], None]
+
+
+def read_tree(path: Path) -> ElementTree.Element:
+    """A small file, whole. The first pass applies the limits and names any fault."""
+    for _ in walk_xml(path, lambda *element: None):
+        pass
+    with open_bytes(path) as stream:
+        return ElementTree.fromstring(stream.read().lstrip())
 
 
 def walk_xml(

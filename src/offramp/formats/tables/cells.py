@@ -1,24 +1,43 @@
 """A column's cells, checked. A fault names its file, row and column."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from offramp.arrays import Floats
+from offramp.arrays import Bools, Floats
 from offramp.messages.errors import InputError
 
-BLANK = "the cell is blank. Fill it in, or remove the row."
 _MISSING = ["", "-", "--", "–", "—", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "\\N"]
 _MISSING += ["null", "NULL", "None", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"]
 #: Digits with marks that may group thousands, or may be the decimal point.
 AMBIGUOUS = r"^[-+]?\d[\d.,'\s]*$"
 
 
-def cell_error(path: Path, row: int, column: str | None, cause: str) -> InputError:
-    """`row` counts the rows of data from 1."""
-    return InputError(f"{path}, data row {row}, column '{column}': {cause}")
+def fault(cell: object) -> str:
+    """Why a cell is no number."""
+    if cell is None or cell in _MISSING:
+        return "the cell is blank. Fill it in, or remove the row."
+    if re.match(AMBIGUOUS, str(cell)):
+        return f"'{cell}' is ambiguous. Write all numbers like 1234.5, with no thousands separator."
+    return f"{str(cell)[:60]!r} is not a finite number. Correct it, or remove the row."
+
+
+def refuse_cells(
+    path: Path,
+    cells: pl.Series,
+    bad: Bools | pl.Series,
+    cause: Callable[[Any], str] = fault,
+    first_row: int = 1,
+) -> None:
+    """Stop at the first bad cell, if there is one. Rows of data count from `first_row`."""
+    if bad.any():
+        row = pl.Series(bad).arg_true()[0]
+        place = f"{path}, data row {first_row + row}, column '{cells.name}'"
+        raise InputError(f"{place}: {cause(cells[row])}")
 
 
 def numbers(
@@ -29,18 +48,16 @@ def numbers(
     blank_ok: bool = False,
     low: float = -np.inf,
     high: float = np.inf,
-    first_row: int = 1,
+    scale: float = 1.0,
 ) -> Floats:
-    """A column of finite numbers from `low` to `high`. Blank cells are NaN, if allowed."""
-    cells = table[column]
+    """A column times `scale`, finite and from `low` to `high`. Blank cells are NaN, if allowed."""
+    cells, low, high = table[column], low / scale, high / scale
     values = as_numbers(cells, path)
-    bad = np.flatnonzero(~(np.isfinite(values) & (values >= low) & (values <= high)))
-    if blank_ok:
-        bad = bad[~is_blank(cells.gather(bad)).to_numpy()]
-    if len(bad):
-        row = int(bad[0])
-        raise cell_error(path, first_row + row, column, fault(cells[row], values[row], low, high))
-    return values
+    refuse_cells(path, cells, ~(np.isfinite(values) | (is_blank(cells) & blank_ok).to_numpy()))
+    for bad, bound in (values < low, f"at least {low:g}"), (values > high, f"at most {high:g}"):
+        cause = f"{{:g}} is out of range. It must be {bound}.".format
+        refuse_cells(path, pl.Series(column, values), bad, cause)
+    return values * scale
 
 
 def as_numbers(cells: pl.Series, path: Path) -> Floats:
@@ -56,24 +73,15 @@ def as_numbers(cells: pl.Series, path: Path) -> Floats:
 
 def texts(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
     """A column as text, which must have no blank."""
-    if len(blanks := table[column].is_null().arg_true()):
-        raise cell_error(path, blanks[0] + 1, column, BLANK)
+    refuse_cells(path, table[column], table[column].is_null())
     return table[column].cast(pl.String)
 
 
-def ambiguous(cell: object) -> str:
-    return f"'{cell}' is ambiguous. Write all numbers like 1234.5, with no thousands separator."
-
-
-def fault(cell: object, value: float = np.nan, low: float = -np.inf, high: float = np.inf) -> str:
-    if cell is None:
-        return BLANK
-    if np.isfinite(value):
-        bound = f"at least {low:g}" if value < low else f"at most {high:g}"
-        return f"{value:g} is out of range. It must be {bound}."
-    if re.match(AMBIGUOUS, str(cell)):
-        return ambiguous(cell)
-    return f"{str(cell)[:60]!r} is not a finite number. Correct it, or remove the row."
+def lowered(cells: pl.Series) -> pl.Series:
+    """Any column as text in lower case. Durations are in seconds."""
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.total_microseconds() / 1e6
+    return cells.cast(pl.String).str.to_lowercase()
 
 
 def is_blank(cells: pl.Series) -> pl.Series:

@@ -42,7 +42,6 @@ class Header:
 
         An alias may be followed by one of `units`, as in `x (cm)`.
         """
-        spelt = _spelt(units)
         if choice:
             name = self.peek(choice)
             if not name and choice.isdecimal() and 1 <= int(choice) <= self.table.width:
@@ -53,9 +52,10 @@ class Header:
             self.found[name] = unit_of(name, units)
             return name
         for alias in aliases:
-            for word, unit in ("", None), *spelt.items():
+            for word, unit in ("", None), *_spelt(units).items():
                 if name := self.peek(alias + word):
-                    self.found[name] = unit
+                    # The last letter of `ts` or `delays` is no unit.
+                    self.found[name] = unit_of(name, units) if word == "s" else unit
                     return name
         return None
 

@@ -57,7 +57,7 @@ def detect_dialect(path: Path, text: str) -> Dialect:
         # NumPy and most trackers write their header as the last comment.
         comments = [line.lstrip("# ") for line in lines[:start] if line.lstrip().startswith("#")]
         names = _cells(path, comments[-1], separator) if comments else []
-        if len(names) != width or any(map(_NUMBER.fullmatch, names)):
+        if len(names) != width or not _is_worded(names):
             names = [""] * width
     return Dialect(separator, _distinct(path, names), tuple(lines[:start]))
 
@@ -93,10 +93,14 @@ def _cells(path: Path, line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _is_worded(row: list[str]) -> bool:
+    return not any(map(_NUMBER.fullmatch, row))
+
+
 def _header(rows: list[list[str]]) -> int | None:
     """The fullest row without numbers, if only shorter rows such as titles stand above it."""
     sizes = [sum(map(bool, row)) for row in rows]
-    worded = [i for i, row in enumerate(rows) if not any(map(_NUMBER.fullmatch, row))]
+    worded = [i for i, row in enumerate(rows) if _is_worded(row)]
     if not worded:
         return None
     best = max(worded, key=lambda i: sizes[i])
@@ -107,7 +111,7 @@ def _header(rows: list[list[str]]) -> int | None:
 
 def _units(rows: list[list[str]]) -> list[str]:
     """The first of two rows, if it gives the units of the numbers in the second."""
-    if len(rows) < 2 or any(map(_NUMBER.fullmatch, rows[0])):
+    if len(rows) < 2 or not _is_worded(rows[0]):
         return []
     units = [cell.strip("[]()") for cell in rows[0]]
     pairs = zip(units, rows[1], strict=False)
@@ -116,7 +120,7 @@ def _units(rows: list[list[str]]) -> list[str]:
 
 def _spaced_header(rows: list[list[str]]) -> int | None:
     """Spaces split a title too, so only the row just above the numbers can be the header."""
-    worded = len(list(takewhile(lambda row: not any(map(_NUMBER.fullmatch, row)), rows)))
+    worded = len(list(takewhile(_is_worded, rows)))
     if worded == len(rows):
         return 0
     return worded - 1 if worded and len(rows[worded - 1]) >= len(rows[worded]) else _header(rows)

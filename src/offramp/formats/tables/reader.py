@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from offramp.formats.streams.opening import MAX_INFLATION, line_blocks, open_bytes
-from offramp.formats.tables.cells import ambiguous, is_blank
+from offramp.formats.streams.opening import MAX_INFLATION, begins_with, line_blocks
+from offramp.formats.tables.cells import fault, is_blank
 from offramp.formats.tables.columns import column_key
 from offramp.formats.tables.dialect import Dialect, detect_dialect
 from offramp.messages.errors import InputError
@@ -18,15 +18,8 @@ MAX_CELLS = 500_000_000
 #: What Polars raises for a file that it cannot parse.
 UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _PARQUET_BATCH_ROWS = 2**18
-_NOT_TABLES = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"BZh9": "packed with bzip2",
-    b"\xfd7zXZ": "packed with xz",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
-    b"%PDF": "a PDF",
-    b"<?xml": "XML",
-}
+_TOTALS = ("total", "totals", "grand total", "sum")
+PARQUET = b"PAR1"
 
 
 def read_table(path: Path, *, text: Collection[str] = ()) -> pl.DataFrame:
@@ -55,29 +48,21 @@ def read_as_written(path: Path) -> pl.DataFrame:
 
 def table_batches(path: Path, *, text: Collection[str] = ()) -> Iterator[pl.DataFrame]:
     """The table's rows, a few megabytes at a time. The cells of a text file stay text."""
-    with open_bytes(path) as stream:
-        start = stream.read(8)
-    for magic, kind in _NOT_TABLES.items():
-        if start.startswith(magic):
-            raise InputError(f"{path} is {kind}, not a table. Save it as CSV or Parquet.")
-    batches = _parquet_batches(path) if start.startswith(b"PAR1") else _text_batches(path, text)
+    if begins_with(path, b"<?xml"):
+        raise InputError(f"{path} is XML, not a table. Save it as CSV or Parquet.")
+    batches = _parquet_batches(path) if begins_with(path, PARQUET) else _text_batches(path, text)
     rows = 0
     try:
-        for batch in batches:
+        for batch in filter(len, batches):
             rows += batch.height
-            if batch.height:
-                _refuse_total(path, batch, rows)
-                yield batch
+            if str(batch[-1, 0]).casefold().rstrip(":") in _TOTALS:
+                raise InputError(f"{path}, data row {rows}: this is a row of totals. Remove it.")
+            yield batch
     except UNREADABLE as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(f"{path} is cut short, damaged or not a table: {cause}.") from None
     if not rows:
         raise InputError(f"{path} has no rows of data.")
-
-
-def _refuse_total(path: Path, batch: pl.DataFrame, row: int) -> None:
-    if str(batch[-1, 0]).casefold().rstrip(":") in ("total", "totals", "grand total", "sum"):
-        raise InputError(f"{path}, data row {row}: this is a row of totals. Remove it.")
 
 
 def _typed(cells: pl.Series) -> pl.Series:
@@ -176,29 +161,25 @@ def _refuse_grouping_points(path: Path, batch: pl.DataFrame) -> None:
         if all(some.str.contains(plausible).all() for some in (cells.head(100), cells)):
             pointed = cells.filter(cells.str.contains(".", literal=True))
             if 0 < len(pointed) < cells.count():
-                raise InputError(f"{path}, column '{cells.name}': {ambiguous(pointed[0])}")
+                raise InputError(f"{path}, column '{cells.name}': {fault(pointed[0])}")
 
 
 def _with_decimal_points(batch: pl.DataFrame, names: list[str], separator: str) -> pl.DataFrame:
     """Rewrite 12,5 as 12.5, unless commas or points might be grouping thousands instead."""
-    comma, point = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$", r"^[-+]?\d*\.\d+$"
+    comma, point = r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", r"^[-+]?\d*\.\d+$"
     grouped = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
     def marks(pattern: str) -> dict[str, pl.Series]:
         found = {name: batch[name].filter(batch[name].str.contains(pattern)) for name in names}
         return {name: cells for name, cells in found.items() if len(cells)}
 
-    commas = marks(comma)
-    if not commas:
+    if not (commas := marks(comma)):
         return batch
     points = marks(point)
-    if any(cells.str.contains(grouped).all() for cells in points.values()):
-        return batch
-    if separator != ";" and all(cells.str.contains(grouped).all() for cells in commas.values()):
+    if any(cells.str.contains(grouped).all() for cells in points.values()) or (
+        separator != ";" and all(cells.str.contains(grouped).all() for cells in commas.values())
+    ):
         return batch
     return batch.with_columns(
-        pl.when(pl.col(name).str.contains(comma))
-        .then(pl.col(name).str.replace(",", ".", literal=True))
-        .otherwise(pl.col(name))
-        for name in commas.keys() - points.keys()
+        pl.col(name).str.replace(comma, "$1.$2") for name in commas.keys() - points.keys()
     )

@@ -11,7 +11,7 @@ import polars as pl
 
 from offramp.arrays import Floats, Ints
 from offramp.formats.options import SECONDS_PER
-from offramp.formats.tables.cells import as_numbers, cell_error, fault, is_blank
+from offramp.formats.tables.cells import as_numbers, fault, is_blank, refuse_cells
 from offramp.formats.tables.columns import Header
 from offramp.messages.errors import InputError
 
@@ -48,48 +48,37 @@ class Clock:
     written: bool = False
 
     def seconds(
-        self,
-        table: pl.DataFrame,
-        first_row: int = 1,
-        *,
-        blank_ok: bool = False,
-        faulty_share: float = 0.0,
+        self, table: pl.DataFrame, first_row: int = 1, *, faulty_share: float | None = None
     ) -> Floats:
-        """Blank cells are NaN if allowed, and so are faulty ones up to a share of the rows."""
+        """Given a share, blank cells are NaN, and so are faulty ones up to that share."""
         cells = table[self.column]
         if self.date_column:
-            cells = table.select(pl.concat_str(self.date_column, cells, separator=" ")).to_series()
+            cells = (table[self.date_column].cast(str) + " " + cells.cast(str)).alias(self.column)
+        values = self._read(cells)
+        wrong = ~np.isfinite(values)
+        if faulty_share is not None and wrong.any():
+            wrong &= ~is_blank(cells).to_numpy()
+            # A layout with day and month swapped, or a thousands separator, fails on some rows.
+            grouped = cells.filter(wrong).cast(str).str.contains(r"^\d+[.,' ][\d.,' ]+$").any()
+            wrong &= bool(self.layout) or grouped or wrong.mean() > faulty_share
+        refuse_cells(self.path, cells, wrong, self._fault, first_row)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def _read(self, cells: pl.Series) -> Floats:
+        unit = self.unit or "s"
         if cells.dtype.is_temporal():
             counts = cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
-            per_second = round(1 / SECONDS_PER[getattr(counts.dtype, "time_unit", "ns")])
-            values: Floats = as_numbers(counts.to_physical(), self.path) / per_second
+            cells, unit = counts.to_physical(), getattr(counts.dtype, "time_unit", "ns")
         elif self.written:
             texts = cells.cast(pl.String).fill_null("")
             read = {text: written_seconds(text, self.layout) for text in texts.unique()}
-            values = texts.replace_strict(read, return_dtype=pl.Float64).to_numpy()
-        else:
-            values = self._scaled(as_numbers(cells, self.path))
-        bad = np.flatnonzero(~np.isfinite(values))
-        wrong = bad[~is_blank(cells.gather(bad)).to_numpy()] if blank_ok else bad
-        # A layout with day and month swapped, or a thousands separator, fails on some rows only.
-        by_design = (
-            self.layout
-            or cells.gather(wrong).cast(pl.String).str.contains(r"^\d+[.,' ][\d.,' ]+$").any()
-        )
-        if len(wrong) > (0 if by_design else faulty_share * len(cells)):
-            cell = cells[int(wrong[0])]
-            cause = fault(cell)
-            if self.written and cell:
-                cause = f"does not follow {self.layout}." if self.layout else _UNCLEAR
-                cause = f"{str(cell)[:60]!r} {cause}"
-            raise cell_error(self.path, first_row + wrong[0], self.column, cause)
-        return np.where(np.isfinite(values), values, np.nan)
+            return texts.replace_strict(read, return_dtype=pl.Float64).to_numpy()
+        values, scale = as_numbers(cells, self.path), SECONDS_PER[unit]
+        return values * scale if scale > 1 else values / (self.frame_rate_hz or round(1 / scale))
 
-    def _scaled(self, values: Floats) -> Floats:
-        if self.frame_rate_hz:
-            return values / self.frame_rate_hz
-        scale = SECONDS_PER[self.unit or "s"]
-        return values * scale if scale >= 1 else values / round(1 / scale)
+    def _fault(self, cell: object) -> str:
+        cause = f"does not follow {self.layout}." if self.layout else _UNCLEAR
+        return f"{str(cell)[:60]!r} {cause}" if self.written and cell else fault(cell)
 
 
 def clock_of(
@@ -98,32 +87,44 @@ def clock_of(
     """The clock of a column that `header` found. A time of day takes its row's date."""
     cells = header.table[column]
     filled = cells.filter(~is_blank(cells))
-    sample = (
-        str(filled[len(filled) // 2]) if len(filled) else ""
-    )  # the ends are likelier to be faulty
+    # The ends are likelier to be faulty than the middle.
+    sample = str(filled[len(filled) // 2]) if len(filled) else ""
     of_day = re.fullmatch(r"\d\d?:\d\d(:[\d.,]+)?( ?[AP]M)?", sample)
     before = header.table.columns[: header.table.get_column_index(column)][-1:]
     dates = [name for name in before if _ONLY_A_DATE.fullmatch(str(header.table[name][0]))]
     date = header.find("date", *dates) if of_day else None
     if date and layout and not re.search("%[djcx]", layout):
         layout = f"%Y-%m-%d {layout}"
-    if (
-        layout
-        or ":" in sample
-        or _DATE.match(_with_month_number(sample))
-        or cells.dtype.is_temporal()
-    ):
+    dated = cells.dtype.is_temporal() or _DATE.match(_with_month_number(sample))
+    if layout or dated or ":" in sample:
         return Clock(header.path, column, "s", layout, date, written=True)
-    if not (unit := unit or header.found.get(column)) and len(filled):
-        middle = float(np.median(np.nan_to_num(as_numbers(filled, header.path))))
-        unit = epoch_unit(middle)
-        if not unit and middle > _EPOCH_S[1]:
-            raise InputError(
-                f"{header.path}, column '{column}': {middle:.0f} is too large for seconds, and is "
-                "no Unix time. Say what it counts with --time-unit, or how it is written with "
-                "--time-format."
-            )
-    return Clock(header.path, column, unit)
+    unit = unit or header.found.get(column)
+    return Clock(
+        header.path, column, unit or (_unit_shown(header.path, filled) if sample else None)
+    )
+
+
+def _unit_shown(path: Path, cells: pl.Series) -> str | None:
+    """That of Unix times. Other bare numbers pass for seconds, unless they plainly are not."""
+    values = np.nan_to_num(as_numbers(cells, path))
+    if unit := epoch_unit(middle := float(np.median(values))):
+        return unit
+    if middle > _EPOCH_S[1]:
+        doubt = "is too large for seconds, and is no Unix time"
+    elif (values % 100).max() < 60 and values.max() < 24e4 and _skip_forty(values):
+        doubt = "may be a time of day written as %H%M%S"
+    else:
+        return None
+    raise InputError(
+        f"{path}, column '{cells.name}': {middle:.0f} {doubt}. Say what it counts with "
+        "--time-unit, or how it is written with --time-format."
+    )
+
+
+def _skip_forty(values: Floats) -> bool:
+    """Whether close times jump where a minute would end, as 105859 and 105900 do."""
+    steps = np.diff(np.unique(values))
+    return len(steps) > 10 and (usual := float(np.median(steps))) < 20 and usual + 40 in steps
 
 
 def epoch_unit(value: float) -> str | None:
@@ -185,11 +186,11 @@ def past_midnight(path: Path, time_s: Floats, owner: Ints) -> Floats:
     midnights = steps_back(time_s, DAY_S / 2)
     if not midnights or steps_back(time_s, 60) > midnights + len(time_s) / 10:
         return time_s  # one day, or rows in no order
+    if not steps_back(after_lull, 60):
+        return after_lull
     in_turn = time_s + DAY_S * np.cumsum(np.diff(time_s, prepend=0) < -DAY_S / 2)
-    for followed in after_lull, in_turn:
-        sound = followed is after_lull or (np.diff(followed) > -60).all()
-        if sound and not steps_back(followed, 60):
-            return followed
+    if (np.diff(in_turn) > -60).all() and not steps_back(in_turn, 60):
+        return in_turn
     raise InputError(
         f"{path}: its times of day pass midnight, and the order of its rows does not tell the "
         "days apart. Add a column 'date', or sort the rows by time."

@@ -14,7 +14,7 @@ from offramp.messages.errors import InputError
 
 def read_gpx(samples: Samples) -> None:
     """A track is named after its file, and numbered from the second on."""
-    samples.stated_unit, samples.states_time_unit, samples.counts_days = "degrees", True, True
+    samples.declare("degrees")
     stem, tracks, timed = samples.name or samples.path.name.partition(".")[0], 0, False
     within: list[str] = []
     points: list[list[str]] = []  # the mover, longitude, latitude and time of each

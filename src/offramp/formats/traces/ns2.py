@@ -38,7 +38,7 @@ class _Node:
 
 
 def read_ns2(samples: Samples) -> None:
-    samples.stated_unit, samples.states_time_unit, samples.counts_days = "m", True, True
+    samples.declare("m")
     parts = _read_parts(samples.path)
     first = next(parts)
     (_add_recorded if _is_recorded(first) else _add_scripted)(samples, chain([first], parts))
@@ -64,9 +64,7 @@ def _add_recorded(samples: Samples, parts: Iterable[dict[str, _Node]]) -> None:
     """A vehicle is there from its first sample to its last, as in the exporter's activity file."""
     first_s, last_s = math.inf, 0.0
     for nodes in parts:
-        ids = pl.Series(
-            [name for name, node in nodes.items() for _ in node.orders], dtype=pl.String
-        )
+        ids = pl.Series([name for name in nodes for _ in nodes[name].orders], dtype=pl.String)
         orders = [order for node in nodes.values() for order in node.orders]
         time_s, x, y, _ = np.reshape(orders, (-1, 4)).T.copy()
         samples.add(ids, samples.usual_kind, time_s, x, y)
@@ -139,19 +137,15 @@ def _obey(line: str, nodes: dict[str, _Node]) -> None:
         node.start.setdefault(axis, value)
 
 
-def _start(path: Path, name: str, node: _Node) -> tuple[float, float]:
+def _corners(path: Path, name: str, node: _Node) -> Floats:
+    """Rows of time, x and y, between which the node moves evenly. Each order ends the last."""
+    node.orders.sort(key=lambda order: order[0])
     if not node.start.keys() >= {"X", "Y"}:
         raise InputError(
             f"{path}: node {name} has no starting place. "
             f"Add the lines $node_({name}) set X_ ... and $node_({name}) set Y_ ..."
         )
-    return node.start["X"], node.start["Y"]
-
-
-def _corners(path: Path, name: str, node: _Node) -> Floats:
-    """Rows of time, x and y, between which the node moves evenly. Each order ends the last."""
-    node.orders.sort(key=lambda order: order[0])
-    x, y = _start(path, name, node)
+    x, y = node.start["X"], node.start["Y"]
     corners = [(0.0, x, y)]
     ends_s = [order[0] for order in node.orders[1:]] + [math.inf]
     for (time_s, to_x, to_y, speed), end_s in zip(node.orders, ends_s, strict=False):

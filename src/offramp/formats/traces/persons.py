@@ -48,26 +48,21 @@ class Sorter:
     """Sorts one set of a table's columns into kinds, a batch of rows at a time."""
 
     def __init__(
-        self,
-        header: Header,
-        prefix: str,
-        id_column: str | None,
-        options: TraceOptions,
-        usual: Kind,
-        *,
-        mixed: bool,
+        self, header: Header, prefix: str, id_column: str | None, options: TraceOptions
     ) -> None:
         def find(*names: str) -> str | None:
             column = header.peek(prefix + names[0], *names)
             return None if column == id_column else column
 
         self._columns = [find("tag"), find("lane"), find(*_LABELS), find("vehicle")]
-        self.by_sumo = mixed and bool(header.peek("timestep_time", prefix + "edge"))
+        self.by_sumo = bool(header.peek("timestep_time", prefix + "edge"))
         plain = header.table.columns[:4] == ["time", "id", "x", "y"] and self._columns[1]
-        self._doubtful = usual == Kind.VEHICLE and mixed and (self.by_sumo or plain)
-        self._options, self._usual, self._first = options, usual, prefix.removeprefix("timestep_")
+        self._usual = Kind.UNSURE if self.by_sumo or plain else Kind.VEHICLE
+        if options.movers == "pedestrians":
+            self._usual = Kind.PERSON
+        self._options, self._first = options, prefix.removeprefix("timestep_")
         self._first_label: str | None = None
-        self.has_lanes = False
+        self._has_lanes = False
         #: The type of each id that no column placed.
         self.unsure: dict[str, str] = {}
 
@@ -79,10 +74,11 @@ class Sorter:
         )
         name = label if self._columns[2] else ids
         on_lane = lane.str.contains(r"_\d+$") | (lane.is_not_null() & self.by_sumo)
-        self.has_lanes |= bool(on_lane.any())
+        self._has_lanes |= bool(on_lane.any())
         # SUMO names the columns after whoever comes first, which gives one type away.
         self._first_label = self._first_label or next(iter(name.drop_nulls()), None)
         first = (name == (self._first_label or "")) & self.by_sumo
+        contained = label.str.contains(_CONTAINER) | (first & (self._first == "container_"))
         riding = carrier.is_not_null() & self.by_sumo
         rules = [
             (tag == "container", Kind.IGNORED),
@@ -93,25 +89,33 @@ class Sorter:
             (on_lane & ~label.str.contains(_PERSON).fill_null(False), Kind.VEHICLE),
             (riding | _matches(name, self._options.container_types), Kind.IGNORED),
             (_matches(name, self._options.pedestrian_types), Kind.PERSON),
-            (
-                label.str.contains(_CONTAINER) | (first & (self._first == "container_")),
-                Kind.IGNORED,
-            ),
+            (contained, Kind.IGNORED),
             (first & (self._first == "person_"), Kind.PERSON),
             (label.str.contains(_ON_WHEELS), Kind.VEHICLE),
             (label.str.contains(_ON_FOOT) | label.str.contains(_PERSON), Kind.PERSON),
             (label.str.contains(_PERSONAL) & (not self.by_sumo), Kind.PERSON),
         ]
         holds = [rule.fill_null(False).to_numpy() for rule, _ in rules]
-        kinds = np.select(
-            holds, [k for _, k in rules], Kind.UNSURE if self._doubtful else self._usual
-        )
-        if self._doubtful:
-            rest = pl.DataFrame({"id": ids, "type": label.fill_null("")}).filter(
-                kinds == Kind.UNSURE
-            )
-            self.unsure |= dict(rest.drop_nulls().unique().iter_rows())
+        kinds = np.select(holds, [kind for _, kind in rules], self._usual)
+        rest = pl.DataFrame({"id": ids, "type": label.fill_null("")}).filter(kinds == Kind.UNSURE)
+        self.unsure |= dict(rest.drop_nulls().unique().iter_rows())
         return kinds
+
+    def verdict(self) -> tuple[Kind, dict[str, str]]:
+        """What the unsure movers are taken for, and the types of those that no option settled."""
+        options = self._options
+        if self._has_lanes:
+            told = options.pedestrian_types or options.container_types
+            return Kind.PERSON, {} if told else self.unsure
+        in_doubt = self.by_sumo and not (options.pedestrian_types or options.movers)
+        return Kind.VEHICLE, self.unsure if in_doubt else {}
+
+
+def _movers(tracks: Tracks, types: Mapping[str, str]) -> pl.DataFrame:
+    ids = pl.Series("id", tracks.ids, pl.String)
+    return ids.to_frame().with_columns(
+        type=ids.replace_strict(types, default=None, return_dtype=pl.String)
+    )
 
 
 def _matches(names: pl.Series, patterns: Sequence[str]) -> pl.Series:
@@ -130,13 +134,9 @@ def refuse_persons(path: Path, vehicles: Tracks, types: Mapping[str, str]) -> No
     arrives_with_another = np.delete(places.is_duplicated().to_numpy(), vehicles.offsets[:-1])
     carried = np.bincount(stepper, arrives_with_another & (strides_m > 0), count)
     rides = (carried >= 3) & (carried > 0.9 * quick)
-    movers = pl.DataFrame({"id": vehicles.ids, "odd": walks | rides}).with_columns(
-        type=pl.col("id").replace_strict(types, default=None, return_dtype=pl.String)
-    )
+    movers = _movers(vehicles, types).with_columns(odd=walks | rides)
     share = pl.when(pl.col("type") == "").then(_CRAWLING_SHARE).otherwise(0.25)
-    odd = movers.filter(
-        "odd", pl.col("odd").mean().over("type") > share, pl.col("type").is_not_null()
-    )
+    odd = movers.drop_nulls().filter("odd", pl.col("odd").mean().over("type") > share)
     if odd.height:
         named = ", ".join(odd["type"].unique(maintain_order=True).head(5))
         raise InputError(
@@ -149,10 +149,7 @@ def refuse_persons(path: Path, vehicles: Tracks, types: Mapping[str, str]) -> No
 
 def refuse_containers(path: Path, pedestrians: Tracks, types: Mapping[str, str]) -> None:
     """Stop where movers of `types` that were taken for persons never walk as persons do."""
-    movers = pl.DataFrame({"id": pedestrians.ids}, {"id": pl.String}).with_columns(
-        type=pl.col("id").replace_strict(types, default=None, return_dtype=pl.String)
-    )
-    on_foot = pedestrians.speeds_mps() < _WALKING_MPS
+    movers, on_foot = _movers(pedestrians, types), pedestrians.speeds_mps() < _WALKING_MPS
     stepper, span_s = pedestrians.steppers(), pedestrians.steps(pedestrians.time_s)
     steady = span_s <= GAP_PERIODS * np.median(span_s) if len(span_s) else on_foot
     steps = movers[stepper].with_columns(stride_m=pedestrians.strides_m()).filter(on_foot & steady)
@@ -163,12 +160,9 @@ def refuse_containers(path: Path, pedestrians: Tracks, types: Mapping[str, str])
     # The one type that moves on foot is a person's, at any pace.
     typed = (pl.col("type") != "") & (movers["type"].n_unique() > 1)
     walks = (pl.col("varied") > _PACE_M) | (~typed & (pl.col("moves") > 2))
+    paces = paces.drop_nulls("type").with_columns(walks=walks)
     group = pl.when(pl.col("type") == "").then("id").otherwise("type")
-    groups = (
-        paces.drop_nulls("type")
-        .group_by(name=group)
-        .agg(pl.sum("steps", "moves"), walks=walks.any())
-    )
+    groups = paces.group_by(name=group).agg(pl.sum("steps", "moves"), pl.any("walks"))
     telling = (pl.col("steps") >= _FEWEST_STEPS) | (pl.col("moves") < pl.col("steps"))
     odd = groups.filter(~pl.col("walks"), telling)["name"].sort()
     if len(odd):

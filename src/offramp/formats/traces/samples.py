@@ -9,21 +9,18 @@ import polars as pl
 from offramp.arrays import Floats, Ints
 from offramp.formats.omissions import Omissions
 from offramp.formats.options import METRES_PER, SELECTING, TraceOptions, Unit
-from offramp.formats.places.geography import (
-    MAX_COORDINATE_M,
-    local_projection,
-    network_projection,
-    off_earth,
-    onto_network,
-    project,
-)
+from offramp.formats.places import geography
 from offramp.formats.tables.times import DAY_S, HOUR_S, past_midnight
-from offramp.formats.trace import Trace, Tracks
+from offramp.formats.trace import Trace
 from offramp.formats.traces.file_ids import across_files, within_file
 from offramp.formats.traces.persons import SAY_WHO, Kind, refuse_containers, refuse_persons
 from offramp.formats.traces.selection import Selection
-from offramp.formats.traces.speeds import check_scale
-from offramp.formats.traces.tracks import sorted_tracks, usual_period_s, with_own_periods
+from offramp.formats.traces.tracks import (
+    check_scale,
+    sorted_tracks,
+    usual_period_s,
+    with_own_periods,
+)
 from offramp.messages.errors import InputError
 
 MAX_SAMPLES = 500_000_000
@@ -38,10 +35,10 @@ class Samples:
 
     def __init__(self, source: Path, options: TraceOptions) -> None:
         self.source, self.options = source, options
-        self.projection = network_projection(options.net) if options.net else None
+        self.projection = geography.network_projection(options.net) if options.net else None
         self.selection = Selection(options, self.projection)
-        self.omissions = Omissions(source.name)
-        self.notes: dict[str, None] = {}
+        self.omissions = Omissions(source.absolute().name)
+        self.notes: list[str] = []
         self.states_time_unit = bool(options.time_unit or options.frame_rate_hz)
         self.counts_days = False  # whether the clock runs on past midnight
         #: The types of ids that were taken for each kind with no column to say so.
@@ -59,6 +56,10 @@ class Samples:
         """Begin a file. One of several has a `name`, for the movers that it does not name."""
         self.path, self.name = path, name
         self.stated_unit: Unit | None = None
+
+    def declare(self, unit: Unit | None) -> None:
+        """For a format that fixes its clock as seconds that run on, and perhaps its unit."""
+        self.stated_unit, self.states_time_unit, self.counts_days = unit, True, True
 
     def add_steps(self, time_s: Floats) -> None:
         """Count these instants as part of the trace, even if nobody is there."""
@@ -85,9 +86,9 @@ class Samples:
         if wanted.any():
             self._units.setdefault(unit, self.path)
         if unit == "degrees":
-            unfixed, fits = (x == 0) & (y == 0), (abs(x) <= 180) & (abs(y) <= 90)
+            unfixed, fits = (x == 0) & (y == 0), geography.on_earth(x, y)
         else:
-            reach = MAX_COORDINATE_M / METRES_PER[unit or "m"]
+            reach = geography.MAX_COORDINATE_M / METRES_PER[unit or "m"]
             unfixed, fits = np.zeros(len(x), bool), (abs(x) <= reach) & (abs(y) <= reach)
         # A receiver may be without a fix for any share of the time.
         unfixed |= np.isnan(x) & np.isnan(y)
@@ -104,11 +105,10 @@ class Samples:
         self._rows, self._faults = self._rows + wanted.sum(), self._faults + faulty.sum()
 
         if unit in (None, "m"):
-            x, y = onto_network(self.projection, x, y)
+            x, y = geography.onto_network(self.projection, x, y)
         kept = wanted & ~unfixed & ~faulty & self.selection.holds(time_s, x, y)
         ids = ids.filter(kept)
-        if self.name:
-            ids = within_file(self.name, ids)
+        ids = within_file(self.name, ids) if self.name else ids
         kind = np.broadcast_to(kinds, len(kept))[kept].astype(np.uint8)
         columns = {"id": ids.cast(self._id_type), "kind": kind}
         self._hold(pl.DataFrame(columns | {"time_s": time_s[kept], "x": x[kept], "y": y[kept]}))
@@ -117,9 +117,8 @@ class Samples:
         """Say what the open file's unsure movers are taken for, and the types of those to check."""
         unsure = pl.col("kind").replace(int(Kind.UNSURE), int(kind))
         self._batches = [batch.with_columns(unsure) for batch in self._batches]
-        self.unsure[kind] |= types | {
-            f"{self.name}/{name}": t for name, t in types.items() if self.name
-        }
+        led = {f"{self.name}/{name}": types[name] for name in types if self.name}
+        self.unsure[kind] |= types | led
 
     def _hold(self, batch: pl.DataFrame) -> None:
         if batch.height:
@@ -139,9 +138,7 @@ class Samples:
         if self.name:
             table, clash = across_files(table)
             if clash:
-                self.notes[
-                    "The files give different movers one id, so ids begin with files' names."
-                ] = None
+                self.notes.append("The files give movers one id, so ids begin with files' names.")
         table, unit = self._in_metres(table)
         on_foot = pl.col("kind") == int(Kind.PERSON)
         driving, walking = table.filter(~on_foot), table.filter(on_foot)
@@ -167,7 +164,7 @@ class Samples:
         period_s = self.options.period_s or usual_period_s(leading) or end_s - start_s
         if not self.options.period_s:
             vehicles, pedestrians = (with_own_periods(t, period_s) for t in (vehicles, pedestrians))
-        notes, omissions = tuple(self.notes), tuple(self.omissions.notes())
+        notes, omissions = tuple(dict.fromkeys(self.notes)), tuple(self.omissions.notes())
         return Trace(
             vehicles, pedestrians, start_s, end_s, period_s, self.projection, notes, omissions
         )
@@ -224,7 +221,7 @@ class Samples:
     def _in_metres(self, table: pl.DataFrame) -> tuple[pl.DataFrame, Unit | None]:
         if len({unit or "m" for unit in self._units}) > 1:
             units = " and ".join(f"{path} in {unit or 'm'}" for unit, path in self._units.items())
-            raise InputError(f"The files of one trace must share a unit, and here are {units}.")
+            raise InputError(f"The positions of one trace must share a unit, and here are {units}.")
         unit = next(iter(self._units))
         if unit == "degrees":
             # A projection fails a quarter of the way round the Earth.
@@ -234,8 +231,8 @@ class Samples:
                 self.omissions.add(table.height - near.height, "row", "on another continent")
                 table = near
             x, y = table["x"].to_numpy(), table["y"].to_numpy()
-            self.projection = self.projection or local_projection(x, y)
-            x, y = project(self.source, self.projection, x, y)
+            self.projection = self.projection or geography.local_projection(x, y)
+            x, y = geography.project(self.source, self.projection, x, y)
             return table.with_columns(x=x, y=y), unit
         if unit not in (None, "m"):
             table = table.with_columns(pl.col("x", "y") * METRES_PER[unit])
@@ -254,11 +251,5 @@ def _misplaced(x: float, y: float, unit: Unit | None) -> str:
     if not np.isfinite(x + y) or not (x or y):
         return f"x {x:g}, y {y:g} is no position."
     if unit == "degrees":
-        return off_earth(x, y)
-    return f"x is {x:g} and y {y:g}. Both must lie within {MAX_COORDINATE_M:g} m of the origin."
-
-
-def add_tracks(samples: Samples, tracks: Tracks, kind: Kind) -> None:
-    movers = np.repeat(np.arange(len(tracks.ids)), np.diff(tracks.offsets))
-    ids = pl.Series(tracks.ids, dtype=pl.String).gather(movers)
-    samples.add(ids, kind, tracks.time_s, tracks.x_m, tracks.y_m)
+        return geography.off_earth(x, y)
+    return f"x {x:g} and y {y:g} must lie within {geography.MAX_COORDINATE_M:g} m of the origin."

@@ -21,7 +21,7 @@ def write_trace(trace: Trace, path: Path) -> None:
     tables = []
     own_periods = any(t.own_periods_s is not None for t in (trace.vehicles, trace.pedestrians))
     for kind, tracks in zip(_KINDS, (trace.vehicles, trace.pedestrians), strict=True):
-        movers = np.repeat(np.arange(len(tracks.ids), dtype=np.uint32), np.diff(tracks.offsets))
+        movers = tracks.movers()
         ids = pl.Series(tracks.ids, dtype=pl.String).gather(movers)
         columns = {"id": ids, "time_s": tracks.time_s, "x_m": tracks.x_m, "y_m": tracks.y_m}
         if own_periods:

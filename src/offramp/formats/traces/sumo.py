@@ -18,7 +18,7 @@ _ON = ("true", "1", "on", "yes", "x", "t")
 
 def read_fcd_xml(samples: Samples) -> None:
     reader = _Reader(samples)
-    samples.states_time_unit = samples.counts_days = True
+    samples.declare(None)
     for _ in walk_xml(samples.path, reader.visit, comment=reader.read_header):
         reader.flush()
         if reader.is_done:

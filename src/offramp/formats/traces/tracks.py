@@ -1,4 +1,4 @@
-"""Samples in any order into tracks, and the period at which each mover was sampled."""
+"""Samples in any order into plausible tracks, and the period at which each was sampled."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +8,8 @@ import polars as pl
 
 from offramp.arrays import Bools, Floats, Ints
 from offramp.formats.omissions import Omissions
+from offramp.formats.options import Unit
+from offramp.formats.places.geography import fit_degrees, resemble_degrees
 from offramp.formats.trace import Tracks
 from offramp.messages.errors import InputError
 
@@ -17,6 +19,11 @@ _SAME_FIX_M = 50.0
 _CLASHES_IN_A_ROW, _CLASHING_SHARE = 4, 0.1
 #: No receiver errs by this much, beyond what a vehicle can cover.
 _LEAP_M, _LEAP_MPS = 500.0, 100.0
+#: Wild fixes come this few in a row. At a track's end they lie further off than SUMO teleports.
+_WILD_IN_A_ROW, _STALE_M = 3, 20_000.0
+#: Typical speeds in a file whose units were understood lie between these.
+_SLOWEST_MPS = 0.05
+_FASTEST_MPS = {"vehicles": 150.0, "pedestrians": 15.0}
 _OWN_IDS = (
     "Give each mover its own id, or name the right columns with --id-column and --time-column."
 )
@@ -51,7 +58,7 @@ def sorted_tracks(
         omissions.add(far.sum(), "row", "whose mover is elsewhere at that time", worst)
         merged = np.count_nonzero(apart_m) - far.sum()
         omissions.add(merged, "row", "by merging two close fixes of one mover and time")
-    if len(wild := _spikes(mover, time_s, x_m, y_m)):
+    if len(wild := _wild(mover, time_s, x_m, y_m)):
         first = f"'{names[mover[wild[0]]]}' at time {time_s[wild[0]]:.15g}"
         omissions.add(len(wild), "row", "far off the track", first)
         mover, time_s, x_m, y_m = (np.delete(column, wild) for column in (mover, time_s, x_m, y_m))
@@ -59,16 +66,25 @@ def sorted_tracks(
     return Tracks(names, offsets, time_s, x_m, y_m)
 
 
-def _spikes(mover: Ints, time_s: Floats, x_m: Floats, y_m: Floats) -> Ints:
-    """Lone fixes that a mover leaps to and back from."""
-    at = np.flatnonzero(np.hypot(np.diff(x_m[:-1]), np.diff(y_m[:-1])) > _LEAP_M) + 1
-    at = at[mover[at - 1] == mover[at + 1]]
+def _wild(mover: Ints, time_s: Floats, x_m: Floats, y_m: Floats) -> Ints:
+    """Short runs of fixes that a mover leaps to and back from, or that end a track far away."""
 
-    def is_leap(one: Ints, other: Ints) -> Bools:
-        reach_m = _LEAP_M + _LEAP_MPS * (time_s[other] - time_s[one])
-        return np.hypot(x_m[other] - x_m[one], y_m[other] - y_m[one]) > reach_m
+    def is_leap(one: Ints, other: Ints, least_m: float = _LEAP_M) -> Bools:
+        one, other = one.clip(0), other.clip(max=len(mover) - 1)
+        apart_m = np.hypot(x_m[other] - x_m[one], y_m[other] - y_m[one])
+        reach_m = least_m + _LEAP_MPS * (time_s[other] - time_s[one])
+        return (mover[one] == mover[other]) & (apart_m > reach_m)
 
-    return at[is_leap(at - 1, at) & is_leap(at, at + 1) & ~is_leap(at - 1, at + 1)]
+    cuts = np.flatnonzero(np.hypot(np.diff(x_m), np.diff(y_m)) > _LEAP_M) + 1
+    if not len(cuts := cuts[is_leap(cuts - 1, cuts)]):
+        return cuts
+    bounds = np.unique(np.r_[0, cuts, np.flatnonzero(np.diff(mover)) + 1, len(mover)])
+    first, end, fixes = bounds[:-1], bounds[1:], np.diff(bounds)
+    entered, left, short = np.isin(first, cuts), np.isin(end, cuts), fixes <= _WILD_IN_A_ROW
+    wild = entered & left & ~is_leap(first - 1, end)
+    wild |= ~entered & is_leap(end - 1, end, _STALE_M) & ~np.roll(short, -1)
+    wild |= ~left & is_leap(first - 1, first, _STALE_M) & ~np.roll(short, 1)
+    return np.flatnonzero(np.repeat(wild & short, fixes))
 
 
 def _one_fix_each(
@@ -89,6 +105,27 @@ def _one_fix_each(
         expected = np.interp(time_s[at], time_s[near], middle[near]) if len(near) else fixes[0]
         middle[at] = fixes[abs(fixes - expected).argmin()]
     return middle.real.copy(), middle.imag.copy(), apart_m
+
+
+def check_scale(path: Path, movers: str, tracks: Tracks, unit: Unit | None) -> None:
+    """Stop where the speeds show that positions or times are not in the units assumed."""
+    x, y, speeds = tracks.x_m, tracks.y_m, tracks.speeds_mps()
+    moving = speeds[speeds > 0]
+    creeping = len(moving) > 0 and np.quantile(moving, 0.9) < _SLOWEST_MPS
+    suspect = creeping if len(moving) else resemble_degrees(x, y)
+    if unit is None and suspect and fit_degrees(x, y):
+        raise InputError(
+            f"{path}: x {x[0]:g}, y {y[0]:g} may be longitude and latitude, and the file does "
+            "not say. Pass --unit degrees or --unit m."
+        )
+    if len(moving) < max(5, len(speeds) / 4):
+        return  # a few teleports among parked vehicles say nothing of the units
+    if creeping or np.median(moving) > _FASTEST_MPS[movers]:
+        raise InputError(
+            f"{path}: read in {unit or 'm'}, its {movers} typically move at "
+            f"{np.median(moving):,.4g} m/s. Say what the positions are in with --unit, and what "
+            "the times are in with --time-unit or --frame-rate-hz."
+        )
 
 
 def usual_period_s(tracks: Tracks) -> float | None:

@@ -1,11 +1,13 @@
 """Traces kept as tables: SUMO's CSV and Parquet, GPS logs and trackers' output."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from offramp.arrays import Floats
 from offramp.formats.options import SECONDS_PER, TraceOptions
@@ -15,7 +17,7 @@ from offramp.formats.places.positions import (
     no_positions,
     positions_by_car,
 )
-from offramp.formats.tables.cells import AMBIGUOUS, BLANK, as_numbers, cell_error, fault, is_blank
+from offramp.formats.tables.cells import AMBIGUOUS, as_numbers, fault, refuse_cells
 from offramp.formats.tables.columns import Header, column_key
 from offramp.formats.tables.reader import table_batches
 from offramp.formats.tables.times import Clock, clock_of
@@ -37,17 +39,16 @@ _STATED_RATE = re.compile(r"^#.*?frame ?rate\W*(\d+(?:\.\d+)?)", re.IGNORECASE |
 _NO_COLUMN = "none"
 
 
-@dataclass(frozen=True)
-class _Group:
+class _Group(NamedTuple):
     """The columns about one mover, or one set of movers. A table may have several side by side."""
 
     id_column: str | None
     name: str  # of the one mover, if there is no such column
     positions: Positions
-    sorter: Sorter
+    sorter: Sorter | Kind  # a kind, if these columns hold only one
 
 
-def read_trajectories(samples: Samples, head: str) -> None:
+def read_trajectories(samples: Samples, head: str = "") -> None:
     """`head` is the start of the file, whose comments may state the frame rate."""
     path, options = samples.path, samples.options
     batches = table_batches(path, text=[*_IDS, options.id_column or "id"])
@@ -57,23 +58,17 @@ def read_trajectories(samples: Samples, head: str) -> None:
     groups, clock = _groups(header, samples, options), find_clock(header, options, head)
     if len(groups) == 1 and not groups[0].id_column and options.id_column != _NO_COLUMN:
         _refuse_hidden_ids(header, groups[0].positions, clock)
-    samples.stated_unit = groups[0].positions.unit
-    samples.counts_days |= groups[0].sorter.by_sumo or bool(clock.frame_rate_hz)
-    samples.notes[_understood(header, samples, groups, clock)] = None
+    sorter = groups[0].sorter if isinstance(groups[0].sorter, Sorter) else None
+    samples.counts_days |= bool(clock.frame_rate_hz or (sorter and sorter.by_sumo))
+    samples.notes.append(_understood(header, samples, groups, clock))
     first_row = 1
     for batch in chain([header.table], batches):
-        time_s = clock.seconds(batch, first_row, blank_ok=True, faulty_share=FAULTY_SHARE)
-        samples.add_steps(time_s)
+        time_s = clock.seconds(batch, first_row, faulty_share=FAULTY_SHARE)
         for group in groups:
             _add(samples, batch, group, time_s, clock.column, first_row)
         first_row += batch.height
-    # A user who names the types has settled them.
-    told = options.given("pedestrian_types", "container_types")
-    for sorter in (group.sorter for group in groups if group.sorter.unsure):
-        stated = told if sorter.has_lanes else options.pedestrian_types or options.movers
-        in_doubt = not stated and (sorter.has_lanes or sorter.by_sumo)
-        kind = Kind.PERSON if sorter.has_lanes else Kind.VEHICLE
-        samples.settle(kind, sorter.unsure if in_doubt else {})
+    if sorter and sorter.unsure:
+        samples.settle(*sorter.verdict())
 
 
 def find_clock(header: Header, options: TraceOptions, head: str = "") -> Clock:
@@ -108,24 +103,19 @@ def _stated_rate_hz(head: str) -> float | None:
 
 
 def _understood(header: Header, samples: Samples, groups: list[_Group], clock: Clock) -> str:
-    group = groups[0]
-    if group.id_column:
-        who = f"ids from {group.id_column}"
-    else:
-        who = (
-            f"a mover for each of {len(groups)} sets of columns"
-            if groups[1:]
-            else "no ids, so one mover"
-        )
-        who += " in each file" * bool(samples.name)
-    x, y, unit, latitude_first = group.positions
-    guessed = x == y and unit == "degrees" and not latitude_first
+    ids, _, positions, _ = groups[0]
+    who = (
+        f"a mover for each of {len(groups)} sets of columns"
+        if groups[1:]
+        else "no ids, so one mover"
+    )
+    who = f"ids from {ids}" if ids else who + " in each file" * bool(samples.name)
     others = ", ".join(header.unused())
     return (
-        f"{samples.source.name}: {who}, times from {clock.column}, positions from "
-        f"{group.positions} in {samples.options.unit or unit or 'm'}."
-        + (" For POINT(latitude longitude), pass --latitude-first." if guessed else "")
-        + (f" Not kept: {others}." if others else "")
+        f"{samples.omissions.source}: {who}, times from {clock.column}, positions from {positions} "
+        f"in {samples.options.unit or positions.unit or 'm'}."
+        + f" Not kept: {others}."
+        * bool(others)
     )
 
 
@@ -135,13 +125,12 @@ def _by_position(header: Header, options: TraceOptions, stated_hz: float | None)
     choices = options.id_column, options.time_column, options.x_column, options.y_column
     if all(choices[1:]):
         return options
-    if not options.x_column and find_positions(header):
+    if not options.x_column and find_positions(header, options):
         dated = [c.name for c in table if re.search(r":|^\d{9}", str(c[0]))]
         time = header.find(*dated, choice=options.time_column)
         if time and (options.id_column or len(rest := header.unused()) <= 1):
-            return replace(
-                options, time_column=time, id_column=options.id_column or next(iter(rest), None)
-            )
+            ids = options.id_column or next(iter(rest), None)
+            return replace(options, time_column=time, id_column=ids)
     elif (rate_hz := options.frame_rate_hz or stated_hz) and not any(choices) and table.width >= 4:
         first, second, x, y = (as_numbers(table[:, n], header.path) for n in range(4))
         as_is, swapped = _roughness(first, second, x, y), _roughness(second, first, x, y)
@@ -163,55 +152,41 @@ def _roughness(ids: Floats, frames: Floats, x: Floats, y: Floats) -> float:
     """How far and how unevenly movers step, read this way. Real ones move smoothly."""
     if np.isnan(frames).mean() > 0.5:
         return np.inf
-    order = np.lexsort((frames, ids))
-    strides = np.diff((x + 1j * y)[order])
-    strides[np.diff(ids[order]) != 0] = np.nan
-    lengths, turns = (abs(each[np.isfinite(each)]) for each in (strides, np.diff(strides)))
     if np.isnan(ids).mean() > 0.5:  # words are no frames
         return 0.0
-    return (
-        float(lengths.mean() / 10 + (turns.mean() if len(turns) else 0)) if len(lengths) else np.inf
-    )
+    strides = _strides(ids, frames, x, y)
+    lengths, turns = (abs(each[np.isfinite(each)]) for each in (strides, np.diff(strides)))
+    if not len(lengths):
+        return np.inf
+    return float(lengths.mean() / 10 + (turns.mean() if len(turns) else 0))
+
+
+def _strides(ids: Floats, times: Floats, x: Floats, y: Floats) -> NDArray[np.complex128]:
+    """From each sample to the next, and NaN between movers."""
+    order = np.lexsort((times, ids))
+    return np.where(np.diff(ids[order]) == 0, np.diff((x + 1j * y)[order]), np.nan)
 
 
 def _groups(header: Header, samples: Samples, options: TraceOptions) -> list[_Group]:
-    degrees = options.unit == "degrees" or (options.unit is None and options.net is None)
-
-    def group(prefix: str, kind: Kind, *, alone: bool) -> _Group | None:
-        positions = find_positions(
-            header,
-            options.x_column,
-            options.y_column,
-            prefix=prefix,
-            prefer_degrees=degrees,
-            latitude_first=options.latitude_first,
-        )
-        if not positions:
-            return None
-        _refuse_feet(header, positions, options)
-        ids = None
-        if options.id_column != _NO_COLUMN:
-            ids = header.find(*([prefix + "id"] if prefix else []), *_IDS, choice=options.id_column)
-        sorter = Sorter(header, prefix, ids, options, kind, mixed=alone)
-        return _Group(ids, samples.name or "0", positions, sorter)
-
     prefixes = [p for p in _PREFIXES if header.peek(p + "x", p + "lon", p + "longitude")]
+    kinds: dict[str, Kind | None] = {prefixes[0] if prefixes else "": None}
     if len(prefixes) > 1 and not options.x_column:  # as SUMO's xml2csv writes them
         kinds = {"vehicle_": Kind.VEHICLE, "person_": Kind.PERSON}
-        groups = [group(p, kinds[p], alone=False) for p in prefixes if p in kinds]
-    else:
-        groups = [group(prefixes[0] if prefixes else "", samples.usual_kind, alone=True)]
-    if any(groups):
-        return list(filter(None, groups))
-    cars = (
-        {}
-        if header.peek(*_IDS)
-        else positions_by_car(header, prefer_degrees=options.unit == "degrees")
-    )
-    if not cars:
-        raise no_positions(header)
-    sorter = Sorter(header, "", None, options, samples.usual_kind, mixed=False)
-    return [_Group(None, name, positions, sorter) for name, positions in cars.items()]
+    groups = []
+    for prefix, kind in kinds.items():
+        if positions := find_positions(header, options, prefix, prefer_degrees=not options.net):
+            _refuse_feet(header, positions, options)
+            ids = None
+            if options.id_column != _NO_COLUMN:
+                ids = header.find(*[prefix + "id"] * bool(prefix), *_IDS, choice=options.id_column)
+            sorter = Sorter(header, prefix, ids, options) if kind is None else kind
+            groups.append(_Group(ids, samples.name or "0", positions, sorter))
+    if not (groups or header.peek(*_IDS)):
+        cars = positions_by_car(header, options.unit)
+        groups = [_Group(None, car, cars[car], samples.usual_kind) for car in cars]
+    if not groups:
+        raise no_positions(header, options)
+    return groups
 
 
 def _refuse_feet(header: Header, positions: Positions, options: TraceOptions) -> None:
@@ -227,21 +202,23 @@ def _refuse_feet(header: Header, positions: Positions, options: TraceOptions) ->
 def _refuse_hidden_ids(header: Header, positions: Positions, clock: Clock) -> None:
     """One mover's track runs on unbroken where a column such as a cell's id changes."""
     table = header.table
-    time_s = clock.seconds(table, blank_ok=True, faulty_share=FAULTY_SHARE)
+    time_s = clock.seconds(table, faulty_share=FAULTY_SHARE)
     order = np.argsort(time_s, kind="stable")
     x, y = (as_numbers(cells, header.path)[order] for cells in positions.cells(table))
     steps = np.nan_to_num([np.hypot(np.diff(x), np.diff(y)), np.diff(time_s[order])])
     for cells in table.select(header.unused()):
-        suspect = _ID_LIKE.search(cells.name) or not header.is_named
-        if not (suspect and not cells.dtype.is_nested() and 1 < cells.n_unique() < len(cells)):
+        if cells.dtype.is_nested() or not 1 < cells.n_unique() < len(cells):
             continue
-        changes = cells[order].ne_missing(cells[order].shift()).to_numpy()[1:]
-        if header.is_named and not changes.all():
+        codes = cells[order].cast(pl.String).fill_null("").rank("dense").to_numpy().astype(float)
+        changes = np.diff(codes) != 0
+        if not (named := _ID_LIKE.search(cells.name)):
+            # Under any other name, only movers that take turns give themselves away.
+            own = np.nan_to_num(abs(_strides(codes, time_s[order], x, y)), nan=np.inf)
+            broken = np.quantile(own, 0.75, method="lower") < np.median(steps[0]) / 3
+        elif not (broken := changes.all()):
             usual = np.quantile(steps[:, ~changes], 0.9, axis=1)
             broken = (np.median(steps[:, changes], axis=1) > 3 * usual).any()
-        else:
-            broken = header.is_named
-        if broken or (steps[1, changes] == 0).mean() > 0.25:
+        if broken or ((named or not header.is_named) and (steps[1, changes] == 0).mean() > 0.25):
             raise InputError(
                 f"{header.path} has no column called id. If '{cells.name}' tells the movers apart, "
                 f"pass --id-column {cells.name}. If there is only one, pass --id-column none."
@@ -253,26 +230,22 @@ def _add(
 ) -> None:
     axes = group.positions.cells(batch)
     x, y = (as_numbers(cells, samples.path) for cells in axes)
-    for cells, values in zip(axes, (x, y), strict=True):
-        unread = np.flatnonzero(np.isnan(values))
-        if cells.dtype == pl.String and (unclear := cells[unread].str.contains(AMBIGUOUS)).any():
-            row = int(unread[unclear.arg_true()[0]])
-            raise cell_error(samples.path, first_row + row, cells.name, fault(cells[row]))
-    if group.id_column:
-        ids = batch[group.id_column].cast(pl.String)
-    else:
-        ids = pl.repeat(group.name, batch.height, eager=True)
+    for cells, unread in zip(axes, np.isnan([x, y]), strict=True):
+        if cells.dtype == pl.String and unread.any():
+            unclear = cells.str.contains(AMBIGUOUS) & pl.Series(unread)
+            refuse_cells(samples.path, cells, unclear, fault, first_row)
+    column = group.id_column
+    ids = batch[column].cast(pl.String) if column else pl.repeat(group.name, len(x), eager=True)
+    kinds = group.sorter.kinds(batch, ids) if isinstance(group.sorter, Sorter) else group.sorter
     # A row with no id and no position is a step with nobody in it.
     nobody = ids.is_null().to_numpy() & np.isnan(x) & np.isnan(y)
 
     def explain(row: int) -> str | None:
-        for cells, values in zip(axes, (x, y), strict=True):
-            if not np.isfinite(values[row]):
-                cause = BLANK if is_blank(cells[row : row + 1]).item() else fault(cells[row])
-                return f"data row {first_row + row}, column '{cells.name}': {cause}"
-        blank = timed if np.isnan(time_s[row]) else group.id_column if ids[row] is None else None
-        return blank and f"data row {first_row + row}, column '{blank}': {BLANK}"
+        sound = [*np.isfinite([x[row], y[row], time_s[row]]), ids[row] is not None]
+        if all(sound):
+            return None
+        cells = (*axes, batch[timed], ids)[sound.index(False)]
+        return f"data row {first_row + row}, column '{cells.name}': {fault(cells[row])}"
 
-    samples.add(
-        ids, np.where(nobody, Kind.IGNORED, group.sorter.kinds(batch, ids)), time_s, x, y, explain
-    )
+    samples.stated_unit = group.positions.unit
+    samples.add(ids, np.where(nobody, Kind.IGNORED, kinds), time_s, x, y, explain)
