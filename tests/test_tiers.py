@@ -91,11 +91,38 @@ def test_learned_policies_take_it_and_still_run_without_it():
         assert "metro" in " ".join(offramp.run(small_ring(), policy)["warnings"])
 
 
+def test_a_snapshot_shows_the_tiers_link():
+    class Watching(Constant):
+        tick_period_s = 4
+
+        def tick(self, snapshot):
+            rates_mbps.append(snapshot.tiers["metro"]["rate_mbps"])
+
+    rates_mbps, slower = [], [{"kind": "bandwidth", "link": "metro", "factor": 0.5, "at_s": 5}]
+    outcomes_of(tiered(changes=slower), Watching("metro"), at=[1, 9])
+    assert rates_mbps[:3] == pytest.approx([40, 40, 20])
+
+
+def test_check_tells_of_a_tier_that_is_far_or_unused():
+    checked = offramp.check(tiered(tiers={"metro": METRO | {"access": "cell"}}, options=["edge"]))
+    assert "Propagation to metro takes 205 ms" in " ".join(str(checked).split())
+    assert "No task can go to the tier metro. Add it to options." in checked.warnings
+
+
+def test_a_tier_is_never_mistaken_for_another_policy():
+    with pytest.raises(offramp.InputError, match="both a tier and a built-in policy"):
+        offramp.run(tiered(tiers={"nearest": METRO}, options=["edge", "nearest"]), "nearest")
+    with pytest.raises(offramp.InputError, match="Did you mean 'metro'"):
+        offramp.run(tiered(), "metor")
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"options": ["metor"]}, "no route 'metor'. Did you mean 'metro'"),
         ({"tiers": {"missed": METRO}, "options": ["missed"]}, "has a meaning already"),
+        ({"tiers": {"cloud-via-gsm": METRO}, "options": ["edge"]}, "has a meaning already"),
+        ({"tiers": {"metro": METRO, "metor": {"servers": 3}}}, "unless you meant 'metro'"),
         ({"tiers": {"<b>": METRO}, "options": ["edge"]}, "needs a name"),
         ({"changes": [{"kind": "bandwidth", "link": "man", "factor": 2, "at_s": 1}]}, "no link"),
     ],

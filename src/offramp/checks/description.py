@@ -94,4 +94,9 @@ def _links(scenario: Scenario) -> str:
         if link
     ]
     model = "Real queues" if links.model == "queue" else "EdgeCloudSim's windowed formula"
-    return f"{model}. In Mbit/s: {', '.join(rates)}."
+    latencies = [
+        f" Propagation to {name} takes {1000 * seconds:,g} ms each way, {tier.access} included."
+        for name, tier in scenario.tiers.items()
+        if (seconds := getattr(links, tier.access).propagation_s + tier.link.propagation_s)
+    ]
+    return f"{model}. In Mbit/s: {', '.join(rates)}." + "".join(latencies)

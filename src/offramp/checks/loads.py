@@ -48,6 +48,8 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
         warnings.append(
             "Few tasks or none are created after the warm-up. Raise load or duration_s."
         )
+    for name in sorted(scenario.tiers.keys() - scenario.options):
+        warnings.append(f"No task can go to the tier {name}. Add it to options.")
     supply_gips = sum(pools_gips(topology).values())
     if demand.work_gips > supply_gips and not topology.own_processors:
         warnings.append(

@@ -140,7 +140,8 @@ def _factories(
     policies: Sequence[PolicyLike], scenarios: Sequence[Scenario]
 ) -> tuple[list[PolicyFactory], dict[str, str]]:
     """The policies that fit, each under its own name, and why the others were left out."""
-    usual = (*ROUTE_POLICIES, *scenarios[0].tiers) if unsuitable(scenarios[0]) else CYCLE_POLICIES
+    tiers = (name for scenario in scenarios for name in scenario.tiers)
+    usual = (*ROUTE_POLICIES, *tiers) if unsuitable(scenarios[0]) else CYCLE_POLICIES
     wanted = list(dict.fromkeys(policies or usual))
     found, left_out = {}, {}
     for policy in sorted(wanted, key=needs_training):  # a typing mistake shows before any training

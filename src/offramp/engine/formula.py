@@ -6,8 +6,8 @@ import numpy as np
 
 from offramp.arrays import Record, Records
 from offramp.arrays.kernels import inline
-from offramp.engine.state import WINDOW_S
-from offramp.models.topology import Topology
+from offramp.engine.state import WINDOW_S, World
+from offramp.models.topology import Discipline, Topology
 from offramp.scenario.schema import Scenario
 
 #: A transfer that would take longer is dropped.
@@ -54,7 +54,16 @@ def count_attempt(link: Record, size_kb: float, accepted: bool) -> None:
 
 
 @inline
-def close_window(link: Record, vehicles: float, smoothed: bool) -> None:
+def close_windows(world: World) -> None:
+    rules, resources = world.rules[0], world.network.resources
+    smoothed = world.clock[0].now_s > rules.warmup_s
+    for row in range(world.broadcasts.shape[1] if rules.formula else 0):
+        if resources[row].discipline == Discipline.FORMULA:
+            _close_window(resources[row], world.frames[0].vehicles, smoothed)
+
+
+@inline
+def _close_window(link: Record, vehicles: float, smoothed: bool) -> None:
     """Make the window that has just ended the estimate of the link's load."""
     link.formula_stale = True
     if link.carries_control:

@@ -12,7 +12,7 @@ from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.events import schedule
 from offramp.engine.formula import count_attempt
 from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote
-from offramp.engine.state import DELIVERED, DROPPED, World
+from offramp.engine.state import DROPPED, NO_MORE, World
 from offramp.engine.telemetry import book
 from offramp.mobility.coverage import covers, nearest_unit, squared_distance
 from offramp.mobility.motion import locate
@@ -56,13 +56,20 @@ def _go_on(world: World, slot: int) -> None:
     """Start the job's next step and wait for it, or end the job if it has none."""
     job, steps, ends_early = world.jobs[slot], world.network.steps, world.rules[0].ends_early
     while job.step >= 0 and steps[job.step].when != When.ALWAYS:
-        if _needs_detour(world, job, steps[job.step]):
+        detour = steps[job.step]
+        origin = _unit_for(job, detour)
+        job.site = _destination(world, job, detour)
+        if job.site == NO_UNIT:
+            _drop(job, Fate.MOBILITY)
+        elif job.site == origin:
+            job.step = detour.next
+        else:
             break
     if job.step >= 0:
         _start_step(world, slot, steps[job.step])
         if job.queued:
             return
-        if ends_early and job.step == DELIVERED:
+        if ends_early and job.step == NO_MORE:
             _finish_step(world, job)
     if job.step < 0 and (ends_early or job.due_s == world.clock[0].now_s):
         _end(world, slot)
@@ -71,20 +78,13 @@ def _go_on(world: World, slot: int) -> None:
 
 
 @inline
-def _needs_detour(world: World, job: Record, step: Record) -> bool:
-    """Whether the job must go to another unit. If not, it passes over the step, or is dropped."""
-    origin = _unit_for(job, step)
-    if step.when == When.SERVER_ELSEWHERE:
-        resources = world.network.resources
-        job.server = next_server(resources, world.network.steps[step.next].row)
-        job.site = resources[job.server].site
-    else:
-        job.site = _present_unit(world, job)
-    if job.site == NO_UNIT:
-        _drop(job, Fate.MOBILITY)
-    elif job.site == origin:
-        job.step = step.next
-    return job.site != origin
+def _destination(world: World, job: Record, detour: Record) -> int:
+    """The unit that a detour would lead to. A server that is picked for it is kept."""
+    if detour.when == When.VEHICLE_ELSEWHERE:
+        return _present_unit(world, job)
+    resources = world.network.resources
+    job.server = next_server(resources, world.network.steps[detour.next].row)
+    return resources[job.server].site
 
 
 @inline
@@ -97,6 +97,7 @@ def _start_step(world: World, slot: int, step: Record) -> None:
     if step.amount == Amount.WORK:
         job.work = outcome.work_gi
     else:
+        # The row is both the link and, unlike an old broadcast, its present state.
         job.work = sending_time_s(resource, resource, size_kb, _channel(world, job, resource))
     if step.fragile:
         job.site = _present_unit(world, job)
@@ -184,7 +185,7 @@ def _present_unit(world: World, job: Record) -> int:
     if job.due_s < job.same_unit_until_s:
         return outcome.unit
     place = locate(world.motion, outcome.vehicle, job.due_s)
-    chosen = world.network.offers[outcome.option].gateway >= Gateway.NTH_NEAREST
+    chosen = world.network.offers[outcome.option].gateway in (Gateway.NTH_NEAREST, Gateway.NUMBERED)
     if chosen and covers(world.coverage, outcome.unit, place.x_m, place.y_m):
         return outcome.unit
     return nearest_unit(world.coverage, place.x_m, place.y_m, NO_UNIT)
@@ -244,7 +245,7 @@ def _end(world: World, slot: int) -> None:
     world.outcomes[clock.outcomes] = job.outcome
     outcome = world.outcomes[clock.outcomes]
     outcome.heard_s, waited_s = job.due_s, job.due_s - outcome.time_s
-    if job.step == DELIVERED:
+    if job.step == NO_MORE:
         late = job.due_s > outcome.time_s + outcome.deadline_s
         outcome.fate, outcome.delay_s = Fate.LATE if late else Fate.ON_TIME, waited_s
     if len(world.local_statistics) and outcome.option != NONE:

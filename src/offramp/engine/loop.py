@@ -9,6 +9,7 @@ from offramp.arrays import Bools, Records
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.callbacks import ask_policy, tell_own_outcomes
 from offramp.engine.events import first_event_s, pop_first
+from offramp.engine.formula import close_windows
 from offramp.engine.lifecycle import resume, start_task
 from offramp.engine.observations import find_units, observe
 from offramp.engine.prefetch import prefetch_requests
@@ -85,7 +86,7 @@ def batch_size(world: World) -> int:
 
 @inline
 def _run_until(world: World, until_s: float) -> Status:
-    """Let everything due by then happen. DECIDE means that the clock has got there."""
+    """Let everything due by then happen. The status is DECIDE unless it stops short."""
     clock = world.clock[0]
     last_tasks = clock.closing and clock.next_request == len(world.requests)
     if last_tasks:  # nobody is left to tell, and a deadline may be far off
@@ -106,6 +107,7 @@ def _run_until(world: World, until_s: float) -> Status:
             clock.now_s = timer_s
             if timer_s == clock.window_ends_s:
                 end_window(world)
+                close_windows(world)
             else:
                 take_broadcast(world)
             timer_s = min(clock.window_ends_s, clock.next_broadcast_s)

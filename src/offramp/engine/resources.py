@@ -21,7 +21,7 @@ from offramp.models.topology import NONE, Discipline
 
 @inline
 def has_queue(resource: Record) -> bool:
-    return resource.discipline >= Discipline.FIFO
+    return resource.discipline not in (Discipline.SERIAL, Discipline.FORMULA)
 
 
 @inline

@@ -17,6 +17,7 @@ from offramp.engine.telemetry import (
 )
 from offramp.mobility.motion import positions_at
 from offramp.models.observation import MAX_ROUTES
+from offramp.models.routes import link_path
 from offramp.models.topology import KB_PER_MBIT, NONE, Scope
 
 LINK_REPORT = record_type(rate_mbps=float, up_s=float, down_s=float)
@@ -35,6 +36,7 @@ class Snapshot(NamedTuple):
     backhaul: Record  # a LINK_REPORT each
     wan: Record
     cell: Record
+    tiers: dict[str, Record]  # likewise, for each tier's link
 
 
 def take_snapshot(engine: Engine) -> Snapshot:
@@ -72,6 +74,7 @@ def take_snapshot(engine: Engine) -> Snapshot:
         positions_at(traffic.pedestrians, taken_s),
         units,
         *(report(link)[0] for link in ("backhaul", "wan", "cell")),
+        {name: report(link_path(name))[0] for name in engine.scenario.tiers},
     )
 
 

@@ -12,8 +12,8 @@ from offramp.models.estimator import Network
 from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Probes, Radio
 
-#: A job's step once it has none left: its result has arrived, or never will.
-DELIVERED, DROPPED = NONE, -2
+#: A job's next step while it is on its last one, and once it has been dropped.
+NO_MORE, DROPPED = NONE, -2
 #: Formula links re-estimate their load, and counters roll over, at this period.
 WINDOW_S = 0.5
 #: "Lately sent" forgets with this time constant.
@@ -46,7 +46,7 @@ SHOWN = {
 class Status(IntEnum):
     """Why the loop handed control back."""
 
-    DECIDE = 0
+    DECIDE = 0  # the next request is due
     PAUSED = 1
     FULL = 2  # an array needs more room
     ENDED = 3

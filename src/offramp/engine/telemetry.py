@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from offramp.arrays import Record, Records
 from offramp.arrays.kernels import inline, inline_all, inline_method
-from offramp.engine.formula import close_window
 from offramp.engine.resources import has_queue, quote
 from offramp.engine.state import RECENT_S, WINDOW_S, World
 from offramp.models.estimator import least_s_per_kb, sending_time_s, shannon_rate_kb_per_s
 from offramp.models.observation import MAX_ROUTES
-from offramp.models.topology import NONE, Amount, Discipline, When
+from offramp.models.topology import NONE, Amount, When
 
 inline_all(least_s_per_kb, sending_time_s, shannon_rate_kb_per_s)
 
@@ -120,13 +119,11 @@ def book(world: World, request: Record, option: Record, index: int) -> None:
 def end_window(world: World) -> None:
     clock, live = world.clock[0], world.frames[0]
     _update_frame(world)
-    fading, smoothed = math.exp(-WINDOW_S / RECENT_S), clock.now_s > world.rules[0].warmup_s
+    fading = math.exp(-WINDOW_S / RECENT_S)
     for row in range(world.broadcasts.shape[1]):
         resource = world.network.resources[row]
         # Subnormal numbers are very slow.
         resource.booked = resource.booked * fading if resource.booked > 1e-12 else 0.0
-        if resource.discipline == Discipline.FORMULA:
-            close_window(resource, live.vehicles, smoothed)
     for route in range(MAX_ROUTES):
         live.sent_before[route], live.sent_last[route] = live.sent_last[route], live.sent_now[route]
         live.sent_now[route] = 0

@@ -74,7 +74,7 @@ class Task(NamedTuple):
 class Option(NamedTuple):
     """One place where the task could go, and its telemetry."""
 
-    route: int  # a Route
+    route: int  # a Route, or a tier's code
     available: bool  # false only without coverage
     unit: int  # the unit that the task would be sent to, or else the serving one, or NO_UNIT
     distance_m: float  # to that unit, or OUT_OF_REACH

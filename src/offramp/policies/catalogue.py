@@ -137,14 +137,18 @@ def trained_model(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
 def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> PolicyFactory:
     if isinstance(policy, BasePolicy):
         return PolicyFactory(policy.name, policy, None)
+    built_in = [*CONSTANT, *RULES, *LEARNED]
+    tiers = [name for scenario in scenarios for name in scenario.tiers]
     if isinstance(policy, str):
+        if policy in tiers and policy in built_in:
+            raise InputError(f"'{policy}' is both a tier and a built-in policy. Rename the tier.")
         if policy in CONSTANT:
             return PolicyFactory(policy, partial(Constant, CONSTANT[policy]), policy)
         if policy in RULES:
             return PolicyFactory(policy, resolve_name(RULES[policy]), policy)
         if policy in LEARNED:
             return _from_model(policy, trained_model(policy, scenarios))
-        if any(policy in scenario.tiers for scenario in scenarios):
+        if policy in tiers:
             return PolicyFactory(policy, partial(Constant, policy), policy)
     text = str(policy)
     file, _, name = text.rpartition(":")
@@ -155,8 +159,8 @@ def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> PolicyFactory
         raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
     if Path(text).is_file():
         return _from_model(Path(text).stem, read_model(Path(text), kinds=LEARNED))
-    built_in = [*CONSTANT, *RULES, *LEARNED]
-    raise InputError(f"'{text}' is neither a policy nor a model file. {suggest(text, built_in)}")
+    names = dict.fromkeys([*built_in, *tiers])
+    raise InputError(f"'{text}' is neither a policy nor a model file. {suggest(text, names)}")
 
 
 def _copy_of(policy: BasePolicy) -> BasePolicy:

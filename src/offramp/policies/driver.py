@@ -88,21 +88,21 @@ def decisions(
 
     A choice that is not an available option raises IndexError.
     """
-    resume = specialise(advance, engine.world, False, NONE)
+    run_on = specialise(advance, engine.world, False, NONE)
     listeners, listening = _Listeners(engine, hear, overhear), hear or overhear
     task_row, option_rows = engine.world.task.item, engine.world.options.tolist
-    status = resume(engine.world, False, NONE)
+    status = run_on(engine.world, False, NONE)
     while True:
         if status == _DECIDE:
             task = _make(Task, task_row())
             if listening:
                 listeners.tell(task.time_s - task.telemetry_age_s)
             choice = yield task, [_make(Option, row) for row in option_rows()]
-            status = resume(engine.world, True, choice)
+            status = run_on(engine.world, True, choice)
         elif status == _REFUSED:
             raise IndexError(f"option {choice} is not available")
         elif listeners.attend(status):
-            status = resume(engine.world, False, NONE)
+            status = run_on(engine.world, False, NONE)
         else:
             return
 
@@ -114,7 +114,7 @@ def _drive_compiled(
     for name, wanted in {"choose": True, "hear": hears, "overhear": overhears}.items():
         rules[f"{name}_at"] = _address(policy, name) if wanted else 0
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
-    resume, stale, going = specialise(advance, world, False, NONE), True, True
+    run_on, stale, going = specialise(advance, world, False, NONE), True, True
     while going:
         if stale:
             weights, fleet = _numbers(policy, "weights"), _numbers(policy, "fleet")
@@ -122,7 +122,7 @@ def _drive_compiled(
             engine.world, policy.fleet = engine.world._replace(policy=arrays), arrays.fleet
             stale = policy.tick_period_s is not None  # a tick may replace the weights
         try:
-            status = resume(engine.world, False, NONE)
+            status = run_on(engine.world, False, NONE)
         except Exception as error:
             raise raised(policy, error, world.task[0]) from error
         if status == _REFUSED:
@@ -160,9 +160,9 @@ def _drive_batched(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners
             " to hear. Rename hear to overhear."
         )
     engine.world.rules.batched, engine.world.rules.batch_window_s = True, policy.window_s
-    resume = specialise(advance, engine.world, False, NONE)
+    run_on = specialise(advance, engine.world, False, NONE)
     while True:
-        status = resume(engine.world, False, NONE)
+        status = run_on(engine.world, False, NONE)
         if status == _DECIDE:
             _decide_batch(engine, policy, listeners)
         elif not listeners.attend(status):

@@ -164,7 +164,7 @@ class Tier(Servers):
     """Further servers, behind a link of their own. The tier's name is a route for options."""
 
     access: Literal["wlan", "cell"] = "wlan"
-    """How a task leaves the vehicle: by the serving unit's radio, or the cellular link."""
+    """The link that a task takes first, and whose propagation_s it pays too."""
     link: Link
     """From there to the tier's servers."""
     holds_as: Literal["edge", "cloud"] = "cloud"

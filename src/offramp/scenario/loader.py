@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -82,7 +83,7 @@ def _assign(table: dict[str, Any], key: str, value: Any, origin: str) -> None:
 def _explain(error: ErrorDetails, table: Mapping[str, Any]) -> str:
     place = _dotted(error["loc"], table)
     if error["type"] == "missing":
-        return f"{place} is missing. Add it."
+        return f"{place} is missing. Add it{_or_a_namesake(error['loc'], table)}."
     if error["type"] == "union_tag_not_found":
         return f"{place}.kind is missing. Add it."
     if error["type"] == "value_error":
@@ -91,6 +92,15 @@ def _explain(error: ErrorDetails, table: Mapping[str, Any]) -> str:
     need = error["msg"].replace("Input should", "it should")
     found = "" if isinstance(error["input"], dict) else f" is {error['input']!r:.60}"
     return f"{place}{found}: {need}."
+
+
+def _or_a_namesake(location: tuple[int | str, ...], table: Mapping[str, Any]) -> str:
+    """A setting under a misspelt name starts a new application or tier, which then lacks keys."""
+    if location[0] not in ("applications", "tiers") or len(location) < 3:
+        return ""
+    others = table[str(location[0])].keys() - {location[1]}
+    alike = get_close_matches(str(location[1]), others, n=1)
+    return f", unless you meant '{alike[0]}'" if alike else ""
 
 
 def _dotted(location: tuple[int | str, ...], table: Any) -> str:

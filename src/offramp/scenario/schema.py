@@ -22,6 +22,8 @@ MAX_BROADCASTS_IN_FLIGHT = 1000
 
 #: Results have a key NAME_pct for each route, which these words would clash with.
 _TAKEN = re.compile(r"(missed|late|dropped|modelled|on-time|all|none)(-.*)?|edge-\d+")
+#: A log's reader takes these for the usual routes, with or without hyphens.
+_SPELLINGS = re.compile("edge|local|cloud((via)?(rsu|cell|gsm))?")
 
 
 class Scenario(Section):
@@ -144,7 +146,11 @@ class Scenario(Section):
         for name, tier in self.tiers.items():
             if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
                 raise ValueError(f"the tier '{name}' needs a name of a to z, digits and hyphens.")
-            if name in (*ROUTE_NAMES, *LINKS, "cloud") or _TAKEN.fullmatch(name):
+            if (
+                name in LINKS
+                or _TAKEN.fullmatch(name)
+                or _SPELLINGS.fullmatch(name.replace("-", ""))
+            ):
                 raise ValueError(f"'{name}' has a meaning already. Give the tier another name.")
             if tier.access == "cell" and not self.links.cell:
                 raise ValueError(f"the tier {name} needs [links.cell]. Add it, or change access.")

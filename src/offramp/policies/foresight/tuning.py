@@ -30,10 +30,12 @@ STEP, TRIALS = 0.6, 6
 
 
 class Conditions(NamedTuple):
-    capacities: list[float]  # each link's rate in Mbit/s, then how many units are up
+    capacities: list[float]  # each link's rate in Mbit/s, how many units are up, each tier's rate
     tasks_per_s: float
 
     def surprised_by(self, seen: "Conditions", tasks_heard: int) -> bool:
+        if len(seen.capacities) != len(self.capacities):  # there are other tiers
+            return True
         moved = np.abs(np.subtract(seen.capacities, self.capacities))
         chance = 4 / np.sqrt(max(tasks_heard, 1))  # four standard errors of the rate
         busier = seen.tasks_per_s > self.tasks_per_s * (1 + TOLERANCE + chance)
@@ -42,13 +44,15 @@ class Conditions(NamedTuple):
 
 def nominal_capacities(scenario: Scenario) -> list[float]:
     links = (getattr(scenario.links, name) for name in LINKS)
-    return [*(link.bandwidth_mbps if link else 0.0 for link in links), len(scenario.sites)]
+    tiers = (tier.link.bandwidth_mbps for tier in scenario.tiers.values())
+    return [*(link.bandwidth_mbps if link else 0.0 for link in links), len(scenario.sites), *tiers]
 
 
 def seen_capacities(snapshot: Snapshot) -> list[float]:
     radios = snapshot.units["wlan"]["rate_mbps"]
     shared = (link["rate_mbps"] for link in (snapshot.backhaul, snapshot.wan, snapshot.cell))
-    return [radios.max(), *shared, int(np.count_nonzero(radios))]
+    tiers = (link["rate_mbps"] for link in snapshot.tiers.values())
+    return [radios.max(), *shared, int(np.count_nonzero(radios)), *tiers]
 
 
 class Tuner:
@@ -135,13 +139,14 @@ class _RolloutModel:
 
 
 def _changes_seen(scenario: Scenario, snapshot: Snapshot) -> list[Change]:
-    rates = zip(LINKS, seen_capacities(snapshot), nominal_capacities(scenario), strict=False)
+    names = (*LINKS, None, *scenario.tiers)  # None is the count of units
+    rates = zip(names, seen_capacities(snapshot), nominal_capacities(scenario), strict=True)
     radios = zip(scenario.sites, snapshot.units["wlan"]["rate_mbps"], strict=True)
     return [
         *(
             BandwidthChange.model_construct(at_s=0, link=name, factor=seen / nominal)
             for name, seen, nominal in rates
-            if seen
+            if name and seen
         ),
         *(Outage(at_s=0, rsu=site.id) for site, rate_mbps in radios if not rate_mbps),
     ]
