@@ -129,7 +129,7 @@ def test_a_cycle_is_assigned_the_same_everywhere(kind, tmp_path):
     scenario, random = load_scenario("crossing"), np.random.default_rng(0)
     policy = KINDS[kind]({})
     policy.start(scenario, random)
-    model = untrained.assigner(kind, policy.nominal, list("abcde"))
+    model = untrained.assigner(kind, policy.model.nominal, list("abcde"))
     policy.weights = model.tensors
     cycle = {
         "distance_m": np.where(

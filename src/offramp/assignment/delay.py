@@ -15,6 +15,7 @@ from offramp.engine.layout import layout_of
 from offramp.engine.tables import build_network
 from offramp.messages.errors import InputError
 from offramp.mobility.coverage import Coverage, map_coverage, nearest_unit, squared_distance
+from offramp.models.cycles import Nominal
 from offramp.models.estimator import shannon_rate_kb_per_s
 from offramp.models.observation import NO_UNIT
 from offramp.models.topology import KB_PER_MBIT
@@ -78,6 +79,11 @@ class DelayModel:
         self._core_gips = np.array([site.core_gips or edge.core_gips for site in sites], float)
         cores = [(site.servers or edge.servers) * (site.cores or edge.cores) for site in sites]
         self.unit_gips = self._core_gips * cores
+        kinds = scenario.applications.values()
+        upload_kb = sum(kind.upload_kb * kind.share_pct / 100 for kind in kinds) or 1.0
+        work_gi = sum(kind.work_gi * kind.share_pct / 100 for kind in kinds) or 1.0
+        utilisation = work_gi / (self.unit_gips * self.rule.cycle_s)
+        self.nominal = Nominal(upload_kb, work_gi, self.rule.arrival_range_m, utilisation)
 
     def cycle(
         self, x_m: Floats, y_m: Floats, upload_kb: Floats, work_gi: Floats

@@ -12,13 +12,13 @@ from offramp.assignment.delay import Cycle, DelayModel, delay_parts
 from offramp.assignment.demand import DemandModel
 from offramp.assignment.optimum import optimal_units
 from offramp.assignment.qlearning import Sampling, best_units, explore
-from offramp.assignment.states import nominal_values, states_of
 from offramp.learning.initial import layered_weights
-from offramp.learning.tuning import cross_entropy, tune
+from offramp.learning.tuning import BATCH_ROWS, tune
 from offramp.messages.errors import InputError
 from offramp.messages.progress import track
 from offramp.mobility.motion import positions_at
 from offramp.mobility.traffic import build_traffic
+from offramp.models.cycles import Nominal, cycle_states
 from offramp.models.networks import Weights, dense
 from offramp.scenario.crossing import CrossingRoad
 from offramp.scenario.schema import Scenario
@@ -32,7 +32,12 @@ _IMITATION_ROUNDS, _IMITATION_STEPS = 10, 2000
 
 class TrainingSample(NamedTuple):
     cycle: Cycle
-    states: Floats
+    states: Floats  # what the network sees of each task
+
+
+def sample_of(cycle: Cycle, nominal: Nominal) -> TrainingSample:
+    states = cycle_states(nominal, cycle.distance_m, cycle.upload_kb, cycle.work_gi)
+    return TrainingSample(cycle, states)
 
 
 def gather_samples(
@@ -46,14 +51,13 @@ def gather_samples(
             road = scenario.mobility.model_copy(update={"pedestrians": 0})
             scenario = scenario.model_copy(update={"mobility": road})
         traffic, model = build_traffic(scenario, FIRST_TRAINING_SEED + run), DelayModel(scenario)
-        demand, nominal = DemandModel(scenario, model, rng), nominal_values(scenario, model)
-        tasks = 0
+        demand, tasks = DemandModel(scenario, model, rng), 0
         for time_s in rng.uniform(0, scenario.duration_s, _CYCLES_PER_RUN):
             walkers = positions_at(traffic.pedestrians, time_s)
             scene = demand.scene(positions_at(traffic.vehicles, time_s), walkers)
             cycle = demand.cycle(scene if crowds else replace(scene, pedestrians=walkers[:0]))
             if len(cycle.work_gi):
-                samples.append(TrainingSample(cycle, states_of(nominal, cycle)))
+                samples.append(sample_of(cycle, model.nominal))
             if (tasks := tasks + len(cycle.work_gi)) > _MOST_TASKS / runs:
                 break
     if not samples:
@@ -69,12 +73,15 @@ def fine_tune(
     rng: np.random.Generator,
 ) -> dict[str, Floats]:
     """Fill each cycle's Q table from the network, improve it by trials, and fit to it."""
-    inputs, targets = [], []
+    tables, tried, tasks = [], [], 0
     for cycle, states in samples:
-        q, _, tried = explore(cycle, dense(weights, states), sampling, rng)
-        inputs.append(states[tried])
-        targets.append(q[tried])
-    return tune(weights, np.concatenate(inputs), np.concatenate(targets), steps, rng)
+        q, _, own = explore(cycle, dense(weights, states), sampling, rng)
+        tables.append(q)
+        tried.append(tasks + own)
+        tasks += len(q)
+    batches = rng.choice(np.concatenate(tried), (steps, BATCH_ROWS))
+    inputs = np.concatenate([sample.states for sample in samples])
+    return tune(weights, inputs, np.concatenate(tables), batches)
 
 
 def best_stride(
@@ -110,7 +117,8 @@ def learn_by_imitation(
     chosen = np.eye(len(samples[0].cycle.server_s))[units]
     weights = _untrained(samples, rng)
     for _ in track(range(_IMITATION_ROUNDS), "Imitating the optimum"):
-        weights = tune(weights, states, chosen, _IMITATION_STEPS, rng, cross_entropy)
+        batches = rng.integers(len(states), size=(_IMITATION_STEPS, BATCH_ROWS))
+        weights = tune(weights, states, chosen, batches, classify=True)
     return weights
 
 

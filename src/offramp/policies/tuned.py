@@ -15,7 +15,14 @@ from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.assignment.delay import DelayModel, unsuitable
 from offramp.assignment.demand import DemandModel
 from offramp.assignment.qlearning import Sampling
-from offramp.assignment.states import nominal_values, states_of
+from offramp.assignment.training import (
+    best_stride,
+    fine_tune,
+    gather_samples,
+    learn_by_imitation,
+    learn_by_q,
+    sample_of,
+)
 from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
 from offramp.forecast.following import CarFollowing
@@ -57,13 +64,9 @@ class Dqn(Planner):
             cautions.append("It was trained for other units, or for these in other places.")
         return cautions + trained.cautions(scenario, ("servers", "links", "tasks"))
 
-    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        super().start(scenario, rng)
-        self.nominal = nominal_values(scenario, self.model)
-
     def costs(self, tasks: Records, distance_m: Floats) -> Floats:
         sizes = tasks["upload_kb"], tasks["work_gi"]
-        return unit_costs(self.weights, self.nominal, distance_m, *sizes)
+        return unit_costs(self.weights, self.model.nominal, distance_m, *sizes)
 
     def assign(self, tasks: Records, distance_m: Floats) -> Ints:
         return self.costs(tasks, distance_m).argmin(axis=1)
@@ -108,15 +111,13 @@ class FineTuned(Dqn):
         self._demand, self._newest = DemandModel(scenario, self.model, rng), self.weights
 
     def tick(self, snapshot: Snapshot) -> Swap | None:
-        from offramp.assignment.training import TrainingSample, best_stride, fine_tune  # loads JAX
-
         tuning, live_s = self.tuning, snapshot.time_s + self.tuning.period_s
         scene = self._demand.scene(snapshot.vehicles, snapshot.pedestrians)
         horizon_s = live_s + tuning.period_s / 2 - snapshot.taken_s
         cycle = self._demand.cycle(tuning.forecaster.predict(scene, horizon_s))
         if not len(cycle.work_gi):
             return None
-        sample = TrainingSample(cycle, states_of(self.nominal, cycle))
+        sample = sample_of(cycle, self.model.nominal)
         tuned = fine_tune(self._newest, [sample], tuning.sampling, tuning.steps, self.rng)
         self._newest = best_stride(self._newest, tuned, sample, tuning.strides)
         return Swap(live_s, self._newest)
@@ -138,14 +139,12 @@ def check(name: str, scenario: Scenario) -> None:
 
 def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
     """`imitation` sees crowds. The rest share one network that never has, as in the paper."""
-    from offramp.assignment.training import gather_samples, learn_by_imitation, learn_by_q
-
     if len({len(scenario.sites) for scenario in scenarios}) > 1:
         raise UnfitError(f"One {name} network cannot serve different numbers of units.")
     rng, imitating = generator(FIRST_TRAINING_SEED, Stream.TUNING), name == SAMPLING_KIND
     samples = gather_samples(scenarios, rng, crowds=imitating)
     weights = (learn_by_imitation if imitating else learn_by_q)(samples, rng)
-    nominal = nominal_values(scenarios[0], DelayModel(scenarios[0]))
+    nominal = DelayModel(scenarios[0]).nominal
     metadata = {
         "nominal": {key: np.asarray(value).tolist() for key, value in nominal._asdict().items()},
         "scenario": scenarios[0].name,
