@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from runtime import untrained
-from runtime.replaying import by_engine, by_runtime, replay
+from runtime.replaying import by_engine, by_onnx, by_runtime, replay
 from worlds import outcomes_of, plain, shown, small_ring
 
 import offramp
@@ -48,7 +48,7 @@ def test_the_estimator_follows():
     assert (behind.delay_s, behind.recent_tasks) == pytest.approx((IDLE_S + 0.06, 1))
 
 
-def test_the_runtime_follows():
+def test_the_runtime_and_an_export_follow(tmp_path):
     scenario = tiered(vehicles=6, duration_s=60, telemetry_age_s=0.2)
     model = untrained.foresight(scenario)
     tasks, options, made = replay(scenario, model, 200)
@@ -59,6 +59,17 @@ def test_the_runtime_follows():
         np.testing.assert_allclose(seen, options[name], atol=1e-9)
     chances = by_engine(scenario, model, tasks, options)
     np.testing.assert_allclose(by_runtime(made), chances, atol=1e-5)
+    offramp.export(model, tmp_path / "model.onnx")
+    exported = by_onnx(tmp_path / "model.onnx", tasks, options)
+    np.testing.assert_allclose(exported["probabilities"], chances, atol=1e-5)
+
+    model = untrained.predictor("dmnet", scenario, tasks, options)
+    tasks, options, made = replay(scenario, model, 200)
+    chances = by_engine(scenario, model, tasks, options)
+    assert chances.mean(axis=0).min() > 0.1
+    offramp.export(model, tmp_path / "dmnet.onnx")
+    exported = by_onnx(tmp_path / "dmnet.onnx", tasks, options)
+    assert by_runtime(made).tolist() == exported["probabilities"].tolist() == chances.tolist()
 
 
 def test_the_bound_follows():

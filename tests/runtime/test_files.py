@@ -104,6 +104,14 @@ def test_the_command_writes_a_documented_file_and_overwrites_none(model, tmp_pat
     assert "own_in_flight" in CliRunner().invoke(app, [*command, "--force"]).stdout
 
 
+@pytest.mark.parametrize("name", ["available", "choice"])
+def test_a_feature_cannot_take_a_name_that_the_file_needs(name, tmp_path):
+    random = np.random.default_rng(0)
+    route = untrained.route_model("mlp", (name,), random.random((20, 1), "f4"), random)
+    with pytest.raises(InputError, match=f"feature called '{name}'"):
+        export(Predictor("mlp", (name,), {"modem": route}), tmp_path / "model.onnx")
+
+
 def test_an_export_never_takes_a_masked_option(model, tmp_path):
     ports = export(model, tmp_path / "model.onnx")["inputs"]
     feed = {port["name"]: np.ones([4, *port["shape"][1:]]) for port in ports}

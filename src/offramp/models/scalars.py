@@ -4,9 +4,11 @@ NumPy's own take a microsecond in Python, and its `where` allocates in a kernel.
 of `minimum` and `maximum` may be NaN.
 """
 
-from math import exp
+import math
 
-__all__ = ["exp", "maximum", "minimum", "where"]
+
+def exp(power: float) -> float:
+    return math.exp(power)
 
 
 def minimum(value: float, most: float) -> float:

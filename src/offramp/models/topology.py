@@ -248,11 +248,15 @@ class Topology:
         end = self.rows(units) if name in self.at_unit else first + 1
         return slice(first, end, len(self.at_unit))
 
-    def resource_in(self, row: int) -> Resource:
+    def place_of(self, row: int) -> tuple[str, int]:
+        """Its resource, and its unit or NONE."""
         if row < len(self.common):
-            return self.resources[self.common[row]]
+            return self.common[row], NONE
         unit, nth = divmod(row - len(self.common), len(self.at_unit))
-        name = self.at_unit[nth]
+        return self.at_unit[nth], unit
+
+    def resource_in(self, row: int) -> Resource:
+        name, unit = self.place_of(row)
         return self.exceptions.get(name, {}).get(unit, self.resources[name])
 
     def fastest(self, pool: str) -> float:

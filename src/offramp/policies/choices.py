@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from offramp.arrays import Floats
-from offramp.arrays.kernels import inline, inline_vectorised
+from offramp.arrays.kernels import compile_as, inline, inline_vectorised
 from offramp.models import scalars
 from offramp.models.costs import bounded_exp, chance, ranked
 from offramp.models.objective import counts_energy, task_cost
@@ -19,6 +21,8 @@ def inline_costs(*functions: Callable[..., Any]) -> None:
 
 
 inline_costs(scalars.minimum, scalars.maximum, scalars.where)
+# Weights have single precision, in which exp is quicker.
+compile_as(scalars.exp, lambda power: np.exp(np.float32(power)))
 inline_costs(counts_energy, task_cost, ranked, bounded_exp, chance)
 
 

@@ -25,7 +25,8 @@ class ForesightModel(Model):
         # A client always keeps its own record, which a model trained without it must not see.
         self.slopes = self.network.slopes(layout.topology, layout.observations)
         self._by_input = self.slopes.swapaxes(1, 2).copy()
-        self._weighed = self.slopes.any(axis=1, keepdims=True)
+        self._limits = np.tile(LIMITS, len(self.options))
+        self._unweighed = np.flatnonzero(~self.slopes.any(axis=1))
 
     def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
         scales, sharpness = self.network.scales, self.network.sharpness
@@ -43,8 +44,10 @@ class ForesightModel(Model):
 
     def _inputs(self, task: Any, options: Sequence[Any]) -> Floats:
         """(options, 1, INPUTS), with 0 for those that have no weight and so need not be known."""
-        scales, tasks_per_s, seen = self.network.scales, fleet_tasks_per_s(options), list[float]()
+        scales, tasks_per_s = self.network.scales, fleet_tasks_per_s(options)
+        seen: list[float] = []
         for option in options:
             seen += inputs(scalars, task, option, scales, tasks_per_s, option.price_s)
-        held = np.minimum(np.array(seen, float).reshape(self._weighed.shape), LIMITS)
-        return np.where(self._weighed, held, 0.0)
+        held = np.minimum(np.fromiter(seen, float, len(seen)), self._limits)
+        held[self._unweighed] = 0.0
+        return held.reshape(len(options), 1, -1)

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from offramp.models.estimator import LONGEST_STAY_S, Network, estimate, show_links
 from offramp.models.layout import Application, Layout
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH, Option, Task
-from offramp.models.topology import Gateway, Offer, Resource, Scope, Topology
+from offramp.models.topology import NONE, Gateway, Offer, Resource, Topology
 from offramp.runtime.broadcast import (
     IDLE_UNIT,
     SILENCE,
@@ -37,15 +36,14 @@ class Unit(NamedTuple):
 class Observer:
     def __init__(self, layout: Layout) -> None:
         self._topology = topology = layout.topology
-        self._offers = offers = topology.numbered_offers
+        offers = topology.numbered_offers
         constants = [SimpleNamespace(**layout.constants)]
         self._network = Network(constants, _Resources(topology), topology.steps, offers)
         # Without telemetry a client takes the network to be idle, as the engine shows it then.
         self._deaf = layout.observations == "client"
         self._untold = IDLE_UNIT if self._deaf else UNKNOWN_UNIT
-        self._parts_of_unit = attrgetter(*topology.at_unit)
         self._all_in_reach = [Unit(number) for number in range(1 + max(one.nth for one in offers))]
-        self._last = SILENCE, self._common_rows(SILENCE)  # replaced whole, since threads share it
+        self._telemetry = _Telemetry(topology, SILENCE, self._untold)
 
     def observe(
         self,
@@ -65,48 +63,40 @@ class Observer:
         else:
             vehicles, recent = broadcast.vehicles, broadcast.recent_tasks  # type: ignore[assignment]
         task.telemetry_age_s, task.vehicles = age_s, math.nan if vehicles is None else vehicles
-        if (last := self._last)[0] is not broadcast:
-            self._last = last = broadcast, self._common_rows(broadcast)
-        telemetry, units = _Telemetry(last[1]), self._all_in_reach if units is None else units
+        if (telemetry := self._telemetry).broadcast is not broadcast:  # threads share it
+            self._telemetry = telemetry = _Telemetry(self._topology, broadcast, self._untold)
+        network, units = self._network, self._all_in_reach if units is None else units
 
-        options, read, state, holds_pct = [], None, IDLE_UNIT, application.holds_pct
-        for offer in self._offers:
+        options, holds_pct = [], application.holds_pct
+        for offer in network.offers:
             option, unit = SeenOption(), _unit_for(offer, units)
             option.unit, option.distance_m, option.coverage_left_s = unit or _NOWHERE
             option.route, option.available = offer.code, bool(unit) or offer.gateway == _NOT_NEEDED
             option.recent_tasks = math.nan if recent is None else recent.get(offer.route, 0.0)
-            if unit and unit is not read:
-                read, state = unit, self._read_unit(broadcast, unit.number, telemetry)
             if unit and offer.route == "edge":
-                option.price_s = math.nan if state.price_s is None else state.price_s
-            estimate(self._network, telemetry, onboard_wait_s, holds_pct, task, offer, option)
+                price_s = broadcast.units.get(unit.number, self._untold).price_s
+                option.price_s = math.nan if price_s is None else price_s
+            estimate(network, telemetry, onboard_wait_s, holds_pct, task, offer, option)
             options.append(option)
-        show_links(self._network, telemetry, task, options)
+        show_links(network, telemetry, task, options)
         return options
-
-    def _read_unit(self, broadcast: Broadcast, number: int, telemetry: dict[int, Any]) -> UnitState:
-        state, topology = broadcast.units.get(number, self._untold), self._topology
-        telemetry.update(enumerate(self._parts_of_unit(state), topology.rows(number)))
-        return state
-
-    def _common_rows(self, broadcast: Broadcast) -> dict[int, Any]:
-        rows = {}
-        for row, name in enumerate(self._topology.common):
-            resource, part = self._topology.resources[name], cast(Any, broadcast)
-            if resource.scope != Scope.VEHICLE:
-                for key in name.split("."):
-                    part = (
-                        part.get(key) if isinstance(part, Mapping) else part and getattr(part, key)
-                    )
-                untold = self._untold.wlan.uplink if resource.link else self._untold.servers
-                rows[row] = part or untold
-        return rows
 
 
 class _Telemetry(dict[int, Any]):
-    """A broadcast's own parts, by row."""
+    """A broadcast's own parts by row, each looked up when it is first needed."""
 
     lane = servers = dict.__getitem__
+
+    def __init__(self, topology: Topology, broadcast: Broadcast, untold: UnitState) -> None:
+        self._topology, self.broadcast, self._untold = topology, broadcast, untold
+
+    def __missing__(self, row: int) -> Any:
+        (name, unit), untold = self._topology.place_of(row), self._untold
+        part: Any = self.broadcast if unit == NONE else self.broadcast.units.get(unit, untold)
+        for key in name.split("."):
+            part = part.get(key) if isinstance(part, Mapping) else part and getattr(part, key)
+        is_link = self._topology.resources[name].link
+        return self.setdefault(row, part or (untold.wlan.uplink if is_link else untold.servers))
 
 
 class _Resources(dict[int, Resource]):

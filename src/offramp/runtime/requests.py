@@ -14,7 +14,7 @@ from offramp.runtime.observer import Unit
 
 _SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
 _LARGEST = 1e12
-_sizes_of = attrgetter(*_SIZES)
+_sizes_of, _distance_of = attrgetter(*_SIZES), attrgetter("distance_m")
 
 
 def is_amount(value: Any) -> bool:
@@ -52,7 +52,7 @@ def usable_units(units: Iterable[Unit], counters: Counters) -> list[Unit]:
     usable = []
     try:
         for unit in units:
-            number, distance_m, left_s = unit = Unit(*unit)
+            number, distance_m, left_s = unit if isinstance(unit, Unit) else Unit(*unit)
             if 0 <= index(number) < _LARGEST and is_amount(distance_m) and left_s >= 0:
                 left_s = min(float(left_s), LONGEST_STAY_S)
                 usable.append(Unit(index(number), float(distance_m), left_s))
@@ -60,7 +60,7 @@ def usable_units(units: Iterable[Unit], counters: Counters) -> list[Unit]:
                 counters.trouble("bad_requests", f"{unit} was left out")
     except (TypeError, ValueError, ArithmeticError) as error:
         counters.trouble("bad_requests", f"units must be a list of Unit ({error})")
-    return sorted(usable, key=attrgetter("distance_m"))
+    return sorted(usable, key=_distance_of)
 
 
 def copied(features: Features) -> Features:

@@ -81,11 +81,11 @@ def weigh_options(flat: Floats, task: Task, options: Sequence[Option], odds: Flo
 
 
 @inline_vectorised
-def _heads(slopes: Floats, seen: tuple[float, ...]) -> tuple[float, float, float, float, float]:
+def _heads(slopes: Floats, seen: tuple[float, ...]) -> tuple[np.float32, ...]:
     """All in one pass, since indexing a tuple by a variable is slow in compiled code."""
-    miss = upload = download = work = delay = 0.0
+    miss = upload = download = work = delay = np.float32(0)
     for index, raw in enumerate(seen):
-        value = min(raw, LIMITS[index])
+        value = np.float32(min(raw, LIMITS[index]))
         miss += value * slopes[index]
         upload += value * slopes[index + _INPUTS]
         download += value * slopes[index + 2 * _INPUTS]
