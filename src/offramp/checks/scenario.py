@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from offramp.arrays import Records, record_type, records
+from offramp.arrays import Ints, Records, record_type, records
 from offramp.checks.description import count, describe, some_of
 from offramp.checks.loads import demand_warnings, measure_demand
 from offramp.engine.replication import Replication
@@ -23,6 +23,7 @@ from offramp.workload.replayed import ReplayedWorkload
 #: A stretch of one vehicle's time, its place, and the unit that serves it there.
 VISIT = record_type(x_m=float, y_m=float, lasts_s=float, unit=int)
 _RING_INSTANTS = 50
+_LEGS_IN_A_GLANCE = 5_000
 _FASTEST_USUAL_KMH = 150
 
 
@@ -76,7 +77,11 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
 def input_warnings(replication: Replication, visits: Records | None = None) -> list[str]:
     """What looks wrong in the units' places, the trace and the task table."""
     scenario, traffic, workload = replication.scenario, replication.traffic, replication.workload
-    visits = _visits(scenario, traffic) if visits is None else visits
+    if visits is None:
+        # Every run asks, so a glance must do wherever it shows that all is well.
+        visits = _visits(scenario, traffic, glance=True)
+        if _covered_pct(visits) < 75 or len(_serving_nobody(traffic.coverage, visits)):
+            visits = _visits(scenario, traffic)
     return [
         *_coverage_warnings(scenario, traffic.coverage, visits, _covered_pct(visits)),
         *(_trace_warnings(scenario, traffic.trace) if traffic.trace else []),
@@ -88,10 +93,16 @@ def _covered_pct(visits: Records) -> float:
     return 100 * float(np.average(visits.unit != NO_UNIT, weights=visits.lasts_s))
 
 
-def _visits(scenario: Scenario, traffic: Traffic) -> Records:
+def _serving_nobody(coverage: Coverage, visits: Records) -> Ints:
+    served = np.bincount(visits.unit[visits.unit != NO_UNIT], minlength=len(coverage.units))
+    return np.flatnonzero(served == 0)
+
+
+def _visits(scenario: Scenario, traffic: Traffic, *, glance: bool = False) -> Records:
     motion = traffic.vehicles
     if traffic.trace:
-        x_m, y_m, lasts_s = along_legs(motion, scenario.duration_s)
+        every = max(len(motion.legs) // _LEGS_IN_A_GLANCE, 1) if glance else 1
+        x_m, y_m, lasts_s = along_legs(motion, scenario.duration_s, every, 1 if glance else POINTS)
     else:
         instants = int(np.clip(POINTS // len(motion.movers), 1, _RING_INSTANTS))
         step_s = scenario.duration_s / instants
@@ -108,8 +119,7 @@ def _coverage_warnings(
 ) -> list[str]:
     warnings = []
     units, ids = coverage.units, np.array([site.id for site in scenario.sites])
-    unused = np.setdiff1d(np.arange(len(units)), visits.unit)
-    if len(unused):
+    if len(unused := _serving_nobody(coverage, visits)):
         traffic = KDTree(np.column_stack([visits.x_m, visits.y_m]), balanced_tree=False)
         distance_m = traffic.query(np.column_stack([units.x_m, units.y_m])[unused])[0]
         if len(idle := unused[distance_m > units.range_m[unused]]):

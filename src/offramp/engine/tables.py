@@ -165,6 +165,6 @@ def _with_members(rows: Records, topology: Topology, fleet: int) -> Records:
     for whole in wholes:
         rows.first_server[whole] = rows.first_server[rows.pool == whole].min()
     pools = np.repeat(np.arange(len(rows)), members)
-    every: Records = rows[np.append(np.arange(len(rows)), pools)]
+    every: Records = rows.take(np.append(np.arange(len(rows)), pools))
     every.pool[len(rows) :], every.servers[len(rows) :] = pools, 0
     return every

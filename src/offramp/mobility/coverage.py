@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats, Index, Ints, Record, Records, record_type, records
+from offramp.arrays import Floats, Index, Ints, Record, Records, plain, record_type, records
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH
@@ -122,7 +122,8 @@ def map_coverage(scenario: Scenario) -> Coverage:
     )
     grid = _lay_grid(units, getattr(scenario.mobility, "length_m", 0.0))
     units.own_m = np.minimum(units.range_m, _neighbour_m(units, grid[0].wrap_m) / 2)
-    reached = [_cells_reached(grid[0], *unit) for unit in units[["x_m", "y_m", "range_m"]].tolist()]
+    cut = plain(grid)[0]
+    reached = [_cells_reached(cut, *unit) for unit in units[["x_m", "y_m", "range_m"]].tolist()]
     cells = np.concatenate(reached)
     owners = np.repeat(np.arange(len(units), dtype=Index), [len(some) for some in reached])
     listed = np.bincount(cells, minlength=grid[0].columns * grid[0].rows)
@@ -157,14 +158,15 @@ def _lay_grid(units: Records, wrap_m: float) -> Records:
 
 def _cells_reached(grid: Record, x_m: float, y_m: float, range_m: float) -> Ints:
     """The cells under the square round a unit's range."""
+    cell_m, wrap_m = grid["cell_m"], grid["wrap_m"]
 
     def spanned(from_origin_m: float, half_m: float) -> Ints:
-        first = math.floor((from_origin_m - half_m) / grid.cell_m)
-        return np.arange(first, math.floor((from_origin_m + half_m) / grid.cell_m) + 1)
+        first = math.floor((from_origin_m - half_m) / cell_m)
+        return np.arange(first, math.floor((from_origin_m + half_m) / cell_m) + 1)
 
-    if grid.wrap_m:
-        columns = spanned(x_m, min(range_m, grid.wrap_m)) % round(grid.wrap_m / grid.cell_m)
+    if wrap_m:
+        columns = spanned(x_m, min(range_m, wrap_m)) % round(wrap_m / cell_m)
     else:
-        columns = spanned(x_m - grid.x_m, range_m).clip(0, grid.columns - 1)
-    rows = spanned(y_m - grid.y_m, range_m).clip(0, grid.rows - 1)
-    return np.unique(rows[:, None] * grid.columns + columns)
+        columns = spanned(x_m - grid["x_m"], range_m).clip(0, grid["columns"] - 1)
+    rows = spanned(y_m - grid["y_m"], range_m).clip(0, grid["rows"] - 1)
+    return (np.unique(rows)[:, None] * grid["columns"] + np.unique(columns)).ravel()

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from offramp.engine.engine import Engine, Sink
 from offramp.engine.replication import Replication
+from offramp.engine.tables import count_broadcasts
 from offramp.engine.tally import Tally
 from offramp.messages.errors import InputError
 from offramp.messages.progress import meter
@@ -25,7 +26,7 @@ Summary: TypeAlias = dict[str, Any]
 def dry_run(scenario: Scenario, seed: int = 0) -> Replication:
     """Raise now, before any training, what a scenario's files or sizes would raise in a run."""
     replication = Replication(scenario, seed)
-    replication.new_world()
+    count_broadcasts(scenario)
     replication.workload.block(0)
     return replication
 
