@@ -137,14 +137,14 @@ def import_trace(
 def _task_table(path: Path, columns: Sequence[str], time_format: str | None) -> dict[str, Any]:
     """The workload's keys. The --time-format may be meant for the trace alone."""
     keys = {"kind": "table", "file": path.absolute(), "columns": list(columns)}
-    with suppress(InputError):
-        read_tasks(path, columns, time_format)
-        return keys | {"time_format": time_format}
     try:
-        read_tasks(path, columns)
+        read_tasks(path, columns, time_format)
     except InputError:
-        read_tasks(path, columns, time_format)  # raises the fault in the terms that the user gave
-    return keys
+        with suppress(InputError):
+            read_tasks(path, columns)
+            return keys
+        raise  # the fault in the terms that the user gave
+    return keys | {"time_format": time_format}
 
 
 def _join_sites(

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+#: More faulty rows than this share are no accident.
+FAULTY_SHARE = 0.1
+
 
 @dataclass
 class Omissions:

@@ -7,15 +7,19 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records, records
 from offramp.arrays.kernels import kernel
 from offramp.arrays.streams import Stream, generator
-from offramp.messages.errors import InputError
 from offramp.mobility.motion import Motion, about_during, locate
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.crossing import CrowdTasks
 from offramp.scenario.schema import Scenario
 from offramp.workload.load import Load
-from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST, draw_applications
-
-_SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
+from offramp.workload.requests import (
+    BLOCK_S,
+    QUANTITIES,
+    REQUEST,
+    check_rate,
+    draw_applications,
+    nominal,
+)
 
 
 class CrowdWorkload:
@@ -40,7 +44,8 @@ class CrowdWorkload:
         loads, span_s = self._load.at(times_s), (number * BLOCK_S, (number + 1) * BLOCK_S)
         driving = np.flatnonzero(about_during(traffic.vehicles, *span_s))
         walking = np.flatnonzero(about_during(traffic.pedestrians, *span_s))
-        self._check_rate(len(driving) * max(loads.max(initial=0), 1) * (1 + rule.extra_tasks))
+        most = len(driving) * max(loads.max(initial=0), 1) * (1 + rule.extra_tasks)
+        check_rate(scenario, most / rule.cycle_s, "Lengthen workload.cycle_s or lower load.")
 
         reach = _reach(rule, traffic.coverage.grid[0].wrap_m)
         near = _survey(traffic.vehicles, driving, traffic.pedestrians, walking, times_s, *reach)
@@ -58,13 +63,6 @@ class CrowdWorkload:
         requests.time_s, requests.vehicle = times_s[cycle[senders]], vehicle[senders]
         return requests
 
-    def _check_rate(self, tasks_per_cycle: float) -> None:
-        if (tasks_per_s := tasks_per_cycle / self._rule.cycle_s) > MAX_TASKS_PER_S:
-            raise InputError(
-                f"{self._scenario.name}: the fleet could send {tasks_per_s:,.0f} tasks a second,"
-                f" and the limit is {MAX_TASKS_PER_S:,}. Lengthen workload.cycle_s or lower load."
-            )
-
 
 def crowd_requests(
     scenario: Scenario,
@@ -79,8 +77,8 @@ def crowd_requests(
     fullness = np.minimum(near / rule.full_crowd, 1)
     usual = 1 + np.floor(rule.extra_tasks * fullness + eagerness)
     senders = np.repeat(np.arange(len(near)), (usual * load + rng.random(len(near))).astype(int))
-    kinds, application = scenario.applications.values(), application[senders]
-    sizes = {key: np.array([getattr(kind, key) for kind in kinds])[application] for key in _SIZES}
+    application = application[senders]
+    sizes = {key: nominal(scenario, key)[application] for key in QUANTITIES}
     sizes["upload_kb"] *= 1 + fullness[senders] * rule.extra_size_pct / 100
     return senders, records(len(senders), REQUEST, application=application, **sizes)
 

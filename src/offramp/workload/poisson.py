@@ -8,12 +8,11 @@ import numpy as np
 from offramp.arrays import Floats, Index, Record, Records, record_type, records
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.arrays.streams import Stream, generator
-from offramp.messages.errors import InputError
 from offramp.mobility.motion import Motion, about_during, locate
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.workload.load import Load
-from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST, draw_applications
+from offramp.workload.requests import BLOCK_S, REQUEST, check_rate, draw_applications, nominal
 
 #: What counts as one, where sizes are whole numbers.
 WHOLE_KB, WHOLE_GI = 1.0, 0.001
@@ -49,9 +48,8 @@ class PoissonWorkload:
 
     def __init__(self, scenario: Scenario, rule: PoissonTasks, motion: Motion, seed: int) -> None:
         self._scenario, self._motion, self._seed = scenario, motion, seed
-        kinds, self._load = scenario.applications.values(), Load(scenario)
-        nominal = {key: [getattr(kind, key) for kind in kinds] for key in _NOMINAL}
-        self._kinds = records(len(kinds), KIND, **nominal)
+        self._load, kinds = Load(scenario), {key: nominal(scenario, key) for key in _NOMINAL}
+        self._kinds = records(len(scenario.applications), KIND, **kinds)
         self._sizes = records(
             1,
             SIZES,
@@ -85,7 +83,7 @@ class PoissonWorkload:
         users = np.bincount(senders["application"], minlength=len(kinds))
         peak_load, steps = self._load_steps(begin_s)
         rates = np.cumsum(peak_load * users / kinds["interval_s"])
-        self._check_rate(rates[-1])
+        check_rate(self._scenario, rates[-1], "Lower load or vehicles.")
         kinds["senders"], kinds["first_sender"] = users, np.cumsum(users) - users
         kinds["share_so_far"] = rates / (rates[-1] or 1)
         return Demand(float(rates[-1]), kinds, senders, steps)
@@ -96,13 +94,6 @@ class PoissonWorkload:
         loads = self._load.at(steps_s)
         peak = loads.max()
         return peak, records(len(loads), LOAD_STEP, time_s=steps_s, share_of_peak=loads / peak)
-
-    def _check_rate(self, tasks_per_s: float) -> None:
-        if tasks_per_s > MAX_TASKS_PER_S:
-            raise InputError(
-                f"{self._scenario.name}: the fleet would send {tasks_per_s:,.0f} tasks a second,"
-                f" and the limit is {MAX_TASKS_PER_S:,}. Lower load or vehicles."
-            )
 
 
 @lean_kernel

@@ -19,11 +19,9 @@ from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace
 from offramp.workload.load import Load
-from offramp.workload.requests import BLOCK_S, MAX_TASKS_PER_S, REQUEST
+from offramp.workload.requests import BLOCK_S, QUANTITIES, REQUEST, SIZES, check_rate, nominal
 
 _ANYONE = -1
-_SIZES = ("upload_kb", "download_kb", "work_gi")
-_QUANTITIES = (*_SIZES, "deadline_s")
 #: In training, a task's sizes differ from its row's by up to this share.
 _SIZE_SPREAD = 0.05
 
@@ -51,7 +49,7 @@ class ReplayedWorkload:
         self._scenario, self._path, self._traffic, self._seed = scenario, rule.file, traffic, seed
         table, self._load = task_table(scenario, rule), Load(scenario)
         time_s, application = self._times(table.rows, rule), self._applications(table.rows)
-        quantities = {key: self._filled(table.rows[key], application) for key in _QUANTITIES}
+        quantities = {key: self._filled(table.rows[key], application) for key in QUANTITIES}
         vehicle = self._senders(table.rows, time_s)
         tasks = records(
             len(time_s),
@@ -75,11 +73,7 @@ class ReplayedWorkload:
         if self._seed >= FIRST_TRAINING_SEED and len(rows):
             rows, for_anyone = self._resampled(rows, for_anyone, number * BLOCK_S, end_s, rng)
         copies = (self._load.at(rows.time_s) + rng.random(len(rows))).astype(int)
-        if copies.sum() > MAX_TASKS_PER_S * BLOCK_S:
-            raise InputError(
-                f"{self._scenario.name}: {self._path.name} would send over {MAX_TASKS_PER_S:,} "
-                "tasks a second, which is the limit. Lower load."
-            )
+        check_rate(self._scenario, copies.sum() / BLOCK_S, "Lower load.")
         origin = np.repeat(np.arange(len(rows)), copies)
         tasks = rows[origin]
         waiting = np.flatnonzero(for_anyone[origin])
@@ -103,7 +97,7 @@ class ReplayedWorkload:
         like = rng.integers(len(rows), size=len(time_s))
         tasks = rows[like]
         tasks.time_s = time_s
-        for key in _SIZES:
+        for key in SIZES:
             tasks[key] *= rng.uniform(1 - _SIZE_SPREAD, 1 + _SIZE_SPREAD, len(tasks))
         present = locate_many(self._traffic.vehicles, tasks.vehicle, tasks.time_s)[1]
         return tasks, for_anyone[like] | ~present
@@ -142,22 +136,22 @@ class ReplayedWorkload:
         named = self._look_up(rows["application"], list(kinds), "application")
         if len(kinds) == 1:
             return np.zeros(len(named), int)
-        vague = rows.select(pl.any_horizontal(pl.col(_QUANTITIES).is_null())).to_series().to_numpy()
+        vague = rows.select(pl.any_horizontal(pl.col(QUANTITIES).is_null())).to_series().to_numpy()
         if (vague := vague & (named == _ANYONE)).any():
-            missing = [key for key in _QUANTITIES if rows[key][int(vague.argmax())] is None]
+            missing = [key for key in QUANTITIES if rows[key][int(vague.argmax())] is None]
             raise self._refuse(
                 vague,
                 f"it has no {', '.join(missing)}. Add that, or an application to take it from.",
             )
-        nominal_gi = np.array([kind.work_gi for kind in kinds.values()])
+        nominal_gi = nominal(self._scenario, "work_gi")
         by_work = np.argsort(nominal_gi, kind="stable")
         borders_gi = (nominal_gi[by_work][1:] + nominal_gi[by_work][:-1]) / 2
         nearest = by_work[np.searchsorted(borders_gi, rows["work_gi"].to_numpy())]
         return np.where(named == _ANYONE, nearest, named)
 
     def _filled(self, cells: pl.Series, application: Ints) -> Floats:
-        nominal = [getattr(kind, cells.name) for kind in self._scenario.applications.values()]
-        return np.where(cells.is_null(), np.take(nominal, application), cells.to_numpy())
+        usual = nominal(self._scenario, cells.name)[application]
+        return np.where(cells.is_null(), usual, cells.to_numpy())
 
     def _senders(self, rows: pl.DataFrame, time_s: Floats) -> Ints:
         motion, trace = self._traffic.vehicles, self._traffic.trace

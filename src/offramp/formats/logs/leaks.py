@@ -7,16 +7,15 @@ the delay from an effect that follows it as closely, so columns that name a caus
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from offramp.arrays import Bools, Floats, Ints
+from offramp.arrays import Bools, Floats
 from offramp.formats.tables.columns import column_words
 from offramp.formats.tables.times import epoch_unit
 from offramp.models.features import OBSERVABLE
+from offramp.models.history import History
 
 #: Words of columns that hold a size, the radio's state or a distance, and so no time at all.
 _PHYSICAL = {"kb", "mb", "bytes", "bits", "gi", "mi", "cycles", "db", "dbm", "m", "km"}
@@ -43,40 +42,29 @@ _RANKS, _RANKS_TO_SCALE, _COPY, _FORMULA = 0.98, 0.9, 0.998, 0.9995
 _ABOUT, _NEAR, _SAME = 2.0, 1.1, 1.001
 
 
-class _Outcomes(NamedTuple):
-    success: Bools
-    delay_s: Floats
-
-
-def find_leaks(
-    columns: Mapping[str, Floats],
-    time_s: Floats,
-    route: NDArray[Any],
-    success: Bools,
-    delay_s: Floats,
-) -> dict[str, str]:
-    """How each such column gives the outcome away, on any route. Rows are in order of time."""
-    parts = [np.arange(len(route))]
-    if len(routes := np.unique(route)) > 1:
+def find_leaks(history: History, time_s: Floats) -> dict[str, str]:
+    """How each such feature gives the outcome away, on any route. Each run is in order of time."""
+    order = np.argsort(history.run, kind="stable")
+    parts = [np.arange(len(order))]
+    if len(routes := np.unique(history.route)) > 1:
         # Only by the delay: one route's failures may honestly follow one link's saturation.
-        parts += [np.flatnonzero((route == name) & success) for name in routes]
+        parts += [np.flatnonzero(((history.route == r) & history.success)[order]) for r in routes]
     leaks: dict[str, str] = {}
-    for rows in parts:
-        if len(rows) >= _FEWEST_ROWS:
-            unproven = {name: values for name, values in columns.items() if name not in leaks}
-            leaks |= _leaks_among(rows, unproven, time_s, success, delay_s)
+    for part in (part for part in parts if len(part) >= _FEWEST_ROWS):
+        places = np.sort(np.random.default_rng(0).permutation(part)[:_ROWS_SEARCHED])
+        own, before = history[order[places]], history[order[places - 1]]
+        columns = zip(history.features, own.values.T, strict=True)
+        sample = {name: values for name, values in columns if name not in leaks}
+        leaks |= _leaks_among(sample, time_s[order[places]], own, before)
     return leaks
 
 
 def _leaks_among(
-    rows: Ints, columns: Mapping[str, Floats], time_s: Floats, success: Bools, delay_s: Floats
+    sample: Mapping[str, Floats], time_s: Floats, own: History, before: History
 ) -> dict[str, str]:
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_ROWS_SEARCHED])
-    own, before = (_Outcomes(success[at], delay_s[at]) for at in (rows, rows - 1))
-    sample = {name: values[rows] for name, values in columns.items()}
     # What offramp itself records is observed beforehand. Others may log the reply's size after.
     suspects = [name for name in sample if name not in OBSERVABLE or name == "download_kb"]
-    leaks = dict(_stamps(sample, suspects, time_s[rows], own, before))
+    leaks = dict(_stamps(sample, suspects, time_s, own, before))
     for name in suspects:
         if name not in leaks and (how := _gives_away(sample[name], own, before, name)):
             leaks[name] = how
@@ -111,8 +99,8 @@ def _stamps(
     sample: Mapping[str, Floats],
     suspects: Sequence[str],
     time_s: Floats,
-    own: _Outcomes,
-    before: _Outcomes,
+    own: History,
+    before: History,
 ) -> Iterator[tuple[str, str]]:
     """Unix times, and pairs of clocks whose difference gives the outcome away."""
     clocks = {"": time_s}
@@ -137,7 +125,7 @@ def _stamps(
                 yield from ((name, "a time stamp") for name in (one, other) if name)
 
 
-def _gives_away(values: Floats, own: _Outcomes, before: _Outcomes, name: str = "") -> str | None:
+def _gives_away(values: Floats, own: History, before: History, name: str = "") -> str | None:
     """`before` is each previous row's outcome. An honest record of the past follows that."""
 
     def beyond_the_past(now: float, past: float, threshold: float) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -28,12 +30,16 @@ def outcomes(header: Header, roles: dict[str, str], options: LogOptions) -> tupl
     finished = np.ones(table.height, bool)
     if timed := roles.get("delay") or roles.get("received"):
         lost = _holds(table[timed], options.lost_values)
-        table = table.with_columns(pl.when(~pl.Series(lost)).then(pl.col(timed)).alias(timed))
-        delay_s = _delays_s(header, table, roles, options)
+        header = copy(header)
+        header.table = table.with_columns(pl.when(~pl.Series(lost)).then(pl.col(timed)))
+        if "delay" in roles:
+            delay_s = _durations_s(header, timed, options.delay_unit)
+        else:
+            delay_s = _between_s(header, roles["sent"], timed, options)
         finished = ~lost if "result" in roles else ~np.isnan(delay_s)
         if "deadline" in roles:
             unit = header.found[roles["deadline"]] or header.found[timed] or options.delay_unit
-            deadline_s = _durations_s(header, table, roles["deadline"], unit)
+            deadline_s = _durations_s(header, roles["deadline"], unit)
     if "result" in roles:
         # A failed row's delay is a placeholder, unless the row failed by being late.
         finished &= _results(header, roles["result"], delay_s, options) | (delay_s > deadline_s)
@@ -75,6 +81,8 @@ def failures(cells: pl.Series) -> pl.Series:
 
 def _holds(cells: pl.Series, values: Sequence[str | float]) -> Bools:
     """Which cells are one of the values, as words in any case or as numbers."""
+    if not values:
+        return np.zeros(len(cells), bool)
     wanted = pl.Series([str(value).lower() for value in values], dtype=pl.String)
     words = lowered(cells)
     figures, wanted_figures = (each.cast(pl.Float64, strict=False) for each in (words, wanted))
@@ -82,19 +90,13 @@ def _holds(cells: pl.Series, values: Sequence[str | float]) -> Bools:
     return held.fill_null(False).to_numpy()
 
 
-def _delays_s(
-    header: Header, table: pl.DataFrame, roles: dict[str, str], options: LogOptions
-) -> Floats:
-    if "delay" in roles:
-        return _durations_s(header, table, roles["delay"], options.delay_unit)
-    stamps_s, answered = [], Header(table, header.path)
-    for column in roles["sent"], roles["received"]:
-        clock = clock_of(answered, column, header.found[column], options.time_format)
-        if not clock.unit:
-            clock = clock_of(answered, column, _unit(header, column, options.delay_unit))
-        stamps_s.append(
-            clock.seconds(table, faulty_share=0 if column == roles["received"] else None)
-        )
+def _between_s(header: Header, sent: str, received: str, options: LogOptions) -> Floats:
+    """The time from one stamp to the other. A task with no second stamp never finished."""
+    stamps_s = []
+    for column, faulty_share in (sent, None), (received, 0):
+        clock = clock_of(header, column, layout=options.time_format)
+        clock = replace(clock, unit=clock.unit or _unit(header, column, options.delay_unit))
+        stamps_s.append(clock.seconds(header.table, faulty_share=faulty_share))
     delay_s = (stamps_s[1] - stamps_s[0]).round(6)  # Unix times are only that precise
     return delay_s + DAY_S * (clock.written & (stamps_s[0] < DAY_S) & (delay_s < -DAY_S / 2))
 
@@ -112,18 +114,18 @@ def _unit(header: Header, column: str, given: str | None) -> str:
     return unit
 
 
-def _durations_s(header: Header, table: pl.DataFrame, column: str, unit: str | None) -> Floats:
-    cells = table[column]
-    words = lowered(cells).str.contains(r"^\pL[\pL _]*$") & ~is_blank(cells)
-    cause = "{!r} is no delay. If it marks a lost task, pass it as --lost-value.".format
-    refuse_cells(header.path, cells, words, cause)
+def _durations_s(header: Header, column: str, unit: str | None) -> Floats:
+    cells = header.table[column]
+    if not cells.dtype.is_numeric() or cells.is_infinite().any():
+        words = lowered(cells).str.contains(r"^\pL[\pL _]*$") & ~is_blank(cells)
+        cause = "{!r} is no delay. If it marks a lost task, pass it as --lost-value."
+        refuse_cells(header.path, cells, words, cause.format)
     scale = 1 if cells.dtype == pl.Duration else SECONDS_PER[_unit(header, column, unit)]
-    return numbers(table, column, header.path, blank_ok=True, high=1e15 * scale, scale=scale)
+    return numbers(header.table, column, header.path, blank_ok=True, high=1e15 * scale, scale=scale)
 
 
 def _refuse_placeholders(header: Header, column: str, delay_s: Floats, *, are_real: bool) -> None:
     """Loggers write -1, 0 or 9999 for a task that was lost."""
-    cells = lowered(header.table[column]).str.strip_suffix(".0")
     suspects = {"negative": delay_s < 0}
     levels, counts = np.unique(delay_s[delay_s > 0], return_counts=True)
     if not are_real:
@@ -136,7 +138,9 @@ def _refuse_placeholders(header: Header, column: str, delay_s: Floats, *, are_re
             f"the delay is {what} in {rows.sum():,} of {len(rows):,} rows. If that marks a "
             f"lost task, pass --lost-value {{}}.{real}"
         )
-        refuse_cells(header.path, cells, rows, cause.format)
+        if rows.any():
+            cells = lowered(header.table[column]).str.strip_suffix(".0")
+            refuse_cells(header.path, cells, rows, cause.format)
 
 
 def _results(header: Header, column: str, delay_s: Floats, options: LogOptions) -> Bools:

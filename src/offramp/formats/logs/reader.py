@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,20 +67,18 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> Log:
     )
     _, run = np.unique(run, return_inverse=True)
 
+    history = History(features, values, route, success, delay_s, run)
     if options.features is None:
-        by_run = np.argsort(run, kind="stable")
-        candidates = {name: values[by_run, index] for index, name in enumerate(features)}
-        unused |= find_leaks(
-            candidates, time_s[by_run], route[by_run], success[by_run], delay_s[by_run]
-        )
+        unused |= find_leaks(history, time_s)
         values = values[:, [name not in unused for name in features]]
-        if not (features := tuple(name for name in features if name not in unused)):
-            reasons = "".join(
-                f" '{name}' {'is ' * (not reason.startswith('gives'))}{reason}."
-                for name, reason in unused.items()
-            )
-            raise InputError(f"{paths[0]} has no features.{reasons} Name some with --features.")
-    history = History(features, values.astype(np.float32), route, success, delay_s, run)
+        features = tuple(name for name in features if name not in unused)
+    if not features:
+        reasons = "".join(
+            f" '{name}' {'is ' * (not why.startswith('gives'))}{why}."
+            for name, why in unused.items()
+        )
+        raise InputError(f"{paths[0]} has no features.{reasons} Name some with --features.")
+    history = replace(history, features=features, values=values.astype(np.float32))
     return Log(history, roles[0], unused, files)
 
 

@@ -125,7 +125,7 @@ def _add_stored(samples: Samples, trace: Trace) -> None:
         raise InputError(f"{samples.path} is on another map. Import the original files together.")
     samples.projection = trace.projection
     samples.declare("m")
-    samples.add_steps(np.array([trace.start_s, trace.end_s]))
+    samples.timeline.add(np.array([trace.start_s, trace.end_s]))
     for tracks, kind in (trace.vehicles, Kind.VEHICLE), (trace.pedestrians, Kind.PERSON):
         ids = pl.Series(tracks.ids, dtype=pl.String).gather(tracks.movers())
         samples.add(ids, kind, tracks.time_s, tracks.x_m, tracks.y_m)

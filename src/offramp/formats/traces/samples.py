@@ -6,15 +6,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offramp.arrays import Floats, Ints
-from offramp.formats.omissions import Omissions
+from offramp.arrays import Bools, Floats, Ints
+from offramp.formats.omissions import FAULTY_SHARE, Omissions
 from offramp.formats.options import METRES_PER, SELECTING, TraceOptions, Unit
 from offramp.formats.places import geography
-from offramp.formats.tables.times import DAY_S, HOUR_S, past_midnight
 from offramp.formats.trace import Trace
 from offramp.formats.traces.file_ids import across_files, within_file
 from offramp.formats.traces.persons import SAY_WHO, Kind, refuse_containers, refuse_persons
-from offramp.formats.traces.selection import Selection
+from offramp.formats.traces.timeline import Timeline
 from offramp.formats.traces.tracks import (
     check_scale,
     sorted_tracks,
@@ -24,10 +23,9 @@ from offramp.formats.traces.tracks import (
 from offramp.messages.errors import InputError
 
 MAX_SAMPLES = 500_000_000
-MAX_SPAN_S = 1e7
-#: More faulty rows than this share are no accident.
-FAULTY_SHARE = 0.1
 _THIN_EVERY = 2**18
+#: Says what is wrong in a row, where the reader knows.
+Explain = Callable[[int], str | None]
 
 
 class Samples:
@@ -36,16 +34,13 @@ class Samples:
     def __init__(self, source: Path, options: TraceOptions) -> None:
         self.source, self.options = source, options
         self.projection = geography.network_projection(options.net) if options.net else None
-        self.selection = Selection(options, self.projection)
-        self.omissions = Omissions(source.absolute().name)
+        self.timeline, self.omissions = Timeline(source, options), Omissions(source.absolute().name)
         self.notes: list[str] = []
         self.states_time_unit = bool(options.time_unit or options.frame_rate_hz)
-        self.counts_days = False  # whether the clock runs on past midnight
         #: The types of ids that were taken for each kind with no column to say so.
         self.unsure: dict[Kind, dict[str, str]] = {Kind.VEHICLE: {}, Kind.PERSON: {}}
         self.usual_kind = Kind.PERSON if options.movers == "pedestrians" else Kind.VEHICLE
         self._units: dict[Unit | None, Path] = {}
-        self._seen_s, self._steps_s = (np.array([np.inf, -np.inf]) for _ in range(2))
         self._batches: list[pl.DataFrame] = []
         self._rows = self._faults = self._held = self._thinned = 0
         self._first_fault = ""
@@ -59,16 +54,7 @@ class Samples:
 
     def declare(self, unit: Unit | None) -> None:
         """For a format that fixes its clock as seconds that run on, and perhaps its unit."""
-        self.stated_unit, self.states_time_unit, self.counts_days = unit, True, True
-
-    def add_steps(self, time_s: Floats) -> None:
-        """Count these instants as part of the trace, even if nobody is there."""
-        time_s = time_s[np.isfinite(time_s)]
-        for ends_s, times_s in (
-            (self._seen_s, time_s),
-            (self._steps_s, time_s[self.selection.during(time_s)]),
-        ):
-            ends_s[:] = times_s.min(initial=ends_s[0]), times_s.max(initial=ends_s[1])
+        self.stated_unit, self.states_time_unit, self.timeline.counts_days = unit, True, True
 
     def add(
         self,
@@ -77,12 +63,28 @@ class Samples:
         time_s: Floats,
         x: Floats,
         y: Floats,
-        explain: Callable[[int], str | None] = lambda row: None,
+        explain: Explain = lambda row: None,
     ) -> None:
-        """Faulty rows are left out. `explain` says what is wrong in one, if the reader knows."""
-        self.add_steps(time_s)
+        """Keep the rows that are sound, and within the span and area that the user asked for."""
+        unit, kinds = self.options.unit or self.stated_unit, np.broadcast_to(kinds, len(ids))
+        sound = self._sound(ids, kinds != Kind.IGNORED, time_s, x, y, explain)
+        if unit in (None, "m"):
+            x, y = geography.onto_network(self.projection, x, y)
+        kept = sound & self.timeline.add(time_s)
+        if self.options.area:
+            area = np.reshape(self.options.area, (2, 2)).T
+            sides = geography.onto_network(self.projection, *area)
+            for axis, ends in zip((x, y), sides, strict=True):
+                kept &= (axis >= ends.min()) & (axis <= ends.max())
+        ids = within_file(self.name, ids.filter(kept)) if self.name else ids.filter(kept)
+        columns = {"id": ids.cast(self._id_type), "kind": kinds[kept].astype(np.uint8)}
+        self._hold(pl.DataFrame(columns | {"time_s": time_s[kept], "x": x[kept], "y": y[kept]}))
+
+    def _sound(
+        self, ids: pl.Series, wanted: Bools, time_s: Floats, x: Floats, y: Floats, explain: Explain
+    ) -> Bools:
+        """Which of the wanted rows have a fix. The others are counted."""
         unit = self.options.unit or self.stated_unit
-        wanted = np.broadcast_to(kinds != Kind.IGNORED, len(ids)).copy()
         if wanted.any():
             self._units.setdefault(unit, self.path)
         if unit == "degrees":
@@ -103,15 +105,7 @@ class Samples:
                 if rows is faulty or not wanted[~unfixed].any():
                     self._first_fault = self._first_fault or f"{self.path}, {what}"
         self._rows, self._faults = self._rows + wanted.sum(), self._faults + faulty.sum()
-
-        if unit in (None, "m"):
-            x, y = geography.onto_network(self.projection, x, y)
-        kept = wanted & ~unfixed & ~faulty & self.selection.holds(time_s, x, y)
-        ids = ids.filter(kept)
-        ids = within_file(self.name, ids) if self.name else ids
-        kind = np.broadcast_to(kinds, len(kept))[kept].astype(np.uint8)
-        columns = {"id": ids.cast(self._id_type), "kind": kind}
-        self._hold(pl.DataFrame(columns | {"time_s": time_s[kept], "x": x[kept], "y": y[kept]}))
+        return wanted & ~unfixed & ~faulty
 
     def settle(self, kind: Kind, types: dict[str, str]) -> None:
         """Say what the open file's unsure movers are taken for, and the types of those to check."""
@@ -124,8 +118,8 @@ class Samples:
         if batch.height:
             self._batches.append(batch)
             self._held += batch.height
-        if self.selection.every_s and self._held > 1.5 * self._thinned + _THIN_EVERY:
-            self._batches = [self.selection.thinned(pl.concat(self._batches))]
+        if self.options.every_s and self._held > 1.5 * self._thinned + _THIN_EVERY:
+            self._batches = [self._thin()]
             self._held = self._thinned = self._batches[0].height
         if self._held > MAX_SAMPLES:
             raise InputError(
@@ -133,8 +127,16 @@ class Samples:
                 "Keep part of it with --begin and --end, --area or --every-s."
             )
 
+    def _thin(self) -> pl.DataFrame:
+        """Each mover's first sample in each period."""
+        table, time_s = pl.concat(self._batches), pl.col("time_s")
+        if not self.options.every_s:
+            return table
+        slot = ((time_s + 1e-6) / self.options.every_s).floor()  # rounding must not move a sample
+        return table.filter(time_s == time_s.min().over("id", "kind", slot))
+
     def trace(self) -> Trace:
-        table = self._on_one_clock(self._table())
+        table = self.timeline.on_one_clock(self._table(), self.omissions)
         if self.name:
             table, clash = across_files(table)
             if clash:
@@ -160,7 +162,7 @@ class Samples:
             refuse_persons(self.source, vehicles, self.unsure[Kind.VEHICLE])
         if self.unsure[Kind.PERSON]:
             refuse_containers(self.source, pedestrians, self.unsure[Kind.PERSON])
-        start_s, end_s = map(float, self._steps_s)
+        start_s, end_s = self.timeline.kept_s
         period_s = self.options.period_s or usual_period_s(leading) or end_s - start_s
         if not self.options.period_s:
             vehicles, pedestrians = (with_own_periods(t, period_s) for t in (vehicles, pedestrians))
@@ -170,52 +172,22 @@ class Samples:
         )
 
     def _table(self) -> pl.DataFrame:
-        chosen = self.options.given(*SELECTING)
+        chosen, seen_s = self.options.given(*SELECTING), self.timeline.seen_s
         if self._faults > FAULTY_SHARE * self._rows:
             raise InputError(
                 f"{self._first_fault} Faults in {self._faults:,} of {self._rows:,} rows are too "
                 "many to leave out."
             )
-        if not self._batches and chosen and np.isfinite(self._seen_s).all():
+        if not self._batches and chosen and np.isfinite(seen_s).all():
             raise InputError(
                 f"{self.source} has nobody within {' and '.join(chosen)}. It runs from "
-                f"{self._seen_s[0]:.15g} s to {self._seen_s[1]:.15g} s. A dated trace needs a date "
+                f"{seen_s[0]:.15g} s to {seen_s[1]:.15g} s. A dated trace needs a date "
                 "with each time, and an area is in its own x and y."
             )
         if not self._batches:
             empty = f"{self.source} is an empty trace: it has no vehicle or pedestrian."
             raise InputError(self._first_fault or empty)
-        table, self._batches = pl.concat(self._batches), []
-        return self.selection.thinned(table)
-
-    def _on_one_clock(self, table: pl.DataFrame) -> pl.DataFrame:
-        time_s, (first_s, last_s) = table["time_s"].to_numpy(), self._seen_s
-        all_day = 0 <= first_s < HOUR_S and DAY_S - HOUR_S < last_s <= DAY_S
-        if all_day and self.selection.is_open_ended and not self.counts_days:
-            raise InputError(f"{self.source} may pass midnight, so give --begin with --end.")
-        if self.counts_days and self.selection.passes_midnight:
-            raise InputError(
-                f"{self.source} counts on past midnight, so --end must follow --begin."
-            )
-        owner = table["id"].to_physical().to_numpy()
-        followed_s = time_s if self.counts_days else past_midnight(self.source, time_s, owner)
-        if followed_s is not time_s and followed_s.max() > time_s.max():
-            table = table.with_columns(time_s=followed_s)
-            self._steps_s[:] = followed_s.min(), followed_s.max()
-        start_s, end_s = self._steps_s
-        if end_s - start_s > MAX_SPAN_S:  # as when a receiver starts in 1970
-            stray = abs(time_s - np.median(time_s)) > MAX_SPAN_S
-            if stray.mean() > FAULTY_SHARE or np.ptp(time_s[~stray]) > MAX_SPAN_S:
-                raise InputError(
-                    f"{self.source} runs from {start_s:.15g} s to {end_s:.15g} s, and the limit is "
-                    f"{MAX_SPAN_S:,.0f} s. Look for a stray time, pass --time-unit, or keep part "
-                    "of it with --begin and --end."
-                )
-            self.omissions.add(stray.sum(), "row", "dated months from the rest")
-            table = table.filter(~stray)
-            self._steps_s[:] = time_s[~stray].min(), time_s[~stray].max()
-        if self._steps_s[0] == self._steps_s[1]:
-            raise InputError(f"{self.source} holds one instant only. A trace needs two or more.")
+        table, self._batches = self._thin(), []
         return table
 
     def _in_metres(self, table: pl.DataFrame) -> tuple[pl.DataFrame, Unit | None]:

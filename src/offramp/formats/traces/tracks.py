@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from offramp.arrays import Bools, Floats, Ints
-from offramp.formats.omissions import Omissions
+from offramp.formats.omissions import FAULTY_SHARE, Omissions
 from offramp.formats.options import Unit
 from offramp.formats.places.geography import fit_degrees, resemble_degrees
 from offramp.formats.trace import Tracks
@@ -15,8 +15,8 @@ from offramp.messages.errors import InputError
 
 #: A receiver may log two fixes under one time stamp. Further apart, one of them is wrong.
 _SAME_FIX_M = 50.0
-#: So many clashes, in a row or as a share of all samples, are no accident.
-_CLASHES_IN_A_ROW, _CLASHING_SHARE = 4, 0.1
+#: So many clashes in a row are no accident.
+_CLASHES_IN_A_ROW = 4
 #: No receiver errs by this much, beyond what a vehicle can cover.
 _LEAP_M, _LEAP_MPS = 500.0, 100.0
 #: Wild fixes come this few in a row. At a track's end they lie further off than SUMO teleports.
@@ -53,7 +53,7 @@ def sorted_tracks(
         worst = f"'{names[mover[at]]}' is in two places {apart_m[at]:,.0f} m apart at time "
         worst += f"{time_s[at]:.15g}"
         shared = np.convolve(far, np.ones(_CLASHES_IN_A_ROW), "same").max() == _CLASHES_IN_A_ROW
-        if shared or np.count_nonzero(apart_m) > _CLASHING_SHARE * rows:
+        if shared or np.count_nonzero(apart_m) > FAULTY_SHARE * rows:
             raise InputError(f"{path}: {worst}. {advice or _OWN_IDS}")
         omissions.add(far.sum(), "row", "whose mover is elsewhere at that time", worst)
         merged = np.count_nonzero(apart_m) - far.sum()

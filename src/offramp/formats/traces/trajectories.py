@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from offramp.arrays import Floats
+from offramp.formats.omissions import FAULTY_SHARE
 from offramp.formats.options import SECONDS_PER, TraceOptions
 from offramp.formats.places.positions import (
     Positions,
@@ -22,7 +23,7 @@ from offramp.formats.tables.columns import Header, column_key
 from offramp.formats.tables.reader import table_batches
 from offramp.formats.tables.times import Clock, clock_of
 from offramp.formats.traces.persons import Kind, Sorter
-from offramp.formats.traces.samples import FAULTY_SHARE, Samples
+from offramp.formats.traces.samples import Samples
 from offramp.messages.errors import InputError
 
 _IDS = ["vehicle_id", "veh_id", "track_id", "taxi_id", "car_id", "bus_id", "cab_id", "node_id"]
@@ -59,7 +60,7 @@ def read_trajectories(samples: Samples, head: str = "") -> None:
     if len(groups) == 1 and not groups[0].id_column and options.id_column != _NO_COLUMN:
         _refuse_hidden_ids(header, groups[0].positions, clock)
     sorter = groups[0].sorter if isinstance(groups[0].sorter, Sorter) else None
-    samples.counts_days |= bool(clock.frame_rate_hz or (sorter and sorter.by_sumo))
+    samples.timeline.counts_days |= bool(clock.frame_rate_hz or (sorter and sorter.by_sumo))
     samples.notes.append(_understood(header, samples, groups, clock))
     first_row = 1
     for batch in chain([header.table], batches):
@@ -104,19 +105,13 @@ def _stated_rate_hz(head: str) -> float | None:
 
 def _understood(header: Header, samples: Samples, groups: list[_Group], clock: Clock) -> str:
     ids, _, positions, _ = groups[0]
-    who = (
-        f"a mover for each of {len(groups)} sets of columns"
-        if groups[1:]
-        else "no ids, so one mover"
-    )
-    who = f"ids from {ids}" if ids else who + " in each file" * bool(samples.name)
-    others = ", ".join(header.unused())
-    return (
-        f"{samples.omissions.source}: {who}, times from {clock.column}, positions from {positions} "
-        f"in {samples.options.unit or positions.unit or 'm'}."
-        + f" Not kept: {others}."
-        * bool(others)
-    )
+    who = f"ids from {ids}" if ids else "no ids, so one mover"
+    if not ids and groups[1:]:
+        who = f"a mover for each of {len(groups)} sets of columns"
+    who += " in each file" * bool(samples.name and not ids)
+    where = f"{positions} in {samples.options.unit or positions.unit or 'm'}"
+    note = f"{samples.omissions.source}: {who}, times from {clock.column}, positions from {where}."
+    return f"{note} Not kept: {', '.join(others)}." if (others := header.unused()) else note
 
 
 def _by_position(header: Header, options: TraceOptions, stated_hz: float | None) -> TraceOptions:
@@ -203,9 +198,9 @@ def _refuse_hidden_ids(header: Header, positions: Positions, clock: Clock) -> No
     """One mover's track runs on unbroken where a column such as a cell's id changes."""
     table = header.table
     time_s = clock.seconds(table, faulty_share=FAULTY_SHARE)
-    order = np.argsort(time_s, kind="stable")
+    time_s = time_s[order := np.argsort(time_s, kind="stable")]
     x, y = (as_numbers(cells, header.path)[order] for cells in positions.cells(table))
-    steps = np.nan_to_num([np.hypot(np.diff(x), np.diff(y)), np.diff(time_s[order])])
+    steps = np.nan_to_num([np.hypot(np.diff(x), np.diff(y)), np.diff(time_s)])
     for cells in table.select(header.unused()):
         if cells.dtype.is_nested() or not 1 < cells.n_unique() < len(cells):
             continue
@@ -213,7 +208,7 @@ def _refuse_hidden_ids(header: Header, positions: Positions, clock: Clock) -> No
         changes = np.diff(codes) != 0
         if not (named := _ID_LIKE.search(cells.name)):
             # Under any other name, only movers that take turns give themselves away.
-            own = np.nan_to_num(abs(_strides(codes, time_s[order], x, y)), nan=np.inf)
+            own = np.nan_to_num(abs(_strides(codes, time_s, x, y)), nan=np.inf)
             broken = np.quantile(own, 0.75, method="lower") < np.median(steps[0]) / 3
         elif not (broken := changes.all()):
             usual = np.quantile(steps[:, ~changes], 0.9, axis=1)
