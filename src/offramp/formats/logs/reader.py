@@ -89,8 +89,8 @@ def in_our_terms(table: pl.DataFrame, path: Path) -> Header:
         return log
     for theirs, (ours, factor) in known.EDGECLOUDSIM.items():
         if (column := log.peek(theirs)) and ours not in table:
-            converted = pl.Series(ours, numbers(table, column, path, blank_ok=True) * factor)
-            table = table.drop(column).with_columns(converted.fill_nan(None))
+            converted = numbers(table, column, path, blank_ok=True, scale=factor)
+            table = table.drop(column).with_columns(pl.Series(ours, converted, nan_to_null=True))
     # It writes one file for each number of vehicles, and that number only in the file's name.
     fleet = re.search(r"(\d+)_learnerOutputFile", path.name, re.IGNORECASE)
     if fleet and not log.peek("vehicles"):

@@ -98,10 +98,9 @@ def clock_of(
     dated = cells.dtype.is_temporal() or _DATE.match(_with_month_number(sample))
     if layout or dated or ":" in sample:
         return Clock(header.path, column, "s", layout, date, written=True)
-    unit = unit or header.found.get(column)
-    return Clock(
-        header.path, column, unit or (_unit_shown(header.path, filled) if sample else None)
-    )
+    if not (unit := unit or header.found.get(column)) and sample:
+        unit = _unit_shown(header.path, filled)
+    return Clock(header.path, column, unit)
 
 
 def _unit_shown(path: Path, cells: pl.Series) -> str | None:
