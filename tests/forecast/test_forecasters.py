@@ -30,16 +30,6 @@ def test_a_forecast_leaves_its_scene_alone_and_copes_with_nobody(model):
     assert len(model.predict(Scene(movers(), movers(), NORTHWARD), 2.0).vehicles) == 0
 
 
-@pytest.mark.parametrize("side", [1, -1])
-def test_a_platoon_keeps_to_its_bend(side):
-    turns = np.exp(1j * side * np.array([0, 0.4, 0.8, 1.2]))
-    places, speeds = 60 * turns, 12j * side * turns
-    cars = np.column_stack([places.real, places.imag, speeds.real, speeds.imag])
-    later = drive(*cars, horizon_s=3.0)
-    assert np.hypot(later.x_m, later.y_m) == pytest.approx(60)
-    assert (side * np.angle((later.x_m + 1j * later.y_m) / places) > 0.4).all()
-
-
 @pytest.mark.parametrize("model", [Payne(), Lwr()])
 def test_lone_walkers_keep_their_own_way_in_the_corridor_and_outside_it(model):
     walkers = movers((0, 5, 0, 1.3), (0.5, 25, 0, -1.3), (20, 5, 1, 0))

@@ -1,7 +1,7 @@
 """Questions with known answers, cut from a trace: how many people, and where each vehicle."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,14 +10,20 @@ from scipy.special import ndtr
 
 from offramp.arrays import Floats, Ints, Records, records
 from offramp.forecast.crowd import COUNTERFLOW_MPS
+from offramp.forecast.following import SIGHT_M
 from offramp.forecast.recording import Recording
+from offramp.forecast.roads import Roads, places_of, velocities_of
 from offramp.forecast.scene import Corridor, Forecaster, Scene
 from offramp.formats.trace import Trace
 from offramp.mobility.motion import POSITION
 
-#: Velocities are measured over these times. A walker's covers about one full stride.
+#: A walker's velocity is measured over this time, about one full stride.
 WALKING_WINDOW_S = 1.0
-DRIVING_WINDOW_S = 0.1
+#: A vehicle's is measured over one of these. The noisier its positions, the longer.
+DRIVING_WINDOWS_S = (0.1, 0.2, 0.4, 0.7, 1.0, 1.5, 2.0, 3.0)
+_ACCELERATION_WINDOW_S = 0.3
+_WINDOW_TRIALS = 50
+_LONGEST_LANE_M = 300.0
 #: People are expected to keep entering at the rate of this much past time.
 INFLOW_WINDOW_S = 5.0
 _ENTRANCE_M = 2.0
@@ -70,13 +76,13 @@ class VehicleCase:
         return len(self.staying)
 
     def forecast(self, model: Forecaster) -> Floats:
-        return _complex(model.predict(self.scene, self.horizon_s).vehicles)[self.staying]
+        return places_of(model.predict(self.scene, self.horizon_s).vehicles)[self.staying]
 
     def misses_m(self, forecast: Floats) -> Floats:
         return abs(forecast - self.places)
 
     def answer(self, forecast: Floats, blur_m: float) -> Answers:
-        now = _complex(self.scene.vehicles)[self.staying]
+        now = places_of(self.scene.vehicles)[self.staying]
         truth_m, forecast_m = abs(self.places - now), abs(forecast - now)
         error_m = np.copysign(self.misses_m(forecast), forecast_m - truth_m)
         return Answers(truth_m, forecast_m, error_m)
@@ -113,26 +119,69 @@ def crowd_cases(
                 delays_s = np.arange(0.5, horizon_s / gap_s) * gap_s
             crowd.append(_newcomers(crowd[0], corridor, sign, delays_s))
         later = walkers.true_at(time_s + horizon_s)
+        inside = later[corridor.holds(later.x_m, later.y_m)]
+        people = int(_count(corridor.along_m(inside.x_m, inside.y_m), section_m, 0.0))
+        staying, later = _shared(crowd[0], later)
         along_m = corridor.along_m(later.x_m, later.y_m)
-        people = int(_count(along_m[corridor.holds(later.x_m, later.y_m)], section_m, 0.0))
-        _, staying, rows = np.intersect1d(crowd[0].mover, later.mover, return_indices=True)
         if people or len(crowd[0]):  # an empty corridor that stays empty would flatter every model
             scene = Scene(_NOBODY, np.concatenate(crowd).view(np.recarray), corridor)
-            yield CrowdCase(
-                time_s, horizon_s, scene, staying, along_m[rows], corridor, section_m, people
-            )
+            yield CrowdCase(time_s, horizon_s, scene, staying, along_m, corridor, section_m, people)
 
 
-def vehicle_cases(trace: Trace, times_s: Floats, horizon_s: float) -> Iterator[VehicleCase]:
+def vehicle_cases(
+    trace: Trace, times_s: Floats, horizon_s: float, window_s: float = DRIVING_WINDOWS_S[0]
+) -> Iterator[VehicleCase]:
     vehicles = Recording(trace.vehicles, trace.period_s)
     walkers = Recording(trace.pedestrians, trace.period_s)
+    trails, known_s = vehicles.trails(window_s)
+    roads, age_s = Roads(trails), max(window_s, trace.period_s) / 2
     for time_s in times_s:
-        seen = vehicles.seen_at(time_s, DRIVING_WINDOW_S)
-        later = vehicles.true_at(time_s + horizon_s)
-        _, staying, rows = np.intersect1d(seen.mover, later.mover, return_indices=True)
+        seen = vehicles.seen_at(time_s, window_s)
+        staying, later = _shared(seen, vehicles.true_at(time_s + horizon_s))
         if len(staying):
-            scene = Scene(seen, walkers.seen_at(time_s, WALKING_WINDOW_S))
-            yield VehicleCase(time_s, horizon_s, scene, staying, _complex(later)[rows])
+            fastest_mps = abs(velocities_of(seen)).max()
+            length_m = np.clip(1.5 * fastest_mps * horizon_s, SIGHT_M, _LONGEST_LANE_M)
+            known = int(np.searchsorted(known_s, time_s, "right"))
+            scene = Scene(
+                seen,
+                walkers.seen_at(time_s, WALKING_WINDOW_S),
+                lanes=roads.lanes(seen, length_m, known, age_s),
+                accelerations_mps2=_accelerations_mps2(vehicles, seen, time_s, window_s),
+            )
+            yield VehicleCase(time_s, horizon_s, scene, staying, places_of(later))
+
+
+def _accelerations_mps2(
+    vehicles: Recording, seen: Records, time_s: float, window_s: float
+) -> Floats:
+    """As much as two successive measurements agree on, since noise makes them disagree."""
+    lag_s = max(window_s, vehicles.period_s, _ACCELERATION_WINDOW_S)
+    speeds_mps = np.tile(abs(velocities_of(seen)), (3, 1))
+    for lags in (1, 2):
+        rows, then = _shared(seen, vehicles.seen_at(time_s - lags * lag_s, window_s))
+        speeds_mps[lags, rows] = abs(velocities_of(then))
+    return np.median([*-np.diff(speeds_mps, axis=0), np.zeros(len(seen))], axis=0) / lag_s
+
+
+def driving_window_s(runs: Iterable[tuple[Trace, Floats]], horizon_s: float) -> float:
+    """The window with which constant velocity errs least, from these times of these traces."""
+    squares_m2 = np.zeros(len(DRIVING_WINDOWS_S))
+    for trace, times_s in runs:
+        vehicles = Recording(trace.vehicles, trace.period_s)
+        for time_s in times_s[:: 1 + len(times_s) // _WINDOW_TRIALS]:
+            truth = vehicles.true_at(time_s + horizon_s)
+            for number, window_s in enumerate(DRIVING_WINDOWS_S):
+                seen = vehicles.seen_at(time_s, window_s)
+                rows, later = _shared(seen, truth)
+                forecast = (places_of(seen) + velocities_of(seen) * horizon_s)[rows]
+                squares_m2[number] += (abs(forecast - places_of(later)) ** 2).sum()
+    return DRIVING_WINDOWS_S[squares_m2.argmin()]
+
+
+def _shared(now: Records, then: Records) -> tuple[Ints, Records]:
+    """The rows of `now` whose movers are there `then`, and those movers as they are then."""
+    _, rows, others = np.intersect1d(now["mover"], then["mover"], return_indices=True)
+    return rows, then[others]
 
 
 def _count(along_m: Floats, section_m: tuple[float, float], blur_m: float) -> float:
@@ -171,8 +220,3 @@ def _newcomers(seen: Records, corridor: Corridor, sign: int, delays_s: Floats) -
         vx_mps=east * pace_mps,
         vy_mps=north * pace_mps,
     )
-
-
-def _complex(movers: Records) -> Floats:
-    plain = np.asarray(movers)
-    return plain["x_m"] + 1j * plain["y_m"]

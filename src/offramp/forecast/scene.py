@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from offramp.arrays import Bools, Floats, Records
+from offramp.forecast.roads import Lanes
 
 #: People this far outside a corridor's sides still belong to it: crowds have ragged edges.
 VERGE_M = 1.0
@@ -60,6 +61,12 @@ class Scene:
     pedestrians: Records
     corridor: Corridor | None = None  # where the crowd behaves as a flow
     wrap_m: float = 0.0  # the length of the ring that x lies on, if it does
+    lanes: Lanes | None = None  # without them, every vehicle's lane is straight
+    accelerations_mps2: Floats | None = None  # of each vehicle along its lane, as measured
+
+    def moved(self, vehicles: Records, pedestrians: Records) -> "Scene":
+        """The same place at a later time, when what was measured of the vehicles is out of date."""
+        return Scene(vehicles, pedestrians, self.corridor, self.wrap_m)
 
 
 class Forecaster(Protocol):
@@ -88,8 +95,7 @@ class ConstantVelocity:
     ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
 
     def predict(self, scene: Scene, horizon_s: float) -> Scene:
-        vehicles = _coast(scene.vehicles, horizon_s)
-        return replace(scene, vehicles=vehicles, pedestrians=_coast(scene.pedestrians, horizon_s))
+        return scene.moved(_coast(scene.vehicles, horizon_s), _coast(scene.pedestrians, horizon_s))
 
 
 def neighbour_tree(movers: Records, wrap_m: float) -> KDTree:

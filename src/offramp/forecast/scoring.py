@@ -10,7 +10,7 @@ import polars as pl
 
 from offramp.arrays import Floats
 from offramp.forecast.calibration import Calibrated, calibrate
-from offramp.forecast.cases import Case, crowd_cases, vehicle_cases
+from offramp.forecast.cases import Case, crowd_cases, driving_window_s, vehicle_cases
 from offramp.forecast.corridors import find_corridor, with_shape
 from offramp.forecast.crowd import Lwr, Payne, PayneUpwind
 from offramp.forecast.following import CarFollowing
@@ -95,11 +95,14 @@ class ForecastScores:
     models: dict[str, Score] = field(default_factory=dict)
     #: The corridor and the section of each run with a crowd.
     places: dict[str, tuple[Corridor, tuple[float, float]]] = field(default_factory=dict)
+    #: The time over which vehicles' velocities are measured, for every model.
+    window_s: float = 0.0
 
     def summary(self) -> dict[str, Any]:
         worst_first = sorted(self.models.values(), key=lambda score: -score.rmse)
         return {
             "horizon_s": self.horizon_s,
+            "velocity_window_s": self.window_s,
             "models": {name: score.summary() for name, score in self.models.items()},
             "best": {score.movers: score.model for score in worst_first},
             "corridors": {
@@ -123,13 +126,17 @@ def score_forecasts(
     """
     check_models(models)
     _check_held_out(runs, fit or {})
-    scores, faults = ForecastScores(question.horizon_s), []
-    named = own_movers(models)
+    named, faults = own_movers(models), []
     present = [m for m in FORECASTERS if any(getattr(run, m).ids for run in runs.values())]
+    fitted_shares, scored_shares = ((0, 1), (0, 1)) if fit else ((0, 0.5), (0.5, 1))
+    horizon_s, fit = question.horizon_s, fit or runs
+    driven = (run for run in fit.values() if run.vehicles.ids)
+    starts = ((run, _start_times_s(run, fitted_shares, horizon_s)) for run in driven)
+    scores = ForecastScores(horizon_s, window_s=driving_window_s(starts, horizon_s))
     for movers in named or present:
         try:
-            fitting = _cases(movers, fit or runs, (0, 1) if fit else (0, 0.5), question, scores)
-            scoring = _cases(movers, runs, (0, 1) if fit else (0.5, 1), question, scores)
+            fitting = _cases(movers, fit, fitted_shares, question, scores)
+            scoring = _cases(movers, runs, scored_shares, question, scores)
         except InputError as fault:
             if named:
                 raise
@@ -191,7 +198,7 @@ def _cases(
     for name, run in runs.items():
         times_s = _start_times_s(run, shares, horizon_s)
         if movers == "vehicles":
-            cases[name] = list(vehicle_cases(run, times_s, horizon_s))
+            cases[name] = list(vehicle_cases(run, times_s, horizon_s, scores.window_s))
         elif place := _place(name, run, question):
             scores.places[name] = place
             cases[name] = list(crowd_cases(run, times_s, horizon_s, *place, question.known_inflow))
