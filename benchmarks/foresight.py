@@ -18,7 +18,7 @@ FLEETS = (600, 1000, 1400, 1800, 2200)
 class Blind(Rule):
     """Sends each application where foresight mostly does, and reads no telemetry."""
 
-    reads = ()
+    _reads = ()
 
     def choose(self, task: offramp.Task, options: Sequence[offramp.Option]) -> int:
         self.scratch[:] = 0

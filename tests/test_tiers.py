@@ -72,6 +72,12 @@ def test_the_runtime_and_an_export_follow(tmp_path):
     assert by_runtime(made).tolist() == exported["probabilities"].tolist() == chances.tolist()
 
 
+def test_a_broadcast_may_count_a_tiers_tasks_without_its_state():
+    client = Client(untrained.foresight(tiered()))
+    assert client.hear({"recent_tasks": {"metro": 1}})
+    assert not client.hear({"recent_tasks": {"metor": 1}})
+
+
 def test_the_bound_follows():
     busy = {"vehicles": 16, "duration_s": 200, "app__upload_kb": 1, "app__download_kb": 1}
     # 16 GI arrive each second. The edge does 1 of them, and the tier 8.

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
-from worlds import outcomes_of, plain
+from runtime import untrained
+from worlds import assert_same, outcomes_of, plain, small_ring
 
 import offramp
+from offramp.models.foresight import Network
 from offramp.policies.edgecloudsim import Bandit, Game, MovingAverage
-from offramp.policies.rules import LeastDelay, Random
+from offramp.policies.foresight.frozen import Frozen
+from offramp.policies.rules import Constant, LeastDelay, Random
 
 #: The edge takes 10 s and is always late, the cellular link takes 5 s, and the WAN is quick.
 ONE_GOOD_ROUTE = {
@@ -67,3 +70,14 @@ def test_a_rule_says_what_it_cannot_see_or_take():
     assert LeastDelay().cautions(plain()) == []
     assert "sees no queues" in LeastDelay().cautions(plain(observations="client"))[0]
     assert Game().cautions(plain()) == ["It never takes local while it has another option."]
+
+
+@pytest.mark.parametrize("observations", ["broadcast", "both"])
+def test_what_a_policy_is_not_shown_it_does_not_read(observations, monkeypatch):
+    scenario = small_ring(observations=observations, telemetry_age_s=0.2)
+    learned = Frozen(Network.from_model(untrained.foresight(scenario)))
+    rules = Random(), Constant("edge"), LeastDelay(), Game(), Bandit(), MovingAverage()
+    for policy in (*rules, learned):
+        spared = outcomes_of(scenario, policy)
+        monkeypatch.setattr(policy, "_reads", None)
+        assert_same(spared, outcomes_of(scenario, policy))

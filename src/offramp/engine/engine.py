@@ -16,8 +16,7 @@ from offramp.engine.events import refill
 from offramp.engine.replication import Replication
 from offramp.engine.state import BUCKETS_PER_WORD, SEEN, SHOWN, Status
 from offramp.engine.tables import empty_wheel
-from offramp.messages.errors import InputError, suggest
-from offramp.models.observation import Option, Task
+from offramp.messages.errors import InputError
 from offramp.scenario.changes import Outage
 from offramp.workload.requests import BLOCK_S
 
@@ -69,8 +68,6 @@ class Engine:
         If they are not, each task's last wait is skipped wherever nothing can sway it. That saves
         an event for each task. The outcomes are the same, in another order.
         """
-        for name in set(reads or ()) - set(known := Task._fields + Option._fields):
-            raise InputError(f"A policy reads '{name}', which is no field. {suggest(name, known)}")
         cut_off = any(isinstance(change, Outage) for change in self.scenario.changes)
         rules, measuring = plain(self.world.rules), len(self.world.local_statistics)
         rules["choose_at"] = rules["hear_at"] = rules["overhear_at"] = rules["batched"] = 0

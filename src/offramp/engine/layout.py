@@ -6,10 +6,10 @@ from offramp.models.layout import Application, Layout
 from offramp.models.routes import LINKS, link_resources, offers_of, standard_plans, to_servers
 from offramp.models.topology import (
     KB_PER_MBIT,
+    Channel,
     Discipline,
     Gateway,
     Hold,
-    Radio,
     Resource,
     Scope,
     Topology,
@@ -109,10 +109,10 @@ def _all_together(pools: list[Resource]) -> Resource:
     return Resource(pools[0].discipline, servers=servers, slots=cores / servers, speed=gips / cores)
 
 
-def _radio(scenario: Scenario) -> Radio:
+def _radio(scenario: Scenario) -> Channel:
     if not (shannon := scenario.links.wlan.shannon):
-        return Radio()
-    return Radio(
+        return Channel()
+    return Channel(
         shannon_kb_per_s=shannon.width_mhz * KB_PER_MBIT,
         snr_at_1m=10 ** ((shannon.power_dbm - shannon.loss_at_1m_db - shannon.noise_dbm) / 10),
         path_loss_exponent=shannon.loss_per_decade_db / 10,

@@ -73,8 +73,8 @@ def take_snapshot(engine: Engine) -> Snapshot:
         positions_at(traffic.vehicles, taken_s),
         positions_at(traffic.pedestrians, taken_s),
         units,
-        *(report(link)[0] for link in ("backhaul", "wan", "cell")),
-        {name: report(link_path(name))[0] for name in engine.scenario.tiers},
+        **{link: report(link)[0] for link in ("backhaul", "wan", "cell")},
+        tiers={name: report(link_path(name))[0] for name in engine.scenario.tiers},
     )
 
 

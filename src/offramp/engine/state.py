@@ -10,7 +10,7 @@ from offramp.mobility.coverage import Coverage
 from offramp.mobility.motion import Motion
 from offramp.models.estimator import Network
 from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
-from offramp.models.topology import NONE, Probes, Radio
+from offramp.models.topology import NONE, Channel, Probes
 
 #: A job's next step while it is on its last one, and once it has been dropped.
 NO_MORE, DROPPED = NONE, -2
@@ -25,7 +25,7 @@ BUCKETS_PER_WORD = 64
 
 
 #: The fields of a task and its options that take work to show, in groups that are worked out
-#: together. A compiled policy may say which it `reads`, and the rest are skipped.
+#: together. A built-in policy says which it reads, and the rest are skipped.
 SHOWN = {
     "links": (
         *("wan_up_s", "wan_down_s", "cell_up_s", "cell_down_s", "wlan_up_s", "wlan_down_s"),
@@ -97,7 +97,7 @@ CLOCK = record_type(
 # The rows of `models.topology`, with what changes as a run goes on.
 CONSTANTS = record_type(
     **dict.fromkeys(Probes._fields, int),
-    **dict.fromkeys(Radio.__slots__, float),
+    **dict.fromkeys(Channel.__slots__, float),
     unit_stride=int,
     delay_cap_s=float,
     broadcasting=bool,

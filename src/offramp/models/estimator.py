@@ -26,7 +26,7 @@ _ALWAYS, _SERVER_ELSEWHERE = int(When.ALWAYS), int(When.SERVER_ELSEWHERE)
 class Network(NamedTuple):
     """A `Topology`'s rows, by their numbers."""
 
-    #: One row: the fields of `Probes` and `Radio`, `unit_stride`, `delay_cap_s` and `broadcasting`.
+    #: One row: `unit_stride`, `delay_cap_s`, `broadcasting`, and the `Probes` and `Channel`.
     constants: Records
     resources: Records
     steps: Records
@@ -43,24 +43,29 @@ class Telemetry(Protocol):
 
 def show_links(network: Network, telemetry: Telemetry, task: Record, options: Records) -> None:
     """Fill in the fields that name a link or a pool, for options that have their units already."""
-    known, up_kb, down_kb = network.constants[0], task.upload_kb, task.download_kb
-    task.edge_utilisation_pct = utilisation_pct(telemetry.servers(known.edge))
-    task.wan_up_s = link_delay_s(network, telemetry, known.wan_up, up_kb, 0.0)
-    task.wan_down_s = link_delay_s(network, telemetry, known.wan_down, down_kb, 0.0)
-    task.cell_up_s = link_delay_s(network, telemetry, known.cell_up, up_kb, 0.0)
-    task.cell_down_s = link_delay_s(network, telemetry, known.cell_down, down_kb, 0.0)
+    constants, up_kb, down_kb = network.constants[0], task.upload_kb, task.download_kb
+    task.edge_utilisation_pct = utilisation_pct(telemetry.servers(constants.edge))
+    task.wan_up_s = link_delay_s(network, telemetry, constants.wan_up, up_kb, 0.0)
+    task.wan_down_s = link_delay_s(network, telemetry, constants.wan_down, down_kb, 0.0)
+    task.cell_up_s = link_delay_s(network, telemetry, constants.cell_up, up_kb, 0.0)
+    task.cell_down_s = link_delay_s(network, telemetry, constants.cell_down, down_kb, 0.0)
 
     unit, up_s, down_s, busy_pct = NO_UNIT, 0.0, 0.0, 0.0
     for index in range(len(options)):
         option = options[index]
         if option.distance_m == OUT_OF_REACH:
-            unit, up_s, down_s, busy_pct = NO_UNIT, known.delay_cap_s, known.delay_cap_s, 0.0
+            unit, up_s, down_s, busy_pct = (
+                NO_UNIT,
+                constants.delay_cap_s,
+                constants.delay_cap_s,
+                0.0,
+            )
         elif option.unit != unit:  # neighbouring options mostly go through the same one
-            unit, airtime = option.unit, least_s_per_kb(known, option.distance_m)
-            shift = unit * known.unit_stride
-            up_s = link_delay_s(network, telemetry, known.wlan_up + shift, up_kb, airtime)
-            down_s = link_delay_s(network, telemetry, known.wlan_down + shift, down_kb, airtime)
-            busy_pct = utilisation_pct(telemetry.servers(known.unit_servers + shift))
+            unit, airtime = option.unit, least_s_per_kb(constants, option.distance_m)
+            shift = unit * constants.unit_stride
+            up_s = link_delay_s(network, telemetry, constants.wlan_up + shift, up_kb, airtime)
+            down_s = link_delay_s(network, telemetry, constants.wlan_down + shift, down_kb, airtime)
+            busy_pct = utilisation_pct(telemetry.servers(constants.unit_servers + shift))
         option.wlan_up_s, option.wlan_down_s, option.unit_utilisation_pct = up_s, down_s, busy_pct
 
 
@@ -77,16 +82,16 @@ def estimate(
 
     `own_wait_s` is at the vehicle's own processor. `holds_pct` is the application's, by `Hold`.
     """
-    known, resources, steps = network.constants[0], network.resources, network.steps
-    cap_s, unit, available = known.delay_cap_s, option.unit, option.available
-    airtime_s_per_kb = least_s_per_kb(known, option.distance_m)
+    constants, resources, steps = network.constants[0], network.resources, network.steps
+    cap_s, unit, available = constants.delay_cap_s, option.unit, option.available
+    airtime_s_per_kb = least_s_per_kb(constants, option.distance_m)
     up_s = down_s = 0.0 if available else cap_s
     compute_s = idle_s = energy_j = up_share = down_share = 0.0
     for index in range(offer.first_step, offer.end_step):
         step = steps[index]
         row = step.row + unit * step.stride
         if step.amount == _WORK:
-            row = known.edge if unit == NO_UNIT and step.stride else row
+            row = constants.edge if unit == NO_UNIT and step.stride else row
             pool = resources[row]
             alone_s = task.work_gi / pool.speed
             idle_s += alone_s
@@ -100,7 +105,7 @@ def estimate(
             link, lane, going_up = resources[row], telemetry.lane(row), step.amount == _INPUT
             size_kb = task.upload_kb if going_up else task.download_kb
             sending_s = sending_time_s(link, lane, size_kb, airtime_s_per_kb)
-            delay_s, share = transfer_time_s(known, link, lane, sending_s), 0.0
+            delay_s, share = transfer_time_s(constants, link, lane, sending_s), 0.0
             if step.when == _ALWAYS:
                 idle_s += sending_s + link.propagation_s
                 energy_j += sending_s * link.vehicle_w
@@ -126,11 +131,13 @@ def link_delay_s(
     network: Network, telemetry: Telemetry, row: int, size_kb: float, airtime_s_per_kb: float
 ) -> float:
     """What a transfer that joined now would take. A link that is absent reads the cap."""
-    known = network.constants[0]
+    constants = network.constants[0]
     if row == NONE:
-        return known.delay_cap_s
+        return constants.delay_cap_s
     link, lane = network.resources[row], telemetry.lane(row)
-    return transfer_time_s(known, link, lane, sending_time_s(link, lane, size_kb, airtime_s_per_kb))
+    return transfer_time_s(
+        constants, link, lane, sending_time_s(link, lane, size_kb, airtime_s_per_kb)
+    )
 
 
 def sending_time_s(link: Record, lane: Record, size_kb: float, airtime_s_per_kb: float) -> float:
@@ -139,11 +146,13 @@ def sending_time_s(link: Record, lane: Record, size_kb: float, airtime_s_per_kb:
     return size_kb * (airtime_s_per_kb if slower else link.s_per_kb) * lane.slowdown
 
 
-def transfer_time_s(known: Record, link: Record, lane: Record, sending_s: float) -> float:
+def transfer_time_s(constants: Record, link: Record, lane: Record, sending_s: float) -> float:
     # The formula's wait covers the transmission too. A client without telemetry is not told it.
-    included = link.discipline == _FORMULA and known.broadcasting
+    included = link.discipline == _FORMULA and constants.broadcasting
     delay_s = (lane.wait_s if included else lane.wait_s + sending_s) + link.propagation_s
-    return known.delay_cap_s if delay_s > known.delay_cap_s or not lane.accepting else delay_s
+    return (
+        constants.delay_cap_s if delay_s > constants.delay_cap_s or not lane.accepting else delay_s
+    )
 
 
 def onboard_time_s(processor: Record, wait_s: float, task: Record, option: Record) -> float:
@@ -157,7 +166,7 @@ def onboard_time_s(processor: Record, wait_s: float, task: Record, option: Recor
 def pool_time_s(
     pool: Record, state: Record, hold_pct: float, task: Record, option: Record
 ) -> float:
-    """Likewise, on a server with its pool's mean load."""
+    """Likewise, on a server with its pool's mean load, of which `option` is told."""
     option.utilisation_pct, option.work_share = utilisation_pct(state), state.work_share
     if option.utilisation_pct + hold_pct > FULL_PCT or not state.accepting:
         return math.inf

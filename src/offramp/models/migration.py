@@ -7,7 +7,7 @@ from typing import Any
 from offramp.models.layout import Application, Layout
 from offramp.models.objective import Objective
 from offramp.models.routes import link_resources, offers_of, standard_plans
-from offramp.models.topology import Discipline, Gateway, Radio, Resource, Scope, Topology
+from offramp.models.topology import Channel, Discipline, Gateway, Resource, Scope, Topology
 
 
 def migrated(kind: str, metadata: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -51,7 +51,7 @@ def _topology(old: Mapping[str, Any]) -> Topology:
     offers = offers_of(routes, plans, Gateway.NUMBERED if old["by_number"] else edge)
     unusual = {int(unit): _pool(row, Scope.UNIT) for unit, row in old["units"].items()}
     offered = {route: plans[route] for route in routes}
-    return Topology(resources, offered, offers, Radio(**old["radio"]), {"servers": unusual})
+    return Topology(resources, offered, offers, Channel(**old["radio"]), {"servers": unusual})
 
 
 def _pool(row: Mapping[str, Any], scope: Scope) -> Resource:

@@ -100,7 +100,7 @@ class Resource:
     link: str = ""  # its name in the scenario
     s_per_kb: float = 0.0
     propagation_s: float = 0.0
-    ranged: bool = False  # its rate falls with distance, as `Radio` says
+    ranged: bool = False  # its rate falls with distance, as `Channel` says
 
     @property
     def capacity(self) -> float:
@@ -144,7 +144,7 @@ class Offer:
 
 
 @dataclass(frozen=True, slots=True)
-class Radio:
+class Channel:
     """The Shannon rate of ranged links."""
 
     shannon_kb_per_s: float = 0.0  # for each bit of log₂(1 + SNR); 0 where the rate is fixed
@@ -179,7 +179,7 @@ class Topology:
     #: By route, the steps in order.
     plans: Mapping[str, Sequence[Step]]
     offers: Sequence[Offer]
-    radio: Radio = Radio()
+    radio: Channel = Channel()
     #: By resource and unit, those that differ from the usual one.
     exceptions: Mapping[str, Mapping[int, Resource]] = field(default_factory=dict)
 

@@ -109,8 +109,9 @@ class CompiledPolicy(Policy):
     which `start` may fill, the vehicle's own `memory`, and `scratch` (float32) for one call.
     """
 
-    #: The estimates and telemetry that `choose` reads, if not all. The others may then be stale.
-    reads: Collection[str] | None = None
+    #: The estimates and telemetry that `choose` reads, if not all. The others go stale, and nothing
+    #: would tell a user of a wrong list. So it is for built-in policies, whose lists are tested.
+    _reads: Collection[str] | None = None
     memory_size: int = 0
     scratch_size: int = 0
     memory: Floats

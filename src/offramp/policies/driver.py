@@ -67,7 +67,7 @@ def drive(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None
     engine.stop_at(until_s)
     hears = hasattr(policy, "hear") and policy.defines("hear")
     overhears = policy.overhears_in(engine.scenario)
-    reads = policy.reads if isinstance(policy, CompiledPolicy) else None
+    reads = policy._reads if isinstance(policy, CompiledPolicy) else None
     engine.change_policy(reads, heard=hears or overhears)
     if isinstance(policy, CompiledPolicy):
         _drive_compiled(engine, policy, hears=hears, overhears=overhears)

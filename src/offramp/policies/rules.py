@@ -29,7 +29,7 @@ class Rule(CompiledPolicy):
 class Random(Rule):
     """Any available option, with equal chances."""
 
-    reads = ()
+    _reads = ()
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
         self.scratch[:] = 1
@@ -39,7 +39,7 @@ class Random(Rule):
 class Constant(Rule):
     """Always one route, by the nearest unit. Without coverage, the cellular link."""
 
-    reads = ()
+    _reads = ()
 
     def __init__(self, route: str) -> None:
         self._route = route
@@ -65,7 +65,7 @@ class Constant(Rule):
 class LeastDelay(Rule):
     """The option whose delay, estimated from the telemetry, is least."""
 
-    reads = ("delay_s",)
+    _reads = ("delay_s",)
 
     def cautions(self, scenario: Scenario) -> list[str]:
         return idle_estimates(scenario)

@@ -1,7 +1,7 @@
 """The telemetry that a vehicle is told. A part left out is unknown; a number left out is idle."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from offramp.messages.errors import InputError, suggest
 from offramp.models.observation import route_names
 
-Amount = Annotated[float, Field(ge=0, le=1e12)]
+NonNegative = Annotated[float, Field(ge=0, le=1e12)]
 
 _checked = with_config(
     ConfigDict(extra="forbid", allow_inf_nan=False, revalidate_instances="always")
@@ -22,8 +22,8 @@ _checked = with_config(
 class Lane:
     """One direction of a link."""
 
-    wait_s: Amount = 0.0  # before a new transfer would start
-    share: Amount = 0.0  # of its capacity, lately asked for
+    wait_s: NonNegative = 0.0  # before a new transfer would start
+    share: NonNegative = 0.0  # of its capacity, lately asked for
     slowdown: Annotated[float, Field(gt=0, le=1e12)] = 1.0  # its nominal rate over its present one
     accepting: bool = True  # false when it is down or drops new transfers
 
@@ -40,10 +40,10 @@ class LinkState:
 class ServerState:
     """Means over a group of servers."""
 
-    utilisation_pct: Amount = 0.0
-    tasks_per_server: Amount = 0.0
-    mean_work_gi: Amount = 0.0  # of the tasks that are there
-    work_share: Amount = 0.0  # of their capacity, lately asked for
+    utilisation_pct: NonNegative = 0.0
+    tasks_per_server: NonNegative = 0.0
+    mean_work_gi: NonNegative = 0.0  # of the tasks that are there
+    work_share: NonNegative = 0.0  # of their capacity, lately asked for
     accepting: bool = True
 
 
@@ -65,9 +65,9 @@ class TierState:
 @_checked
 @dataclass(frozen=True, slots=True)
 class Broadcast:
-    age_s: Amount = 0.0  # when the client hears it
-    vehicles: Amount | None = None
-    recent_tasks: Mapping[str, Amount] | None = None  # sent by each route in the last second
+    age_s: NonNegative = 0.0  # when the client hears it
+    vehicles: NonNegative | None = None
+    recent_tasks: Mapping[str, NonNegative] | None = None  # sent by each route in the last second
     backhaul: LinkState | None = None
     wan: LinkState | None = None
     cell: LinkState | None = None
@@ -88,8 +88,13 @@ SILENCE = Broadcast()
 _SCHEMA = TypeAdapter(Broadcast)
 
 
-def read_broadcast(message: Broadcast | Mapping[str, Any] | str | bytes) -> Broadcast:
-    """A checked copy of a broadcast, given as itself, as a dict or as JSON."""
+def read_broadcast(
+    message: Broadcast | Mapping[str, Any] | str | bytes, known_routes: Iterable[str]
+) -> Broadcast:
+    """A checked copy of a broadcast, given as itself, as a dict or as JSON.
+
+    It may tell of tiers that the model does not know, and count tasks of tiers that it does.
+    """
     try:
         if isinstance(message, str | bytes):
             broadcast = _SCHEMA.validate_json(message)
@@ -99,7 +104,7 @@ def read_broadcast(message: Broadcast | Mapping[str, Any] | str | bytes) -> Broa
         fault = error.errors()[0]
         place = ".".join(map(str, ("broadcast", *fault["loc"])))
         raise InputError(f"{place}: {fault['msg']}.") from error
-    routes = route_names(broadcast.tiers)
+    routes = route_names([*known_routes, *broadcast.tiers])
     for route in (broadcast.recent_tasks or {}).keys() - routes:
         raise InputError(f"broadcast.recent_tasks has no route '{route}'. {suggest(route, routes)}")
     return broadcast

@@ -158,7 +158,7 @@ class Client:
     def hear(self, broadcast: Broadcast | Mapping[str, Any] | str | bytes) -> bool:
         """Take telemetry. False if it is malformed, and the last good one stays in force."""
         try:
-            checked = read_broadcast(broadcast)
+            checked = read_broadcast(broadcast, self.options)
         except InputError as error:
             self._counters.trouble("bad_telemetry", error)
             return False

@@ -44,7 +44,7 @@ def flatten(
 class Frozen(CompiledPolicy):
     """foresight as trained, with neither forecasts nor tuning."""
 
-    reads = (*SHOWN["estimates"], *SHOWN["context"])
+    _reads = (*SHOWN["estimates"], *SHOWN["context"])
 
     def __init__(self, network: Network) -> None:
         self.network = network

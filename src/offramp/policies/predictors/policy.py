@@ -87,7 +87,7 @@ class CompiledPredictive(Predictive, CompiledPolicy):
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         self.weights = flatten(self.predictor, scenario)
-        self.reads = (*self.predictor.features, *["energy_j"] * counts_energy(scenario.objective))
+        self._reads = (*self.predictor.features, *["energy_j"] * counts_energy(scenario.objective))
 
     def in_window(self, window_s: float) -> BasePolicy:
         return BatchedPredictive(self.predictor, window_s)
