@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import offramp
 from offramp.cli.app import app
 from offramp.messages.errors import InputError
+from offramp.policies.predictors.policy import predictive_policy
 
 
 def command(*words):
@@ -137,3 +138,23 @@ def test_dmnet_predicts_late_replies_on_unseen_5g_drives(public_data):
     train, test = (public_data / "5g-delay" / name for name in ("train.csv", "test.csv"))
     predictor = offramp.train(train, test=test, options=offramp.LogOptions(deadline_s=0.03))
     assert predictor.card["routes"]["all"]["auc"] >= 0.96
+
+
+def test_a_student_from_the_simulator_decides_inside_the_loop(tmp_path):
+    world = ["ring-congested", "--set", "duration_s=25", "--set", "warmup_s=15"]
+    sizes = ["--rounds", 1, "--episodes", 2, "--set", "vehicles=1400", "--param", "landmarks=20"]
+    file = tmp_path / "student"
+    result = command("train", *world, *sizes, "--model", "svm", "--distil", "--out", file)
+    assert "Its teacher, svm" in result.stdout
+    policy = predictive_policy(offramp.Predictor.load(file))
+    assert isinstance(policy, offramp.CompiledPolicy)
+    settings = {"vehicles": 1400, "duration_s": 25, "warmup_s": 15}
+    missed = [
+        offramp.run(world[0], one, settings=settings)["missed_pct"] for one in (file, "random")
+    ]
+    assert missed[0] < missed[1] / 2
+
+
+def test_only_a_predictor_can_be_distilled():
+    with pytest.raises(InputError, match=r"foresight takes no .* --distil"):
+        offramp.train("ring", "foresight", distil=True)

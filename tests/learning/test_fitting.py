@@ -171,3 +171,22 @@ def test_bad_factories_are_refused(model, params, cause):
 def test_too_short_a_history_is_refused():
     with pytest.raises(InputError, match="at least 50"):
         fit_predictor(planted(60), Specification())
+
+
+@pytest.mark.parametrize("teacher", ["fgcnn", LINEAR], ids=["fgcnn", "linear"])
+def test_a_student_learns_its_teachers_predictions_whether_or_not_they_are_right(teacher):
+    history, spec = planted(), Specification(teacher, QUICK["fgcnn"] if teacher == "fgcnn" else {})
+    taught = fit_predictor(history, spec)
+    student = fit_predictor(history, replace(spec, distil=True))
+    theirs, its = (one.routes["all"].predict(history.values[-500:]) for one in (taught, student))
+    assert np.abs(its.success - theirs.success).mean() < 0.05
+    assert np.abs(its.delay_s / theirs.delay_s - 1).mean() < 0.05
+    assert (student.kind, student.card["teacher"]["model"]) == ("dmnet", taught.kind)
+    assert student.card["routes"]["all"]["teacher"]["auc"] == taught.card["routes"]["all"]["auc"]
+
+
+def test_training_stops_when_its_validation_curve_has_stopped_falling():
+    spec = Specification("dmnet", {"steps_per_check": 50, "patience": 2})
+    curve = fit_predictor(planted(600), spec).card["routes"]["all"]["validation_curve"]
+    assert 3 < len(curve) < 100
+    assert min(curve[-2:]) > 0.998 * min(curve[:-2])

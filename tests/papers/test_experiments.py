@@ -15,15 +15,17 @@ def test_an_experiment_writes_its_page_and_says_what_reproduces_it(tmp_path):
     assert "offramp reproduce crowd-forecast" in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_figure_11_groups_the_rivals_by_their_verdict(monkeypatch):
-    def missed_pct(preset, name, seed, size):
-        behind = 5 * (name == "svm" and preset == "ring-congested")
-        return [10 + behind + 0.1 * (-1) ** seed * (name == "fgcnn")] * len(size.fleets)
+def test_figure_11_judges_both_readings_and_groups_the_rivals_by_their_verdict(monkeypatch):
+    def trial(preset, name, seed, size):
+        missed = {"fgcnn": 10 + 0.001 * (-1) ** seed, "svm": 15}.get(name, 10)
+        return {"missed_pct": [missed] * 3, "curves": {"edge": [2, 1]}}
 
-    monkeypatch.setattr(predictors, "missed_pct", missed_pct)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr(predictors, "trial", trial)
     assert offramp.reproduce("predictors").finding.endswith(
-        "On ring, that claim is within noise. On ring-congested, that claim holds against svm,"
-        " and is within noise against mlp and dmnet."
+        "On ring-congested, read as points: against svm it is of an effect smaller than claimed;"
+        " against mlp and dmnet it does not hold. On ring-congested, read as a share: against svm"
+        " it holds; against mlp and dmnet it does not hold."
     )
 
 

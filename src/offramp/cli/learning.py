@@ -70,6 +70,9 @@ def train(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Change a setting of the model. May be repeated."),
     ] = None,
+    distil: Annotated[
+        bool, typer.Option("--distil", help="Write a small, quick network that imitates the model.")
+    ] = False,
     test: Annotated[
         list[Path] | None, typer.Option(metavar="TABLE", help="Score on this. May be repeated.")
     ] = None,
@@ -127,6 +130,7 @@ def train(
         model,
         params=parse_settings(param, "--param"),
         seed=seed,
+        distil=distil,
         test=test or (),
         options=options,
         vary=parse_sweeps(vary),
@@ -168,6 +172,7 @@ def predict(
 def _print_card(card: Mapping[str, Any]) -> None:
     import polars as pl
 
+    from offramp.learning.card import MEASURES
     from offramp.report.calibration import card_rows
 
     print(f"Features: {', '.join(card['features'])}")
@@ -180,4 +185,12 @@ def _print_card(card: Mapping[str, Any]) -> None:
         print(f"Simulated {tasks:,} tasks, and kept round {card['round_kept']} of 0 to {rounds}.")
     print(f"Scored on {card['held_out']}, held out from training:\n")
     print_frame(pl.DataFrame(card_rows(card)))
+    if teacher := card.get("teacher"):
+        print(f"\nIts teacher, {teacher['model']}, on the same rows:\n")
+        rows = [
+            {"Route": route, **{MEASURES[name]: value for name, value in own["teacher"].items()}}
+            for route, own in card["routes"].items()
+            if "teacher" in own
+        ]
+        print_frame(pl.DataFrame(rows))
     print("", *(f"Note: {note}" for note in card["notes"]), sep="\n")

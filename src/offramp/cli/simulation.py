@@ -117,13 +117,17 @@ def reproduce(
     full: Annotated[
         bool, typer.Option("--full", help="The published size, not the quick.")
     ] = False,
+    logs: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Score Figures 6 to 10 on these EdgeCloudSim logs too."),
+    ] = None,
     out: Folder = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Run one of the published experiments again."""
     out = out or _new_folder(experiment)
-    page = offramp.reproduce(experiment, full=full, out=out, force=force)
+    page = offramp.reproduce(experiment, full=full, logs=logs, out=out, force=force)
     tables = {name: table for part in page.parts for name, table in part.tables.items()}
     if as_json:
         rows = {name: table.to_dicts() for name, table in tables.items()}

@@ -64,6 +64,7 @@ def train(
     *,
     params: Mapping[str, Any] | None = None,
     seed: int = 0,
+    distil: bool = False,
     test: Tables = (),
     options: LogOptions | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
@@ -76,6 +77,7 @@ def train(
 
     `test` and `options` are for tables; `vary`, `settings` and `schedule` for a scenario. The
     result is a `Predictor`, or for a policy of another family the content of its model file.
+    With `distil`, it is a small `dmnet` that has learnt to predict as `model` does.
     """
     if isinstance(model, str) and model not in (*LEARNED, BEST):
         raise InputError(f"There is no model '{model}'. {suggest(model, LEARNED)}")
@@ -93,7 +95,7 @@ def train(
                 raise InputError(
                     f"{misfit} a scenario, and this is a table. Give a scenario instead."
                 )
-            paths, spec = _paths(source), Specification(model, params or {}, seed)
+            paths, spec = _paths(source), Specification(model, params or {}, seed, distil)
             trained = train_on_logs(paths, spec, options or LogOptions(), _paths(test))
         elif test or options not in (None, LogOptions()):
             raise InputError(
@@ -101,12 +103,12 @@ def train(
                 "and this is a scenario. `offramp collect` makes a table from it."
             )
         elif predicts:
-            spec = Specification(model, params or {}, seed)
+            spec = Specification(model, params or {}, seed, distil)
             scenarios = _scenarios(scenario, vary, settings)
             trained = train_in_rounds(scenarios, spec, schedule or Schedule())
-        elif params or schedule or seed:
+        elif params or schedule or seed or distil:
             raise InputError(
-                f"{model} takes no --param, --rounds, --episodes or --seed. Drop them."
+                f"{model} takes no --param, --rounds, --episodes, --seed or --distil. Drop them."
             )
         else:
             trained = trained_model(str(model), _scenarios(scenario, vary, settings))

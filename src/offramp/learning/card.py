@@ -9,6 +9,8 @@ from offramp.arrays import Bools, Floats
 from offramp.models.history import History
 from offramp.models.predictor import RouteModel
 
+#: The figures by which models are compared.
+MEASURES = {"auc": "AUC", "log_loss": "Log loss", "delay_mae_s": "Delay error (s)"}
 _CALIBRATION_BINS = 10
 
 

@@ -18,11 +18,12 @@ Network = Callable[[Weights, Array], Array]
 
 #: A check counts as progress only if it lowers the validation loss by this share.
 _WORTHWHILE = 0.001
-#: Validation rows looked at in a check, as a share of the rows trained on since the last one.
-_VALIDATION_SHARE = 0.5
 #: Success decides when to stop, mostly: the delay's loss swings with a few long delays.
 _DELAY_WEIGHT_IN_CHECKS = 0.25
 _WARM_UP_STEPS = 20
+_ROWS_AT_ONCE = 2048
+#: With fewer weights than this, a step takes less time than handing it to a GPU does.
+_FEWEST_FOR_A_GPU = 100_000
 
 
 class Objective(NamedTuple):
@@ -55,34 +56,60 @@ def descend(
     settings: Descent,
     random: np.random.Generator,
     doing: str,
-) -> Weights:
-    """Train from `weights`, and return those that did best on the validation rows.
+) -> tuple[Weights, list[float]]:
+    """The weights that did best on the validation rows, and the loss there at each check.
 
     What is checked, and kept, is a moving average of the weights, which is steadier than they are.
     """
     shape = (settings.steps_per_check, settings.batch_rows)
-    most = round(_VALIDATION_SHARE * shape[0] * shape[1])
-    validation = _take(validation, random.permutation(len(validation.success))[:most])
+    checked = random.permutation(len(validation.success))[: settings.validation_rows]
+    validation = _take(validation, checked)
     draws = _shuffled(len(training.success), shape[0] * shape[1], random)
-    state = (weights, weights, _optimiser(settings).init(weights))
-    best, least_loss, waited = weights, np.inf, 0
+    state = _start(settings, _placed(weights))
+    best, curve, least_loss, waited = weights, [], np.inf, 0
     for _ in track(range(settings.max_checks), doing):
         batches = _take(training, next(draws).reshape(shape))
-        state = _train(network, settings, objective, state, batches)
-        averaged = {name: np.array(tensor) for name, tensor in state[1].items()}
-        scores = _scores(network, averaged, validation.inputs)
-        loss = objective.loss(scores, validation, _DELAY_WEIGHT_IN_CHECKS)
+        state, averaged = _train(network, settings, objective, state, batches)
+        found = scores(network, averaged, validation.inputs)
+        curve.append(loss := float(objective.loss(found, validation, _DELAY_WEIGHT_IN_CHECKS)))
         waited = 0 if loss < least_loss * (1 - _WORTHWHILE) else waited + 1
         if loss < least_loss:
             best, least_loss = averaged, loss
         if waited >= settings.patience:
             break
-    return best
+    return {name: np.array(tensor) for name, tensor in best.items()}, curve
+
+
+def scores(network: Network, weights: Weights, inputs: Array) -> Array:
+    """Each number of rows would compile anew, so they are padded to whole chunks."""
+    padded = np.pad(inputs, ((0, -len(inputs) % _ROWS_AT_ONCE), (0, 0)))
+    weights, chunks = _placed(weights), padded.reshape(-1, _ROWS_AT_ONCE, inputs.shape[1])
+    found = [_forward(network, weights, chunk) for chunk in chunks]
+    return np.concatenate(jax.device_get(found))[: len(inputs)]
+
+
+def _placed(weights: Weights) -> Weights:
+    large = sum(tensor.size for tensor in weights.values()) >= _FEWEST_FOR_A_GPU
+    return jax.device_put(weights, jax.devices(None if large else "cpu")[0])
 
 
 def _optimiser(settings: Descent) -> Any:
+    """Adam moves every weight by about the same step, which suits only the matrices' small ones."""
     rate = optax.linear_schedule(0, settings.learning_rate, _WARM_UP_STEPS)
-    return optax.adamw(rate, b2=0.99, weight_decay=settings.weight_decay)
+    return optax.chain(
+        optax.adamw(rate, b2=0.99, weight_decay=settings.weight_decay),
+        optax.masked(optax.scale(settings.boost), partial(jax.tree.map, lambda w: w.ndim != 2)),
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _forward(network: Network, weights: Weights, inputs: Array) -> Array:
+    return network(weights, inputs)
+
+
+@partial(jax.jit, static_argnums=0)
+def _start(settings: Descent, weights: Weights) -> Any:
+    return weights, weights, _optimiser(settings).init(weights)
 
 
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=3)
@@ -100,12 +127,8 @@ def _train(
         weights = optax.apply_updates(weights, updates)
         return (weights, optax.incremental_update(weights, averaged, recency), moments), None
 
-    return jax.lax.scan(step, state, batches)[0]
-
-
-def _scores(network: Network, weights: Weights, inputs: Array) -> Array:
-    chunks = np.array_split(inputs, 1 + len(inputs) // 1024)
-    return np.concatenate([network(weights, chunk) for chunk in chunks])
+    state = jax.lax.scan(step, state, batches)[0]
+    return state, state[1]  # a copy, which outlives the state's use in the next call
 
 
 def _take(rows: Examples, which: Ints) -> Examples:

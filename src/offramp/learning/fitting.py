@@ -1,17 +1,18 @@
 """The one path from a history to a predictor and its card."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from offramp.learning.accelerated import accelerated
 from offramp.learning.blind_spots import blind_spots
-from offramp.learning.card import assess
+from offramp.learning.card import MEASURES, assess
 from offramp.learning.estimators import Estimators
 from offramp.learning.initial import dense_weights, fgcnn_weights
-from offramp.learning.preparation import examples, fit_bins, fit_outputs, fit_scaling
+from offramp.learning.preparation import Examples, examples, fit_bins, fit_outputs, fit_scaling
 from offramp.learning.settings import Fgcnn, ModelSettings, Settings, Svm, settings_for
 from offramp.learning.split import can_hold_out_runs, hold_out
 from offramp.learning.svm import fit_svm
@@ -25,6 +26,8 @@ TEST_SHARE = 0.25
 VALIDATION_SHARE = 0.2
 #: A route with fewer training rows gets a constant model, and a history with fewer gets none.
 FEWEST_ROWS = 50
+#: A teacher's predictions have no noise to overfit, so its student is wider than `dmnet`.
+STUDENT = {"hidden_width": 64, "weight_decay": 0.01}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Specification:
     model: str | Estimators = "dmnet"
     params: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
+    #: Keep only a small network that has learnt to predict as the model does.
+    distil: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in (*KINDS, BEST) and not isinstance(self.model, Estimators):
@@ -58,12 +63,23 @@ class Specification:
 
 
 def fit_predictor(
-    history: History, spec: Specification, test: History | None = None, *, by_run: bool = False
+    history: History,
+    spec: Specification,
+    test: History | None = None,
+    *,
+    by_run: bool = False,
+    teacher: Predictor | None = None,
 ) -> Predictor:
     """Train a model for each route, and assess it on `test`, or else on rows held out.
 
     Whole runs are held out if `by_run` is set or there are many, and otherwise the end of each.
+    To distil, the model that `spec` names is trained first, unless it is given as `teacher`.
     """
+    if spec.distil:
+        teacher = teacher or fit_predictor(
+            history, replace(spec, distil=False), test, by_run=by_run
+        )
+        spec = Specification("dmnet", STUDENT, spec.seed)
     whole_runs = by_run or can_hold_out_runs(history)
     split = "whole runs" if whole_runs else "the end of each run"
     parts = _split(history, test, whole_runs=whole_runs)
@@ -79,8 +95,12 @@ def fit_predictor(
             # It was tried mostly in what is held out, so its own rows are split instead.
             own_test = None if test is None else held_out
             training, validation, held_out = _split(history.of(route), own_test, whole_runs=False)
-        models[route], contest = _fit_route(route, training, validation, spec)
+        its_teacher = teacher.routes.get(route) if teacher else None
+        models[route], contest = _fit_route(route, training, validation, spec, its_teacher)
         cards[route] = _route_card(models[route], training, held_out) | contest
+        if its_teacher:
+            figures = assess(accelerated(its_teacher), held_out)
+            cards[route]["teacher"] = {name: figures[name] for name in MEASURES}
     card = {
         "routes": cards,
         "held_out": "the test table" if test is not None else split,
@@ -94,6 +114,8 @@ def fit_predictor(
         "seed": spec.seed,
         "offramp": version("offramp"),
     }
+    if teacher:
+        card["teacher"] = {"model": teacher.kind, "settings": teacher.card["settings"]}
     return Predictor(spec.kind, history.features, models, card)
 
 
@@ -106,6 +128,64 @@ def _split(
     return *hold_out(history, VALIDATION_SHARE, whole_runs=whole_runs), test
 
 
+class Prepared(NamedTuple):
+    """One route's rows as a kind of model takes them, and the tensors that made them so."""
+
+    tensors: Tensors
+    training: Examples
+    validation: Examples
+
+
+class Fit(NamedTuple):
+    model: RouteModel
+    #: The validation loss at each check, for a network.
+    curve: Sequence[float] = ()
+
+
+def prepare(
+    kind: str,
+    settings: ModelSettings,
+    training: History,
+    validation: History,
+    teacher: RouteModel | None = None,
+) -> Prepared:
+    """Given a teacher, the targets are its predictions in place of what happened."""
+    tensors = {**fit_scaling(training.values), **fit_outputs(training)}
+    if isinstance(settings, Fgcnn):
+        tensors |= fit_bins(training, settings.bins, settings.binning)
+    if teacher:
+        tensors |= {name: teacher.tensors[name] for name in ("output.scale", "output.shift")}
+    if not len(validation):
+        training, validation = hold_out(training, VALIDATION_SHARE, whole_runs=False)
+    encode = RouteModel(kind, tensors).inputs
+
+    def encoded(part: History) -> Examples:
+        outcomes = accelerated(teacher).predict(part.values) if teacher else part
+        return examples(encode(part.values), outcomes.success, outcomes.delay_s, tensors)
+
+    return Prepared(tensors, encoded(training), encoded(validation or training))
+
+
+def fit_prepared(
+    kind: str, settings: ModelSettings, prepared: Prepared, seed: int, doing: str
+) -> Fit:
+    random, (tensors, rows, checks) = np.random.default_rng(seed), prepared
+    if isinstance(settings, Svm):
+        weights = fit_svm(rows, checks, tensors, settings, random, doing)
+        return Fit(RouteModel(kind, {**tensors, **weights}))
+
+    from offramp.learning.descent import Objective, descend  # JAX takes a second to load
+
+    if isinstance(settings, Fgcnn):
+        start = fgcnn_weights(tensors, settings, random)
+    else:
+        start = dense_weights(rows.inputs.shape[1], settings, random)
+    network = networks.fgcnn if isinstance(settings, Fgcnn) else networks.dense
+    objective = Objective(tensors["output.scale"][0], tensors["output.shift"][0])
+    weights, curve = descend(network, start, objective, rows, checks, settings, random, doing)
+    return Fit(RouteModel(kind, {**tensors, **weights}), curve)
+
+
 def _fit_model(
     kind: str,
     settings: ModelSettings | Estimators,
@@ -113,58 +193,40 @@ def _fit_model(
     validation: History,
     seed: int,
     doing: str,
-) -> RouteModel:
+    teacher: RouteModel | None,
+) -> Fit:
     """One model for the rows of one route."""
-    random = np.random.default_rng(seed)
-    preparation = {**fit_scaling(training.values), **fit_outputs(training)}
-    if len(training) < FEWEST_ROWS or not preparation["output.scale"].any():
-        return _constant(preparation)
+    if teacher and teacher.kind == CONSTANT:
+        return Fit(teacher)
+    outputs = teacher.tensors if teacher else fit_outputs(training)
+    if len(training) < FEWEST_ROWS or not outputs["output.scale"].any():
+        return Fit(_constant({**fit_scaling(training.values), **fit_outputs(training)}))
     if isinstance(settings, Estimators):
-        return settings.fit(training, preparation)
-    if isinstance(settings, Fgcnn):
-        preparation |= fit_bins(training, settings.bins, settings.binning)
-    if not len(validation):
-        training, validation = hold_out(training, VALIDATION_SHARE, whole_runs=False)
-    encode = RouteModel(kind, preparation).inputs
-    rows, checks = (
-        examples(part, encode(part.values), preparation)
-        for part in (training, validation or training)
-    )
-    if isinstance(settings, Svm):
-        weights = fit_svm(rows, checks, preparation, settings, random, doing)
-        return RouteModel(kind, {**preparation, **weights})
-
-    from offramp.learning.descent import Objective, descend  # JAX takes a second to load
-
-    if isinstance(settings, Fgcnn):
-        start = fgcnn_weights(preparation, settings, random)
-    else:
-        start = dense_weights(rows.inputs.shape[1], settings, random)
-    network = networks.fgcnn if isinstance(settings, Fgcnn) else networks.dense
-    objective = Objective(preparation["output.scale"][0], preparation["output.shift"][0])
-    weights = descend(network, start, objective, rows, checks, settings, random, doing)
-    return RouteModel(kind, {**preparation, **weights})
+        return Fit(settings.fit(training, {**fit_scaling(training.values), **outputs}))
+    prepared = prepare(kind, settings, training, validation, teacher)
+    return fit_prepared(kind, settings, prepared, seed, doing)
 
 
 def _fit_route(
-    route: str, training: History, validation: History, spec: Specification
+    route: str,
+    training: History,
+    validation: History,
+    spec: Specification,
+    teacher: RouteModel | None,
 ) -> tuple[RouteModel, dict[str, Any]]:
     """The candidate with the best validation figures, and every candidate's figures."""
-    models = {
+    fits = {
         kind: _fit_model(
-            kind, settings, training, validation, spec.seed, f"Training {kind}: {route}"
+            kind, settings, training, validation, spec.seed, f"Training {kind}: {route}", teacher
         )
         for kind, settings in spec.candidates().items()
     }
-    figures = {kind: assess(model, validation) for kind, model in models.items()}
-    contest = {
-        kind: {name: card[name] for name in ("auc", "log_loss", "delay_mae_s")}
-        for kind, card in figures.items()
-    }
+    figures = {kind: assess(accelerated(fit.model), validation) for kind, fit in fits.items()}
+    contest = {kind: {name: card[name] for name in MEASURES} for kind, card in figures.items()}
     winner = min(
         contest, key=lambda kind: (-(contest[kind]["auc"] or 0), contest[kind]["delay_mae_s"] or 0)
     )
-    return models[winner], {"validation": contest}
+    return fits[winner].model, {"validation": contest, "validation_curve": list(fits[winner].curve)}
 
 
 def _constant(preparation: Tensors) -> RouteModel:
@@ -181,6 +243,6 @@ def _route_card(model: RouteModel, training: History, held_out: History) -> dict
     return {
         "model": model.kind,
         "training_rows": len(training),
-        **assess(model, held_out),
+        **assess(accelerated(model), held_out),
         "trained_range": dict(zip(training.features, map(list, ends), strict=True)),
     }

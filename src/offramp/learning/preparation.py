@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-from offramp.arrays import Floats, Ints
+from offramp.arrays import Bools, Floats, Ints
 from offramp.models.file import Tensors
 from offramp.models.history import History
 from offramp.models.inputs import compress
@@ -82,10 +82,12 @@ def fit_outputs(history: History) -> Tensors:
     }
 
 
-def examples(history: History, inputs: NDArray[Any], tensors: Tensors) -> Examples:
+def examples(
+    inputs: NDArray[Any], success: Bools | Floats, delay_s: Floats, tensors: Tensors
+) -> Examples:
     scale, shift = tensors["output.scale"][1], tensors["output.shift"][1]
-    delay = (_log_delay(history.delay_s) - shift) / (scale or np.nan)
-    return Examples(inputs, history.success.astype(np.float32), delay.astype(np.float32))
+    delay = (_log_delay(delay_s) - shift) / (scale or np.nan)
+    return Examples(inputs, success.astype(np.float32), delay.astype(np.float32))
 
 
 def _log_delay(delay_s: Floats) -> Floats:

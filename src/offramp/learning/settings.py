@@ -18,12 +18,16 @@ class Descent(Settings):
     """Gradient descent, checked against the validation rows at intervals."""
 
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 5e-3
+    #: Embeddings, kernels and biases learn this many times as fast as the matrices.
+    boost: Annotated[float, Field(gt=0, le=100)] = 1
     weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.1
     batch_rows: Annotated[int, Field(ge=1, le=8192)] = 256
     steps_per_check: Annotated[int, Field(ge=1, le=1000)] = 200
     max_checks: Annotated[int, Field(ge=1, le=100_000)] = 100
     #: Stop after this many checks without improvement.
     patience: Annotated[int, Field(ge=1)] = 8
+    #: The most rows that a check looks at.
+    validation_rows: Annotated[int, Field(ge=1)] = 25_600
 
 
 class Dmnet(Descent):
@@ -58,9 +62,11 @@ class Fgcnn(Descent):
     hidden_layers: Annotated[int, Field(ge=1, le=12)] = 4
 
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 5e-4
-    steps_per_check: Annotated[int, Field(ge=1, le=1000)] = 50
-    max_checks: Annotated[int, Field(ge=1, le=100_000)] = 20
+    boost: Annotated[float, Field(gt=0, le=100)] = 10
+    batch_rows: Annotated[int, Field(ge=1, le=8192)] = 128
+    steps_per_check: Annotated[int, Field(ge=1, le=1000)] = 100
     patience: Annotated[int, Field(ge=1)] = 3
+    validation_rows: Annotated[int, Field(ge=1)] = 6400
 
     @property
     def widths(self) -> list[int]:

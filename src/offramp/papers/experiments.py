@@ -47,31 +47,48 @@ _PAPERS = dict.fromkeys(
 
 
 def reproduce(
-    experiment: str, *, full: bool = False, out: Path | str | None = None, force: bool = False
+    experiment: str,
+    *,
+    full: bool = False,
+    logs: Path | str | None = None,
+    out: Path | str | None = None,
+    force: bool = False,
 ) -> Page:
-    """Run an experiment, at a quick size or the published one. `out` is a folder for its report."""
+    """Run an experiment, at a quick size or the published one. `out` is a folder for its report.
+
+    `logs` is a folder of EdgeCloudSim's logs, on which Figures 6 to 10 are then scored too.
+    """
     if experiment not in EXPERIMENTS:
         raise InputError(
             f"There is no experiment '{experiment}'. {suggest(experiment, EXPERIMENTS)}"
         )
-    with claim(out, force=force, holds=PAGE_FILES):
-        page = run_experiment(experiment, Size.FULL if full else Size.QUICK)
-        page = replace(page, parts=[*page.parts, _provenance(experiment, full=full)])
+    with claim(out, force=force, inputs=[logs], holds=PAGE_FILES):
+        page = run_experiment(experiment, Size.FULL if full else Size.QUICK, logs)
+        page = replace(
+            page, parts=[*page.parts, _provenance(experiment, full=full, logs=logs is not None)]
+        )
         if out is not None:
             with atomic_folder(Path(out), force=force) as draft:
                 write_page(page, draft)
     return page
 
 
-def run_experiment(experiment: str, size: Size) -> Page:
+def run_experiment(experiment: str, size: Size, logs: Path | str | None = None) -> Page:
     function = resolve_name(f"offramp.papers.{EXPERIMENTS[experiment]}")
+    if logs is not None:
+        if "logs" not in signature(function).parameters:
+            raise InputError(
+                f"{experiment} takes no --logs, which is for Figures 6 to 10. Drop it."
+            )
+        return function(size=size, logs=Path(logs))
     if "full" in signature(function).parameters:
         return function(full=size is Size.FULL)
     return function(size=size)
 
 
-def _provenance(experiment: str, *, full: bool) -> Part:
-    text = f'The command is "offramp reproduce {experiment}{" --full" if full else ""}".'
+def _provenance(experiment: str, *, full: bool, logs: bool) -> Part:
+    options = " --full" * full + " --logs DIR" * logs
+    text = f'The command is "offramp reproduce {experiment}{options}".'
     if not full:
         text += " This is the quick size, and --full gives the published one."
     if experiment in _PAPERS:

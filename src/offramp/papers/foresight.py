@@ -8,13 +8,15 @@ import numpy as np
 import polars as pl
 
 from offramp.commands.compare import compare
+from offramp.models.file import ModelFile
 from offramp.models.foresight import HEADS, INPUTS, Network
+from offramp.papers.sizes import Size
 from offramp.policies.base import BasePolicy
-from offramp.policies.catalogue import trained_model
+from offramp.policies.catalogue import LEARNED, PolicyLike, trained_model
 from offramp.policies.foresight.frozen import Frozen
 from offramp.policies.foresight.live import Foresight
 from offramp.policies.foresight.search import first_network
-from offramp.policies.foresight.training import load
+from offramp.policies.foresight.training import load, train
 from offramp.report.comparison_figures import against_load, misses_over_time
 from offramp.report.comparison_page import HEADLINES, results_table
 from offramp.report.finding import finding, paired_differences
@@ -27,7 +29,6 @@ FLEETS = [600, 1000, 1400, 1800, 2200]
 RIVALS = ["dmnet", "least-delay", "moving-average", "bandit", "game", "random", "cloud-rsu"]
 CROSSING_RIVALS = ["optimal", "least-delay", "random", "nearest"]
 
-CHANGE_S = 60
 #: Each change, and the settings that make the changed world the normal one.
 CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "wan-halved": (
@@ -38,10 +39,17 @@ CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 
 
-def against_rivals(*, full: bool) -> Page:
+#: A tiny experiment's runs are this short.
+_TINY_TIMES = {
+    "ring-congested": {"duration_s": 20, "warmup_s": 15},
+    "crossing": {"duration_s": 3, "warmup_s": 0},
+}
+
+
+def against_rivals(*, size: Size) -> Page:
     """One model for all the fleets of each world. Rivals are trained for the same sweep."""
     worlds = {"ring-congested": ("ring-congested", 0.0), "crossing": ("crossing", 1.0)}
-    if full:
+    if size is Size.FULL:
         worlds |= {
             f"ring-congested-{age_s}s-old": ("ring-congested", age_s) for age_s in (0.1, 0.5)
         }
@@ -49,44 +57,47 @@ def against_rivals(*, full: bool) -> Page:
     parts = []
     for name, (preset, age_s) in worlds.items():
         cycles = preset == "crossing"
-        comparison = compare(
-            preset,
-            ["foresight", *(CROSSING_RIVALS if cycles else RIVALS)],
-            vary={"vehicles": [60, 100] if cycles else FLEETS},
-            settings={"telemetry_age_s": age_s},
-            seeds=_seeds(full),
-        )
+        fleets, rivals = ([60, 100], CROSSING_RIVALS) if cycles else (FLEETS, RIVALS)
+        policies: list[PolicyLike] = ["foresight", *rivals]
+        if size is Size.TINY:  # by name, a learned policy would be trained in full
+            ours = load(_trained(size, preset, fleets, telemetry_age_s=age_s))
+            policies = [
+                *_named({"foresight": ours}),
+                *(rival for rival in rivals if rival not in LEARNED),
+            ]
+        comparison = _compare(size, preset, policies, {"vehicles": fleets}, telemetry_age_s=age_s)
         parts.append(_part(name, comparison))
     return Page("foresight against its rivals", parts[0].text, parts)
 
 
-def after_a_change(*, full: bool) -> Page:
+def after_a_change(*, size: Size) -> Page:
     """Tasks created 30 to 60 s after a change that no model was trained for."""
-    usual = load(trained_model("foresight", _fleets("ring-congested")))
+    usual = load(_trained(size, "ring-congested", FLEETS))
+    change_s, lag_s = (15, 2) if size is Size.TINY else (60, 30)
     parts = []
     for name, (change, normal) in CHANGES.items():
-        new_world = load_scenario("ring-congested", {"vehicles": 1400, **normal})
+        expert = _trained(size, "ring-congested", [1400], **normal)
         policies = {
             "foresight": usual,
             "frozen": Frozen(usual.network),
-            "trained for it": Frozen(Network.from_model(trained_model("foresight", [new_world]))),
+            "trained for it": Frozen(Network.from_model(expert)),
         }
-        timing = {"warmup_s": CHANGE_S + 30, "duration_s": CHANGE_S + 60}
-        settings = {"vehicles": 1400, "changes": [change | {"at_s": CHANGE_S}], **timing}
-        comparison = compare(
-            "ring-congested", _named(policies), settings=settings, seeds=_seeds(full)
-        )
+        timing = {"warmup_s": change_s + lag_s, "duration_s": change_s + 2 * lag_s}
+        settings = {"vehicles": 1400, "changes": [change | {"at_s": change_s}], **timing}
+        comparison = _compare(size, "ring-congested", _named(policies), {}, **settings)
         figures = {f"{name}-over-time": misses_over_time(comparison, 0)}
         parts.append(replace(_part(name, comparison), figures=figures))
     return Page("foresight after a change", parts[0].text, parts)
 
 
-def ingredients(*, full: bool) -> Page:
+def ingredients(*, size: Size) -> Page:
     """Each ingredient is taken out of the trained model, which is not trained again."""
     parts = []
-    for age_s in (0.0, 0.5) if full else (0.0,):
-        scenarios = _fleets("ring-congested", telemetry_age_s=age_s)
-        network = Network.from_model(trained_model("foresight", scenarios))
+    for age_s in (0.0, 0.5) if size is Size.FULL else (0.0,):
+        scenarios = _fleets(size, "ring-congested", FLEETS, telemetry_age_s=age_s)
+        network = Network.from_model(
+            _trained(size, "ring-congested", FLEETS, telemetry_age_s=age_s)
+        )
         variants = {
             "whole": network,
             "no search": first_network(network.scales, scenarios),
@@ -96,38 +107,54 @@ def ingredients(*, full: bool) -> Page:
             "no demand": _blind_to(network, "demand"),
             "no sampling": replace(network, sharpness=1e6),
         }
-        comparison = compare(
+        comparison = _compare(
+            size,
             "ring-congested",
             _named({name: Frozen(variant) for name, variant in variants.items()}),
-            vary={"vehicles": [1000, 1800, 2200]},
-            settings={"telemetry_age_s": age_s},
-            seeds=_seeds(full),
+            {"vehicles": [1000, 1800, 2200]},
+            telemetry_age_s=age_s,
         )
         parts.append(_part(f"telemetry-{age_s}s-old", comparison))
 
-    crossings = _fleets("crossing", [60, 100], telemetry_age_s=1.0)
-    priced = Network.from_model(trained_model("foresight", crossings))
+    priced = Network.from_model(_trained(size, "crossing", [60, 100], telemetry_age_s=1.0))
     policies = {
         "whole": Foresight(priced),
         "no forecast": Foresight(priced, forecasts=False),
         "no prices": Frozen(priced),
     }
-    comparison = compare(
-        "crossing",
-        _named(policies),
-        vary={"telemetry_age_s": [1.0, 4.0]},
-        settings={"vehicles": 100},
-        seeds=_seeds(full),
+    comparison = _compare(
+        size, "crossing", _named(policies), {"telemetry_age_s": [1.0, 4.0]}, vehicles=100
     )
     parts.append(_part("crossing", comparison))
     return Page("What each of foresight's ingredients adds", parts[0].text, parts)
 
 
-def _seeds(full: bool) -> int:
-    return 10 if full else 2
+def _compare(
+    size: Size,
+    preset: str,
+    policies: Sequence[PolicyLike],
+    vary: Mapping[str, Sequence[Any]],
+    **settings: Any,
+) -> Comparison:
+    seeds = size.pick(tiny=1, quick=2, full=10)
+    return compare(
+        preset, policies, vary=vary, settings=_times(size, preset) | settings, seeds=seeds
+    )
 
 
-def _fleets(preset: str, fleets: Sequence[int] = FLEETS, **settings: Any) -> list[Scenario]:
+def _trained(size: Size, preset: str, fleets: Sequence[int], **settings: Any) -> ModelFile:
+    scenarios = _fleets(size, preset, fleets, **settings)
+    if size is Size.TINY:
+        return train("foresight", scenarios[:1], budget_tasks=0)
+    return trained_model("foresight", scenarios)
+
+
+def _times(size: Size, preset: str) -> dict[str, Any]:
+    return _TINY_TIMES[preset] if size is Size.TINY else {}
+
+
+def _fleets(size: Size, preset: str, fleets: Sequence[int], **settings: Any) -> list[Scenario]:
+    settings = _times(size, preset) | settings
     return [load_scenario(preset, {"vehicles": fleet, **settings}) for fleet in fleets]
 
 

@@ -96,7 +96,7 @@ def _locally(jobs: Mapping[int, Job], workers: int | None) -> Generator[Attempt,
         workers,
         return_as="generator_unordered",
         batch_size=1,
-        initializer=_end_with,
+        initializer=end_with,
         initargs=(os.getpid(),),
     )
     try:
@@ -110,7 +110,7 @@ def _locally(jobs: Mapping[int, Job], workers: int | None) -> Generator[Attempt,
         ) from None
 
 
-def _end_with(parent: int) -> None:
+def end_with(parent: int) -> None:
     """Make this worker end when its parent does, even if that is killed."""
 
     def wait() -> None:

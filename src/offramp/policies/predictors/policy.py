@@ -6,11 +6,12 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
 from offramp.arrays.kernels import lean_kernel
+from offramp.learning.accelerated import accelerated
 from offramp.models.costs import ranked
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.objective import counts_energy
 from offramp.models.observation import Option, Task, route_names
-from offramp.models.predictor import Predictor, RouteModel, predicted_cost
+from offramp.models.predictor import Predictor, predicted_cost
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
 from offramp.policies.predictors.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
 from offramp.policies.training_range import TrainingRange
@@ -108,7 +109,7 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         self._objective, self._routes = scenario.objective, route_names(scenario.options)
         if is_dense(self.predictor):
             self.weights = flatten(self.predictor, scenario)
-        self._models = {route: _quickened(model) for route, model in self.predictor.routes.items()}
+        self._models = {route: accelerated(one) for route, one in self.predictor.routes.items()}
 
     def choose_many(self, tasks: Records, options: Records) -> Ints:
         if self.weights is not None:
@@ -126,14 +127,6 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         log_odds, log_delay = outputs[:, :, 0], outputs[:, :, 1]
         costs = predicted_cost(np, self._objective, log_odds, log_delay, options["energy_j"])
         return ranked(np, costs, available).argmin(axis=1)
-
-
-def _quickened(model: RouteModel) -> RouteModel:
-    if model.kind != "fgcnn":
-        return model
-    from offramp.learning.accelerated import accelerated  # JAX takes a second to load
-
-    return accelerated(model)
 
 
 @lean_kernel

@@ -63,14 +63,25 @@ class Schedule:
 
 
 def train_in_rounds(
-    scenarios: Sequence[Scenario], spec: Specification, schedule: Schedule
+    scenarios: Sequence[Scenario],
+    spec: Specification,
+    schedule: Schedule,
+    teacher: Predictor | None = None,
 ) -> Predictor:
+    """A student goes through the rounds as its teacher did, on episodes that are new to both.
+
+    It thus learns what the teacher would predict in the traffic that the student itself causes.
+    """
     episodes = Episodes(scenarios, schedule, spec.seed)
+    if spec.distil:
+        teacher = teacher or train_in_rounds(scenarios, replace(spec, distil=False), schedule)
+        episodes.tasks += teacher.card["simulated_tasks"]
     tables, predictors = [], list[Predictor]()
-    for number in range(1 + schedule.rounds):
+    first = (1 + schedule.rounds) * bool(teacher)
+    for number in range(first, first + 1 + schedule.rounds):
         policy = predictive_policy(predictors[-1], schedule.window_s) if predictors else None
         tables.append(episodes.gather(policy, number))
-        predictors.append(fit_predictor(as_history(pl.concat(tables)), spec))
+        predictors.append(fit_predictor(as_history(pl.concat(tables)), spec, teacher=teacher))
     kept, trials = schedule.rounds, []
     if schedule.rounds > 1:
         # Round 0 has never seen the traffic that it causes, and can jam a whole run in ways that
