@@ -1,5 +1,6 @@
 """Time and memory as the fleet and the run grow, and two workers against one."""
 
+import argparse
 import json
 from functools import partial
 from statistics import median
@@ -7,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from processes import ALL_CORES, OFFRAMP, offramp_run, spread, timed
 
-ROUNDS, SWEEP_RUNS = 3, (80, 320)
+SWEEP_RUNS = 80, 320
 RANDOM = ("ring-congested", "--policy", "random")
 #: ring-congested has 1,800 vehicles and 40 units. Shared links and the cloud grow with the fleet.
 GROWTH = 100_000 / 1800
@@ -47,6 +48,9 @@ def sweep_s(runs: int, workers: int) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    repeats = range(parser.parse_args().rounds)
     offramp_run(*RANDOM)  # compiles, if need be
     cases = {
         "1,800 vehicles, 1 hour": partial(simulate, 1),
@@ -55,7 +59,7 @@ def main() -> None:
         "2 hours, every task to Parquet": partial(simulate, 2, logged=True),
         "8 hours, every task to Parquet": partial(simulate, 8, logged=True),
     }
-    rounds = [[case() for case in cases.values()] for _ in range(ROUNDS)]
+    rounds = [[case() for case in cases.values()] for _ in repeats]
     for name, runs in zip(cases, zip(*rounds, strict=True), strict=True):
         tasks, each_us, peak_mb = map(median, zip(*runs, strict=True))
         print(f"{name:34}{tasks:12,} tasks{each_us:7.2f} µs each{peak_mb:7.0f} MB")
@@ -63,9 +67,7 @@ def main() -> None:
     print(f"A task of the large fleet takes {spread(large_us, small_us)} times as long")
 
     for runs in SWEEP_RUNS:
-        one_s, two_s = zip(
-            *([sweep_s(runs, n) for n in (1, 2)] for _ in range(ROUNDS)), strict=True
-        )
+        one_s, two_s = zip(*([sweep_s(runs, n) for n in (1, 2)] for _ in repeats), strict=True)
         print(f"{runs} runs of an hour: {median(one_s):.1f} s on one worker, ", end="")
         print(f"{median(two_s):.1f} s on two, which is {spread(one_s, two_s)} times as quick")
 

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from runtime import untrained
+from runtime.replaying import replay
 from worlds import assert_same, outcomes_of, plain, small_ring
 
 import offramp
+from offramp.engine.engine import Engine
 from offramp.models.foresight import Network
+from offramp.policies.catalogue import family_of
 from offramp.policies.edgecloudsim import Bandit, Game, MovingAverage
 from offramp.policies.foresight.frozen import Frozen
 from offramp.policies.rules import Constant, LeastDelay, Random
@@ -74,10 +77,17 @@ def test_a_rule_says_what_it_cannot_see_or_take():
 
 @pytest.mark.parametrize("observations", ["broadcast", "both"])
 def test_what_a_policy_is_not_shown_it_does_not_read(observations, monkeypatch):
+    def show_everything(engine, reads, *, heard, change=Engine.change_policy):
+        assert reads is not None
+        change(engine, None, heard=heard)
+
     scenario = small_ring(observations=observations, telemetry_age_s=0.2)
-    learned = Frozen(Network.from_model(untrained.foresight(scenario)))
+    model = untrained.foresight(scenario)
+    dmnet = untrained.predictor("dmnet", scenario, *replay(scenario, model, 50)[:2])
+    learned = Frozen(Network.from_model(model)), family_of("dmnet").load(dmnet)
     rules = Random(), Constant("edge"), LeastDelay(), Game(), Bandit(), MovingAverage()
-    for policy in (*rules, learned):
+    for policy in (*rules, *learned):
         spared = outcomes_of(scenario, policy)
-        monkeypatch.setattr(policy, "_reads", None)
-        assert_same(spared, outcomes_of(scenario, policy))
+        with monkeypatch.context() as patch:
+            patch.setattr(Engine, "change_policy", show_everything)
+            assert_same(spared, outcomes_of(scenario, policy))
