@@ -41,8 +41,11 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 def open_text(path: Path, errors: str = "strict", sample_bytes: int = 2**24) -> Iterator[IO[str]]:
     """The file's text, with any line end as a newline. Its first bytes tell its encoding."""
     with open_bytes(path) as stream:
-        sample = stream.read(sample_bytes).rstrip(b"\0")  # a logger that lost power pads its file
-    found = chardet.detect(sample, max_bytes=sample_bytes, include_encodings=_ENCODINGS)
+        found = chardet.detect(
+            stream.read(sample_bytes).rstrip(b"\0"),  # a logger that lost power pads its file
+            max_bytes=sample_bytes,
+            include_encodings=_ENCODINGS,
+        )
     if not found["encoding"]:
         raise InputError(
             f"{path} is a spreadsheet, an archive or other binary data ({found['mime_type']}). "
