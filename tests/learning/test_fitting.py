@@ -170,7 +170,8 @@ def test_bad_factories_are_refused(model, params, cause):
 
 def test_too_short_a_history_is_refused():
     with pytest.raises(InputError, match="at least 50"):
-        fit_predictor(planted(60), Specification())
+        fit_predictor(planted(49), Specification())
+    assert "too little" in str(fit_predictor(planted(60), Specification()).card["notes"])
 
 
 @pytest.mark.parametrize("teacher", ["fgcnn", LINEAR], ids=["fgcnn", "linear"])

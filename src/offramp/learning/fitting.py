@@ -83,10 +83,10 @@ def fit_predictor(
     whole_runs = by_run or can_hold_out_runs(history)
     split = "whole runs" if whole_runs else "the end of each run"
     parts = _split(history, test, whole_runs=whole_runs)
-    if len(parts[0]) < FEWEST_ROWS:
+    if len(history) < FEWEST_ROWS or not len(parts[0]):
         raise InputError(
-            f"Of {len(history)} rows, {len(parts[0])} are left to train on after holding out "
-            f"{split}, and at least {FEWEST_ROWS} are needed. Give a longer history."
+            f"The history has {len(history)} rows, and {len(parts[0])} are left to train on after "
+            f"holding out {split}. Give one of at least {FEWEST_ROWS} rows."
         )
     models, cards = {}, {}
     for route in history.routes:
