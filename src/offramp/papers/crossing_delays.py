@@ -1,14 +1,16 @@
 """The second paper's Figures 7 and 8: each part of the delay, against vehicles and time."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from offramp.arrays import Floats
 from offramp.forecast.crowd import Payne
 from offramp.forecast.following import CarFollowing
 from offramp.forecast.scene import Persistence
@@ -19,9 +21,12 @@ from offramp.papers.crossing_runs import (
     Bench,
     Method,
     Run,
+    judged,
     performance_evaluation,
 )
-from offramp.papers.verdicts import in_words, judged
+from offramp.papers.sizes import Size
+from offramp.papers.trials import Design, Seeds
+from offramp.papers.verdicts import in_words
 from offramp.policies.tuned import AS_WRITTEN, Tuning
 from offramp.report.figures import draw_series, log_scale, panels, series_style
 from offramp.report.page import Page, Part
@@ -34,29 +39,74 @@ TITLES = {
     "transmission_wait_s": "Transmission wait",
     "computation_wait_s": "Computation wait",
 }
-RIVALS: dict[str, Method] = {
+METHODS: dict[str, Method] = {
+    **{name: name for name in DRAWN},
     "fine-tuned-no-forecast": Tuning(forecaster=Persistence()),
     "fine-tuned-as-written": AS_WRITTEN,
     **{name: name for name in ("imitation", "random", "nearest")},
-}
-ABLATIONS: dict[str, Method] = {
     "fine-tuned, with Payne": Tuning(forecaster=CarFollowing(crowd=Payne())),
     "fine-tuned, one stride": Tuning(strides=(1.0,)),
 }
+_ABLATIONS = 2  # the last of the methods, which the quick size leaves out
+
+
+class Claim(NamedTuple):
+    """That one method has less of a part of the delay than another."""
+
+    better: str
+    worse: str
+    part: str = "total"
+
+    def __str__(self) -> str:
+        return f"{self.better} has less {TITLES[self.part].lower()} delay than {self.worse}"
+
+
+#: Its lead is the least sure, so a pilot sets its number of seeds.
+FORECASTING = Claim("fine-tuned", "fine-tuned-no-forecast")
+CLAIMS = (
+    Claim("fine-tuned", "dqn"),
+    Claim("fine-tuned-as-written", "dqn"),
+    FORECASTING,
+    Claim("q-learning", "fine-tuned"),
+    Claim("dqn", "fine-tuned", "transmission_s"),
+    Claim("fine-tuned", "random"),
+    Claim("fine-tuned", "imitation"),
+)
+SMALLEST_LEAD_MS = 0.03  # about 2% of the mean task's delay
 #: Each seed's run, by method and number of vehicles.
 Runs = Mapping[tuple[str, int], list[Run]]
 
 
-def over_time(*, full: bool) -> Page:
-    bench, seeds = (Bench((60, 100), 60.0), 10) if full else (Bench((60,), 12.5), 2)
-    methods = {name: name for name in DRAWN} | RIVALS | (ABLATIONS if full else {})
-    runs = _run_all(bench, methods, seeds)
-    table = pl.DataFrame([_row(runs, name, fleet) for fleet in bench.fleets for name in methods])
-    tuned = table.filter(Policy="fine-tuned").iter_rows(named=True)
+def over_time(*, size: Size) -> Page:
+    bench, seeds, powered = size.pick(
+        tiny=(Bench((60,), 4.0), 2, Seeds(3, 3, pilot=2)),
+        quick=(Bench((60,), 12.5), 2, Seeds(2, 2)),
+        full=(Bench((60, 100), 60.0), 10, Seeds(10, 300, pilot=20)),
+    )
+    names = list(METHODS)[: -_ABLATIONS if size is Size.QUICK else None]
+    runs = _run_all(bench, names, range(seeds))
+    design = Design(powered, SMALLEST_LEAD_MS, len(CLAIMS) * len(bench.fleets))
+    more, sampling = design.sample(
+        partial(_run_all, bench, FORECASTING[:2]),
+        lambda pilot: {f"{n} vehicles": _leads_ms(pilot, FORECASTING, n) for n in bench.fleets},
+    )
+    claims = [
+        {
+            "Claim": str(claim),
+            "Vehicles": fleet,
+            **judged(
+                _leads_ms(more if claim is FORECASTING else runs, claim, fleet),
+                design.comparisons,
+                design.smallest,
+            ),
+        }
+        for claim, fleet in product(CLAIMS, bench.fleets)
+    ]
+    table = pl.DataFrame([_row(runs, name, fleet) for fleet in bench.fleets for name in names])
     finding = " ".join(
         f"With {row['Vehicles']} vehicles, fine-tuned has {row['× optimum']:.3f} times the"
         f" least possible modelled delay (PE {row['PE']:.3f})."
-        for row in tuned
+        for row in table.filter(Policy="fine-tuned").iter_rows(named=True)
     )
     scope = f"The first {bench.duration_s:g} s of crossing, on {seeds} seeds."
     return Page(
@@ -77,20 +127,24 @@ def over_time(*, full: bool) -> Page:
             ),
             Part(
                 "Claims",
-                "The lead is in the mean task's modelled delay, seed by seed.",
-                tables={"claims": _claims(runs, bench.fleets)},
+                "A lead is the milliseconds of modelled delay that the mean task saves, seed by"
+                f" seed. The {design.comparisons} intervals hold together 95% of the time, and a"
+                f" lead under {design.smallest:g} is taken to be of no interest. The claim about"
+                f" forecasting has its own number of seeds. {sampling}",
+                tables={"claims": pl.DataFrame(claims)},
             ),
         ],
     )
 
 
-def by_vehicles(*, full: bool) -> Page:
-    bench, seeds = (
-        (Bench((20, 40, 60, 80, 100), 15.0), 5) if full else (Bench((20, 60, 100), 4.0), 2)
+def by_vehicles(*, size: Size) -> Page:
+    bench, seeds, seconds = size.pick(
+        tiny=(Bench((20, 100), 4.0), 2, (4,)),
+        quick=(Bench((20, 60, 100), 4.0), 2, (4,)),
+        full=(Bench((20, 40, 60, 80, 100), 15.0), 5, (4, 15)),
     )
-    runs = _run_all(bench, {name: name for name in DRAWN}, seeds)
-    parts, totals = [], {}
-    for second in (4, 15) if full else (4,):
+    runs, parts, totals = _run_all(bench, DRAWN, range(seeds)), [], {}
+    for second in seconds:
         means = {
             (name, fleet, key): estimate(_mean_ms(run, key, second) for run in runs[name, fleet])
             for name, fleet, key in product(DRAWN, bench.fleets, TITLES)
@@ -111,10 +165,10 @@ def by_vehicles(*, full: bool) -> Page:
     return Page("Delay against vehicles (Figure 7)", finding, parts)
 
 
-def _run_all(bench: Bench, methods: Mapping[str, Method], seeds: int) -> Runs:
+def _run_all(bench: Bench, names: Sequence[str], seeds: range) -> Runs:
     runs: dict[tuple[str, int], list[Run]] = {}
-    for name, fleet, seed in track(list(product(methods, bench.fleets, range(seeds))), "Running"):
-        runs.setdefault((name, fleet), []).append(bench.run(methods[name], fleet, seed))
+    for name, fleet, seed in track(list(product(names, bench.fleets, seeds)), "Running"):
+        runs.setdefault((name, fleet), []).append(bench.run(METHODS[name], fleet, seed))
     return runs
 
 
@@ -140,28 +194,14 @@ def _row(runs: Runs, name: str, fleet: int) -> dict[str, Any]:
     }
 
 
-def _claims(runs: Runs, fleets: Sequence[int]) -> pl.DataFrame:
-    def lead(better: str, worse: str, key: str, fleet: int) -> Estimate:
-        pairs = zip(runs[better, fleet], runs[worse, fleet], strict=True)
-        return estimate(
-            1000 * (b.of(key).sum() - a.of(key).sum()) / a.of("tasks").sum() for a, b in pairs
+def _leads_ms(runs: Runs, claim: Claim, fleet: int) -> Floats:
+    better, worse = (
+        np.array(
+            [1000 * run.of(claim.part).sum() / run.of("tasks").sum() for run in runs[name, fleet]]
         )
-
-    claims = [
-        ("fine-tuned", "dqn", "total"),
-        ("fine-tuned-as-written", "dqn", "total"),
-        ("fine-tuned", "fine-tuned-no-forecast", "total"),
-        ("q-learning", "fine-tuned", "total"),
-        ("dqn", "fine-tuned", "transmission_s"),
-        ("fine-tuned", "random", "total"),
-        ("fine-tuned", "imitation", "total"),
-    ]
-    rows = []
-    for (better, worse, key), fleet in product(claims, fleets):
-        gain = lead(better, worse, key, fleet)
-        claim = f"{better} has less {TITLES[key].lower()} delay than {worse}"
-        rows.append({"Claim": claim, "Vehicles": fleet, **judged(gain, "ms")})
-    return pl.DataFrame(rows)
+        for name in (claim.better, claim.worse)
+    )
+    return worse - better
 
 
 def _against_time(runs: Runs, fleet: int) -> Figure:

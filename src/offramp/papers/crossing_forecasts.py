@@ -3,34 +3,38 @@
 The paper's own recording is not public. `offramp forecast --known-inflow` does the same on yours.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import polars as pl
 
+from offramp.arrays import Floats
 from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.forecast.flow import SpeedLaw, equilibrium, solve_payne, solve_payne_upwind
 from offramp.forecast.scene import Corridor
 from offramp.forecast.scoring import Question, Score, score_forecasts
 from offramp.formats.trace import Trace
 from offramp.mobility.crossing import simulate_crossing
-from offramp.papers.verdicts import in_words, judged
+from offramp.papers.crossing_runs import judged
+from offramp.papers.sizes import Size
+from offramp.papers.verdicts import in_words
 from offramp.report.forecasts import forecast_figures
 from offramp.report.page import Page, Part
 from offramp.scenario.crossing import CrossingRoad
-from offramp.study.statistics import estimate
 
 #: As in the paper, the corridor is 30 m long and people are counted at 25 m.
 ROAD = CrossingRoad(kind="crossing", pedestrians=150)
 CORRIDOR, SECTION_M = Corridor(250.0, -15.0, 250.0, 15.0, 6.0), (23.5, 26.5)
 DRAWN_HORIZON_S = 4.0
+SMALLEST_LEAD = 0.1  # people, of RMSE
 CLAIMS = (("payne", "lwr"), ("payne", "constant-velocity"), ("lwr", "constant-velocity"))
 
 
-def accuracy(*, full: bool) -> Page:
-    horizons_s, seeds = ((1.0, 2.0, 4.0, 8.0), 5) if full else ((DRAWN_HORIZON_S,), 3)
-    fit, runs = _crowds(FIRST_TRAINING_SEED, 2), _crowds(0, seeds)
+def accuracy(*, size: Size) -> Page:
+    horizons_s, fitted, seeds, states = size.pick(
+        tiny=((DRAWN_HORIZON_S,), 1, 2, 5),
+        quick=((DRAWN_HORIZON_S,), 2, 3, 100),
+        full=((1.0, 2.0, 4.0, 8.0), 2, 10, 100),
+    )
+    fit, runs = _crowds(FIRST_TRAINING_SEED, fitted), _crowds(0, seeds)
     scores = {
         horizon_s: score_forecasts(
             runs, Question(horizon_s, CORRIDOR, SECTION_M, True), fit=fit, models=("payne", "lwr")
@@ -40,7 +44,13 @@ def accuracy(*, full: bool) -> Page:
     errors = [
         {"Horizon (s)": s} | {name: x.rmse for name, x in own.items()} for s, own in scores.items()
     ]
-    claims = [_claim(scores[s], s, *pair) for pair in CLAIMS for s in horizons_s]
+    comparisons = len(CLAIMS) * len(horizons_s)
+    claims = [
+        {"Claim": f"{better} beats {worse}", "Horizon (s)": horizon_s}
+        | judged(_by_run(own[worse]) - _by_run(own[better]), comparisons, SMALLEST_LEAD)
+        for better, worse in CLAIMS
+        for horizon_s, own in scores.items()
+    ]
     drawn = scores[DRAWN_HORIZON_S]
     best, *others = sorted(drawn.values(), key=lambda score: score.rmse)
     rest = in_words(f"{score.rmse:.2f} for {score.model}" for score in others)
@@ -51,12 +61,13 @@ def accuracy(*, full: bool) -> Page:
     text = (
         f"The models are fitted on {len(fit)} simulated crowds of {ROAD.pedestrians} walkers and"
         f" scored on {seeds} more, with the inflow known. The figures look {DRAWN_HORIZON_S:g} s"
-        " ahead, and the first table gives the RMSE in people."
+        " ahead, and the first table gives the RMSE in people. In the second, a lead is a fall in"
+        f" RMSE, and the {comparisons} intervals hold together 95% of the time."
     )
     tables = {"rmse": pl.DataFrame(errors), "claims": pl.DataFrame(claims)}
     schemes = (
-        "Each scheme runs for 5 s from 100 random states with no empty cell, at the paper's step"
-        " rule or its own. It fails if the density leaves its bounds."
+        f"Each scheme runs for 5 s from {states} random states with no empty cell, at the paper's"
+        " step rule or its own. It fails if the density leaves its bounds."
     )
     return Page(
         "Forecasting a crowd (Figures 3 and 4)",
@@ -65,7 +76,7 @@ def accuracy(*, full: bool) -> Page:
             Part(
                 "Forecast against truth", text, forecast_figures([*drawn.values()], "crowd"), tables
             ),
-            Part("The printed scheme", schemes, tables={"stability": _stability()}),
+            Part("The printed scheme", schemes, tables={"stability": _stability(states)}),
         ],
     )
 
@@ -77,22 +88,16 @@ def _crowds(first_seed: int, count: int) -> dict[str, Trace]:
     }
 
 
-def _claim(
-    scores: Mapping[str, Score], horizon_s: float, better: str, worse: str
-) -> dict[str, Any]:
-    def by_run(name: str) -> pl.Series:
-        rmse = (pl.col("error") ** 2).mean().sqrt()
-        return scores[name].forecasts.group_by("run").agg(rmse).sort("run")["error"]
-
-    gain = estimate(by_run(worse) - by_run(better))
-    return {"Claim": f"{better} beats {worse}", "Horizon (s)": horizon_s, **judged(gain, "people")}
+def _by_run(score: Score) -> Floats:
+    rmse = (pl.col("error") ** 2).mean().sqrt()
+    return score.forecasts.group_by("run").agg(rmse).sort("run")["error"].to_numpy()
 
 
-def _stability() -> pl.DataFrame:
+def _stability(states: int) -> pl.DataFrame:
     law, rows = SpeedLaw(), []
     for relaxation_s in (0.2, 1.0, 5.0):
         failures = np.zeros(2, int)
-        for seed in range(100):
+        for seed in range(states):
             density = np.random.default_rng(seed).uniform(0.05, law.jam_per_m2, 60)
             speed_mps = np.array([equilibrium(law, k)[0] for k in density])
             ends = (

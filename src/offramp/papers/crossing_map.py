@@ -10,6 +10,7 @@ from offramp.engine.replication import Replication
 from offramp.mobility.motion import locate_many, positions_at
 from offramp.mobility.traffic import Traffic
 from offramp.papers.crossing_runs import DRAWN, Bench
+from offramp.papers.sizes import Size
 from offramp.papers.verdicts import in_words
 from offramp.policies.base import BasePolicy
 from offramp.policies.driver import simulate
@@ -19,8 +20,8 @@ from offramp.report.page import Page, Part
 VEHICLES, SEED = 60, 0
 
 
-def who_goes_where(*, full: bool) -> Page:
-    times_s = (4.0, 14.0) if full else (4.0,)
+def who_goes_where(*, size: Size) -> Page:
+    times_s = (4.0, 14.0) if size is Size.FULL else (4.0,)
     bench = Bench((VEHICLES,), times_s[-1] + 0.5)
     replication = Replication(bench.scenario(VEHICLES), SEED)
     traffic = replication.traffic

@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from offramp.arrays import Floats, Records
 from offramp.assignment.delay import PARTS
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
 from offramp.models.observation import Fate
+from offramp.papers.verdicts import joint_estimate, ruled_out, sized_verdict
 from offramp.policies.base import BasePolicy
 from offramp.policies.catalogue import factory_for, trained_model
 from offramp.policies.driver import play
@@ -55,6 +57,13 @@ def performance_evaluation(run: Run, q_learning: Run, frozen: Run) -> float:
     )
 
 
+def judged(leads: Floats, comparisons: int, smallest: float) -> dict[str, Any]:
+    """The cells that end a claim's row. The paper gives no sizes, so it is held to `smallest`."""
+    lead = joint_estimate(leads, comparisons)
+    verdict = sized_verdict(lead, claimed=smallest, smallest=smallest)
+    return {"Seeds": len(leads), **ruled_out(lead), "Verdict": verdict}
+
+
 @dataclass(frozen=True)
 class Bench:
     """Runs the start of `crossing`, with networks trained once for all of `fleets`."""
@@ -80,7 +89,7 @@ class Bench:
         return Run(cycles[:, 0], cycles[:, 1:], kept["delay_s"], kept["missed_pct"])
 
     def _play(self, method: Method, scenario: Scenario, seed: int) -> dict[str, Any]:
-        with closing(Engine(Replication(scenario, seed))) as engine:
+        with threadpool_limits(1), closing(Engine(Replication(scenario, seed))) as engine:
             engine.sinks.append(log := _CycleLog(engine))
             play(engine, self.policy(method))
         log.summary()

@@ -14,6 +14,7 @@ from offramp.arrays import Floats
 from offramp.assignment.qlearning import Sampling
 from offramp.messages.progress import track
 from offramp.papers.crossing_runs import PE_MEANING, Bench, performance_evaluation
+from offramp.papers.sizes import Size
 from offramp.policies.tuned import Tuning
 from offramp.report.figures import panels, plain_numbers
 from offramp.report.page import Page, Part
@@ -33,23 +34,24 @@ _HEADINGS = {
 }
 
 
-class Size(NamedTuple):
+class Grid(NamedTuple):
     trials: tuple[int, ...]
     steps: tuple[int, ...]
     slownesses: tuple[float, ...]
     seeds: int
+    cycles: int = 500
 
 
-QUICK = Size((100, 1000, 10_000), (30, 300, 1000), (1.0,), seeds=2)
-FULL = Size((30, 100, 300, 1000, 3000), (10, 30, 100, 300, 1000), (0.25, 1.0, 4.0), seeds=3)
-
-
-def surface(*, full: bool) -> Page:
-    size = FULL if full else QUICK
-    measured, bests = _measure(size), []
-    height_in = 3.0 if full else 4.5
-    with panels(len(size.slownesses), height_in=height_in, sharey=True) as (figure, every):
-        for axes, slowness in zip(every, size.slownesses, strict=True):
+def surface(*, size: Size) -> Page:
+    grid = size.pick(
+        tiny=Grid((1000, 30_000), (100, 300, 3000), (1.0,), seeds=1, cycles=200),
+        quick=Grid((100, 1000, 10_000), (30, 300, 1000), (1.0,), seeds=2),
+        full=Grid((30, 100, 300, 1000, 3000), (10, 30, 100, 300, 1000), (0.25, 1.0, 4.0), seeds=3),
+    )
+    measured, bests = _measure(grid), []
+    height_in = 3.0 if len(grid.slownesses) > 1 else 4.5
+    with panels(len(grid.slownesses), height_in=height_in, sharey=True) as (figure, every):
+        for axes, slowness in zip(every, grid.slownesses, strict=True):
             cells = measured.filter(slowness=slowness)
             mesh, fit = _fit_and_draw(axes, cells)
             best = cells.sort("pe").row(0, named=True)
@@ -63,15 +65,15 @@ def surface(*, full: bool) -> Page:
             axes.set_title(_cost(slowness), fontsize=9)
         every[0].set_ylabel("Training steps F")
         plain_numbers(figure.colorbar(mesh, ax=every, label="Fitted PE", extend="both").ax.yaxis)
-    usual = bests[size.slownesses.index(1.0)]
+    usual = bests[grid.slownesses.index(1.0)]
     finding = (
         f"At {TRIAL_S * 1e3:g} ms a trial and {STEP_S * 1e3:g} ms a step, the fitted PE is least"
         f" with E = {usual['Fitted E']:,} trials and F = {usual['Fitted F']:,} steps"
         f" (R² {usual['R²']:.2f}, leaving out each pair in turn)."
     )
     text = (
-        f"The first 500 cycles of crossing, on {size.seeds} seeds. A fine-tuning takes the"
-        " simulated time of its trials and steps, so more of either makes the network staler."
+        f"The first {grid.cycles} cycles of crossing, on {grid.seeds} seeds. A fine-tuning takes"
+        " the simulated time of its trials and steps, so more of either makes the network staler."
         f" {PE_MEANING} Dots are measured pairs, and the star is the least of a local linear"
         " regression. The first table has the best pair, as fitted and as measured."
     )
@@ -94,11 +96,11 @@ def _cost(slowness: float) -> str:
     return f"{slowness * TRIAL_S * 1e3:g} ms a trial, {slowness * STEP_S * 1e3:g} ms a step"
 
 
-def _measure(size: Size) -> pl.DataFrame:
-    bench, seeds, rows = Bench((VEHICLES,), 500 * CYCLE_S), range(size.seeds), []
+def _measure(grid: Grid) -> pl.DataFrame:
+    bench, seeds, rows = Bench((VEHICLES,), grid.cycles * CYCLE_S), range(grid.seeds), []
     ends = [[bench.run(name, VEHICLES, seed) for seed in seeds] for name in ("q-learning", "dqn")]
     for slowness, trials, steps in track(
-        list(product(size.slownesses, size.trials, size.steps)), "Fine-tuning"
+        list(product(grid.slownesses, grid.trials, grid.steps)), "Fine-tuning"
     ):
         cycles = math.ceil(slowness * (trials * TRIAL_S + steps * STEP_S) / CYCLE_S - 1e-9)
         tuning = Tuning(Sampling(trials), steps, cycles * CYCLE_S)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from offramp.arrays import Ints, Records
 from offramp.assignment.delay import DelayModel
@@ -16,6 +17,7 @@ from offramp.engine.snapshot import Snapshot
 from offramp.forecast.crowd import Payne
 from offramp.forecast.following import CarFollowing
 from offramp.papers.crossing_runs import Bench
+from offramp.papers.sizes import Size
 from offramp.policies.base import BatchedPolicy
 from offramp.policies.driver import simulate
 from offramp.policies.planners import Optimal
@@ -40,7 +42,7 @@ class _Witness(Optimal):
         return super().choose_many(tasks, options)
 
 
-def decision_times(*, full: bool) -> Page:
+def decision_times(*, size: Size) -> Page:
     bench, witness, rng = Bench((VEHICLES,), JAM_S + 0.01), _Witness(), np.random.default_rng(0)
     scenario = bench.scenario(VEHICLES)
     simulate(Replication(scenario, 0), witness)
@@ -61,8 +63,9 @@ def decision_times(*, full: bool) -> Page:
     tune = partial(policies["fine-tuned"].tick, snapshot)
     jobs["one fine-tuning, forecast included"] = tune, None
 
-    repeats = 200 if full else 20
-    times_ms = {name: _median_ms(job, repeats) for name, (job, _) in jobs.items()}
+    repeats = size.pick(tiny=2, quick=20, full=200)
+    with threadpool_limits(1):  # as in a run
+        times_ms = {name: _median_ms(job, repeats) for name, (job, _) in jobs.items()}
     rows = [
         {"Job": name, "Ours (ms)": times_ms[name], "The paper's (ms)": ms}
         for name, (_, ms) in jobs.items()
