@@ -58,6 +58,7 @@ def delay_distribution(comparison: Comparison, point: int) -> Figure:
         for number, policy, runs in _runs_at(comparison, point):
             counts = np.sum(runs["delay_counts"].to_list(), axis=0)
             done_pct = 100 * np.cumsum(counts) / runs["tasks"].sum()
+            done_pct[-1] = np.nan  # the last bin holds every longer delay too
             axes.plot(edges_s, done_pct, label=f" {policy}", markevery=0.15, **series_style(number))
             used += list(edges_s[counts > 1e-4 * counts.sum()])
         axes.set(xlabel="Delay (s)", ylabel="Tasks finished (%)", ylim=(-2, 102))

@@ -106,7 +106,8 @@ def _close_up(comparison: Comparison) -> list[Part]:
         ),
         Part(
             "How long tasks took",
-            f"Delays and their parts{where}. A curve ends below 100% by the share dropped.",
+            f"Delays and their parts{where}. A curve ends below 100% by the share that was dropped"
+            " or took over 100 s.",
             {
                 "delay-distribution": delay_distribution(comparison, point),
                 "delay-parts": composition(comparison, point, delays, "Mean delay (s)"),

@@ -101,7 +101,7 @@
         pen.fillStyle = "#e8ecf1";
         pen.fillRect(CLOUD[0] - 48, CLOUD[1] - 20, 96, 40);
         pen.fillStyle = "#222";
-        pen.fillText("cloud", ...CLOUD);
+        pen.fillText(data.tiers?.length ? "servers" : "cloud", ...CLOUD);
       }
       const [missed, sent] = [side.missed[frame], side.sent[frame]].map((n) => n.toLocaleString());
       scores[number].textContent = `${missed} missed of ${sent} sent so far`;
