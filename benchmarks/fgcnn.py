@@ -10,11 +10,10 @@ import sys
 import time
 from itertools import product
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from processes import spread, timed
+from processes import timed
 
 import offramp
 from offramp.engine.replication import Replication
@@ -30,7 +29,7 @@ from offramp.study.summary import measure
 
 PRESET = "ring-congested"
 #: Both versions look at the same number of rows between two checks.
-CHECKS = (1, 2, 3, 4, 6, 8, 11, 15, 20)
+CHECKS = (2, 3, 5, 8, 12, 20)
 #: A loss within this share of another counts as the same.
 TOLERANCE = 0.01
 
@@ -45,7 +44,7 @@ print(json.dumps([time.process_time() - started_s, *losses]))
 """
 DECIDE = """
 import sys, time, offramp
-for duration_s in (12, 50):  # the first compiles
+for duration_s in (12, 80):  # the first compiles
     settings = {"vehicles": int(sys.argv[2]), "duration_s": duration_s, "warmup_s": 0}
     started_s = time.process_time()
     summary = offramp.run("ring-congested", sys.argv[1], settings=settings)
@@ -70,10 +69,10 @@ def speed(other: Path, folder: Path, seed: int) -> None:
 
     whole_s, *target = train("other", model)
     for fleet in (600, 1800):
-        rounds = [[run(s, DECIDE, model, fleet) for s in sources.values()] for _ in range(2)]
-        before, after = zip(*rounds, strict=True)
-        print(f"{fleet} vehicles: {median(before):,.0f} and {median(after):,.0f} decisions/s,")
-        print(f"    {spread(after, before)} times as many")
+        before, after = (run(source, DECIDE, model, fleet) for source in sources.values())
+        print(
+            f"{fleet} vehicles: {before:,.0f} and {after:,.0f} decisions/s, {after / before:.1f}×"
+        )
     changed_choices(offramp.Predictor.load(model), seed + 1)
 
     def seconds_to_target(name: str) -> float:
@@ -83,9 +82,9 @@ def speed(other: Path, folder: Path, seed: int) -> None:
                 return seconds
         return np.inf
 
-    print(f"Training by default: {whole_s / train('this')[0]:.2f} times as quick")
-    before_s, after_s = map(seconds_to_target, sources)
+    after_s, before_s = seconds_to_target("this"), seconds_to_target("other")
     print(f"Training to the other's loss: {before_s / after_s:.2f} times as quick")
+    print(f"Training by default: {whole_s / train('this')[0]:.2f} times as quick")
 
 
 def changed_choices(predictor: offramp.Predictor, seed: int) -> None:

@@ -1,12 +1,12 @@
-"""A dense layer in 16-bit integers, which halves the bytes read and doubles the sums per cycle.
+"""A dense layer in whole numbers: 8 bits for a weight and 16 for an input.
 
-Each row of inputs and each column of weights is scaled to the same length and rounded. By Cauchy
-and Schwarz no sum can then overflow 32 bits.
+Each row of inputs and each column of weights has a step of its own, which also bounds its length.
+By Cauchy and Schwarz no sum can then overflow 32 bits.
 """
 
 import math
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -22,46 +22,51 @@ _TILE = 4
 #: Numbers multiplied by one instruction.
 _LANES = 32
 _LENGTH = 32_000.0
+_CACHE_LINE_BYTES = 64
+#: How far ahead weights are asked for. The processor does not guess it from such short rows.
+_PREFETCH_BYTES = 8192
+
+#: The weights as (outputs, inputs), padded to whole tiles and lanes; their steps; the biases.
+Layer: TypeAlias = tuple[Ints, Floats, Floats]
 
 
-class QuantisedLayer:
-    def __init__(self, weight: Floats, bias: Floats | None = None) -> None:
-        self._levels, self._steps = _quantise(np.ascontiguousarray(weight.T, np.float32))
-        self._bias = np.zeros(weight.shape[1], np.float32) if bias is None else np.array(bias)
-
-    def __call__(self, inputs: Floats) -> Floats:
-        """`inputs @ weight + bias`."""
-        return _affine(inputs, self._levels, self._steps, self._bias)
-
-
-@kernel
-def _affine(inputs: Floats, weights: Ints, weight_steps: Floats, bias: Floats) -> Floats:
-    """Each tile of weights serves all the rows while it is in the nearest cache."""
-    levels, steps = _quantise(inputs)
-    outputs = np.empty((len(inputs), len(bias)), np.float32)
-    for column in range(0, len(bias), _TILE):
-        for row in range(0, len(inputs), _TILE):
-            sums = _tile(levels, row, weights, column)
-            for i in range(row, min(row + _TILE, len(inputs))):
-                for j in range(column, min(column + _TILE, len(bias))):
-                    total = np.float32(sums[(i - row) * _TILE + j - column])
-                    outputs[i, j] = total * steps[i] * weight_steps[j] + bias[j]
-    return outputs
+def quantised(weight: Floats, bias: Floats) -> Layer:
+    steps = np.maximum(np.abs(weight).max(axis=0) / 127, np.linalg.norm(weight, axis=0) / _LENGTH)
+    levels = np.rint(weight / np.where(steps > 0, steps, 1)).astype(np.int8).T
+    padded = np.pad(levels, ((0, -len(levels) % _TILE), (0, -len(weight) % _LANES)))
+    return np.ascontiguousarray(padded), steps.astype(np.float32), bias.astype(np.float32)
 
 
 @kernel
-def _quantise(rows: Floats) -> tuple[Ints, Floats]:
-    """Whole numbers, padded with zeros to whole tiles and lanes, and each row's step."""
-    count, width = rows.shape
-    shape = (count + -count % _TILE, width + -width % _LANES)
+def affine(inputs: Floats, layer: Layer) -> Floats:
+    """`inputs @ weight + bias`. A tile of weights serves all the rows while it is in the cache."""
+    (weights, weight_steps, bias), rows = layer, len(inputs)
+    shape = (rows + -rows % _TILE, weights.shape[1])
     room = np.zeros(shape[0] * shape[1] + _LANES, np.int16)
     # A vector that straddles two cache lines takes twice as long to load.
-    first = -np.int64(room.ctypes.data) // room.itemsize % _LANES
-    levels = room[first : first + shape[0] * shape[1]].reshape(shape)
-    steps = np.empty(count, np.float32)
-    for row in range(count):
-        steps[row] = _round(rows[row], levels[row])
-    return levels, steps
+    first = -np.int64(room.ctypes.data) % _CACHE_LINE_BYTES // room.itemsize
+    levels, steps = (
+        room[first : first + shape[0] * shape[1]].reshape(shape),
+        np.empty(rows, np.float32),
+    )
+    for row in range(rows):
+        steps[row] = _round(inputs[row], levels[row])
+
+    sums = np.empty((len(levels), len(weights)), np.int32)
+    for column in range(0, len(weights), _TILE):
+        for row in range(0, rows, _TILE):
+            tile = _tile(levels, row, weights, column)
+            for place in range(_TILE * _TILE):
+                sums[np.uint64(row + place // _TILE), np.uint64(column + place % _TILE)] = tile[
+                    place
+                ]
+    outputs = np.empty((rows, len(bias)), np.float32)
+    for row in range(rows):
+        for unit in range(len(bias)):
+            outputs[row, unit] = (
+                np.float32(sums[row, unit]) * steps[row] * weight_steps[unit] + bias[unit]
+            )
+    return outputs
 
 
 @inline_vectorised
@@ -85,7 +90,7 @@ def _tile(inputs: Ints, row: int, weights: Ints, column: int) -> Any:
 def _tile_in_vectors(_: Any, inputs: Any, row: Any, weights: Any, column: Any) -> Any:
     """Written as a plain loop, this is compiled for narrower vectors, a number to each lane."""
     types = (inputs, numba.intp, weights, numba.intp)
-    short, wide = (ir.VectorType(ir.IntType(bits), _LANES) for bits in (16, 32))
+    wide = ir.VectorType(cgutils.int32_t, _LANES)
     pairs = ir.VectorType(cgutils.int32_t, _LANES // 2)
     halves = [pairs(list(range(first, _LANES, 2))) for first in (0, 1)]
 
@@ -94,12 +99,21 @@ def _tile_in_vectors(_: Any, inputs: Any, row: Any, weights: Any, column: Any) -
         width = builder.extract_value(arrays[0].shape, 1)
         sums = [cgutils.alloca_once_value(builder, pairs(None)) for _ in range(_TILE**2)]
 
+        hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        prefetch = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+        start = builder.gep(arrays[1].data, [builder.mul(values[3], width)])
+
         def load(array: Any, first: Any, offset: int, lane: Any) -> Any:
             place = builder.add(builder.mul(builder.add(first, first.type(offset)), width), lane)
-            address = builder.bitcast(builder.gep(array.data, [place]), short.as_pointer())
-            return builder.sext(builder.load(address, align=2), wide)
+            narrow = ir.VectorType(array.data.type.pointee, _LANES)
+            address = builder.bitcast(builder.gep(array.data, [place]), narrow.as_pointer())
+            return builder.sext(builder.load(address, align=1), wide)
 
         with cgutils.for_range_slice(builder, width.type(0), width, width.type(_LANES)) as (at, _):
+            reached = builder.gep(start, [builder.mul(at, at.type(_TILE))])
+            for ahead in range(0, _TILE * _LANES, _CACHE_LINE_BYTES):
+                line = builder.gep(reached, [at.type(_PREFETCH_BYTES + ahead)])
+                builder.call(prefetch, [line, *map(cgutils.int32_t, (0, 3, 1))])  # data, to read
             sides = [
                 [load(array, first, offset, at) for offset in range(_TILE)]
                 for array, first in zip(arrays, values[1::2], strict=True)

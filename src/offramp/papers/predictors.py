@@ -77,7 +77,7 @@ SCALES = {
         {"duration_s": 45, "warmup_s": 25},
         _schedule(0, 30, 1000),
     ),
-    Size.FULL: Scale((Seeds(6, 12, 4), Seeds(6, 24, 4)), FLEETS, {}, _schedule()),
+    Size.FULL: Scale((Seeds(6, 24, 3),) * 2, FLEETS, {}, _schedule()),
 }
 
 #: For each policy, what `trial` gives on each seed.

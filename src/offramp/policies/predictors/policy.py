@@ -117,6 +117,7 @@ class BatchedPredictive(Predictive, BatchedPolicy):
             scratch = np.empty(SCRATCH_SIZE, np.float32)
             _choose_each(self.weights, scratch, np.asarray(tasks), np.asarray(options), choices)
             return choices
+        options = np.asarray(options)  # whose fields are quicker to read
         values = observed_many(tasks, options, self.predictor.features)
         available, routes = options["available"], options["route"]
         outputs = np.full((*options.shape, 2), np.nan)

@@ -68,14 +68,21 @@ def train_in_rounds(
     schedule: Schedule,
     teacher: Predictor | None = None,
 ) -> Predictor:
-    """A student goes through the rounds as its teacher did, on episodes that are new to both.
+    """A student goes through rounds as its teacher did, on episodes that are new to both.
 
     It thus learns what the teacher would predict in the traffic that the student itself causes.
+    Students that predict almost alike can differ widely as policies, and theirs are cheap rounds,
+    so there are twice as many to choose from, and twice as large.
     """
-    episodes = Episodes(scenarios, schedule, spec.seed)
     if spec.distil:
         teacher = teacher or train_in_rounds(scenarios, replace(spec, distil=False), schedule)
-        episodes.tasks += teacher.card["simulated_tasks"]
+        rounds, count = (
+            min(2 * schedule.rounds, MAX_ROUNDS),
+            min(2 * schedule.episodes, MAX_EPISODES),
+        )
+        schedule = replace(schedule, rounds=rounds, episodes=count)
+    episodes = Episodes(scenarios, schedule, spec.seed)
+    episodes.tasks += teacher.card["simulated_tasks"] if teacher else 0
     tables, predictors = [], list[Predictor]()
     first = (1 + schedule.rounds) * bool(teacher)
     for number in range(first, first + 1 + schedule.rounds):
