@@ -2,15 +2,8 @@ import numpy as np
 import pytest
 
 from offramp.papers.trials import Design, Seeds
-from offramp.papers.verdicts import joint_estimate, sized_verdict, verdict, weakest
+from offramp.papers.verdicts import joint_estimate, sized_verdict, weakest
 from offramp.study.statistics import Estimate
-
-
-def test_a_claim_needs_every_lead_to_hold_and_one_deficit_to_fail():
-    ahead, unsure, behind = Estimate(2, 1, 3), Estimate(1, -1, 3), Estimate(-2, -3, -1)
-    assert verdict([ahead, ahead]) == "holds"
-    assert verdict([ahead, unsure]) == "within noise"
-    assert verdict([ahead, unsure, behind]) == "does not hold"
 
 
 @pytest.mark.parametrize(

@@ -75,15 +75,11 @@ def reproduce(
 
 def run_experiment(experiment: str, size: Size, logs: Path | str | None = None) -> Page:
     function = resolve_name(f"offramp.papers.{EXPERIMENTS[experiment]}")
-    if logs is not None:
-        if "logs" not in signature(function).parameters:
-            raise InputError(
-                f"{experiment} takes no --logs, which is for Figures 6 to 10. Drop it."
-            )
-        return function(size=size, logs=Path(logs))
-    if "full" in signature(function).parameters:
-        return function(full=size is Size.FULL)
-    return function(size=size)
+    if logs is None:
+        return function(size=size)
+    if "logs" not in signature(function).parameters:
+        raise InputError(f"{experiment} takes no --logs, which is for Figures 6 to 10. Drop it.")
+    return function(size=size, logs=Path(logs))
 
 
 def _provenance(experiment: str, *, full: bool, logs: bool) -> Part:

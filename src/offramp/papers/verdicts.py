@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -10,30 +9,15 @@ from scipy.special import stdtrit
 from offramp.arrays import Floats
 from offramp.study.statistics import Estimate, estimate
 
-HOLDS, FAILS, NOISE = "holds", "does not hold", "within noise"
+HOLDS, FAILS = "holds", "does not hold"
 SMALLER, UNDECIDED = "smaller than claimed", "too small to tell"
 #: Each verdict, to follow "that claim" in a sentence.
 PREDICATES = {
     HOLDS: HOLDS,
     FAILS: FAILS,
-    NOISE: f"is {NOISE}",
     SMALLER: f"is of an effect {SMALLER}",
     UNDECIDED: f"stays open, as the experiment is {UNDECIDED}",
 }
-
-
-def verdict(advantages: Iterable[Estimate]) -> str:
-    """It holds if every advantage is surely above zero, and fails if any is surely below."""
-    leads = list(advantages)
-    if any(lead.high < 0 for lead in leads):
-        return FAILS
-    return HOLDS if all(lead.low > 0 for lead in leads) else NOISE
-
-
-def judged(lead: Estimate, unit: str) -> dict[str, Any]:
-    """The cells that end a claim's row."""
-    interval = {"95% low": lead.low, "95% high": lead.high}
-    return {f"Lead ({unit})": lead.mean, **interval, "Verdict": verdict([lead])}
 
 
 def critical_t(seeds: int, comparisons: int) -> float:
