@@ -32,7 +32,7 @@ def accuracy(*, size: Size) -> Page:
     horizons_s, fitted, seeds, states = size.pick(
         tiny=((DRAWN_HORIZON_S,), 1, 2, 5),
         quick=((DRAWN_HORIZON_S,), 2, 3, 100),
-        full=((1.0, 2.0, 4.0, 8.0), 2, 10, 100),
+        full=((1.0, 2.0, 4.0, 8.0), 2, 5, 100),
     )
     fit, runs = _crowds(FIRST_TRAINING_SEED, fitted), _crowds(0, seeds)
     scores = {
