@@ -28,6 +28,7 @@ from offramp.papers.verdicts import PREDICATES, joint_estimate, ruled_out, sized
 from offramp.policies.predictors.training import Episodes, Schedule, as_history
 from offramp.report.figures import draw_series, panels
 from offramp.report.page import Page, Part
+from offramp.scenario.fingerprints import file_digest
 from offramp.scenario.loader import load_scenario
 from offramp.study.statistics import estimate
 from offramp.study.store import remembered
@@ -40,8 +41,8 @@ SMALLEST_SIMULATED, SMALLEST_LOGGED = 0.001, 0.005
 #: Logs are held out in stretches of this many consecutive tasks.
 STRETCH_ROWS = 2000
 
-#: EdgeCloudSim's logs, or none for our own simulator.
-Logs = tuple[Path, ...]
+#: EdgeCloudSim's logs, each with its digest, or none for our own simulator.
+Logs = tuple[tuple[Path, str], ...]
 #: For each variant, what `score` gives on each seed.
 Runs = Mapping[str, Sequence[Mapping[str, Any]]]
 
@@ -130,7 +131,7 @@ def score(settings: Fgcnn, logs: Logs, seed: int, size: Size) -> dict[str, Any]:
         card = assess(replace(model, scorer=partial(scores, networks.fgcnn)), test)
         return {"route": test.routes[0], "curve": curve} | {name: card[name] for name in MEASURES}
 
-    source = [(path.name, path) for path in logs]
+    source = [(path.name, digest) for path, digest in logs]
     return remembered(train, "fgcnn sizes", settings.model_dump(), source, seed, size.value)
 
 
@@ -155,7 +156,7 @@ def _simulated(seed: int, scale: Scale) -> History:
 
 @lru_cache(maxsize=1)
 def _logged(logs: Logs) -> History:
-    history = read_logs(logs, LogOptions()).history
+    history = read_logs([path for path, _ in logs], LogOptions()).history
     return replace(history, run=np.arange(len(history)) // STRETCH_ROWS)
 
 
@@ -192,7 +193,8 @@ def _page(name: str, *, size: Size, logs: Path | None = None) -> Page:
 
 
 def _logs_in(folder: Path) -> Logs:
-    if not (logs := tuple(sorted(folder.glob("*learnerOutputFile*")))):
+    paths = sorted(path for path in folder.glob("*learnerOutputFile*") if path.is_file())
+    if not (logs := tuple((path, file_digest(path)) for path in paths)):
         raise InputError(
             f"{folder} is not a folder of EdgeCloudSim's logs, which have names such as"
             " 600_learnerOutputFile.cvs. Give the folder that holds them."
