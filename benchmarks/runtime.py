@@ -20,7 +20,7 @@ import onnxruntime
 
 import offramp
 from offramp.cli.common import print_table
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.learning.export.writer import export
 from offramp.models.file import ModelFile, write_model
 from offramp.models.foresight import HEADS, INPUTS, Network, Scales

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from worlds import outcomes_of, plain
 
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.models.topology import Discipline
 from offramp.policies.rules import Constant
 

@@ -3,7 +3,7 @@ import pytest
 
 import offramp
 from offramp import InputError, import_trace, load_scenario
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.mobility.traffic import build_traffic
 from offramp.workload.kinds import build_workload
 

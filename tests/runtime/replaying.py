@@ -9,9 +9,9 @@ import onnxruntime
 
 from offramp.arrays.kernels import kernel
 from offramp.engine.engine import Engine
-from offramp.engine.layout import topology_of
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import broadcast_of
+from offramp.engine.wiring import topology_of
 from offramp.models.foresight import KIND, Network
 from offramp.models.observation import OPTION, TASK, Fate
 from offramp.models.predictor import Predictor

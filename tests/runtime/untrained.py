@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.learning.initial import dense_weights, fgcnn_weights, layered_weights
 from offramp.learning.preparation import fit_bins, fit_scaling
 from offramp.learning.settings import Dmnet, Fgcnn, Mlp

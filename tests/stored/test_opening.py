@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import offramp
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.models.layout import Layout
 from offramp.runtime import Client
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
 from offramp.arrays.kernels import inline, kernel
-from offramp.engine.layout import layout_of
 from offramp.engine.tables import build_network
+from offramp.engine.wiring import layout_of
 from offramp.messages.errors import InputError
 from offramp.mobility.coverage import Coverage, map_coverage, nearest_unit, squared_distance
 from offramp.models.cycles import Nominal

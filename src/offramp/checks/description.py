@@ -7,7 +7,7 @@ from typing import SupportsInt
 import numpy as np
 
 from offramp.checks.loads import Demand, pools_gips
-from offramp.engine.layout import topology_of
+from offramp.engine.wiring import topology_of
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario

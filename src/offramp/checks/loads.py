@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offramp.engine.layout import topology_of
+from offramp.engine.wiring import topology_of
 from offramp.models.topology import Amount, Select, Step, Topology, When
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario

@@ -2,9 +2,9 @@
 
 import time
 
-from offramp.engine.layout import layout_of
 from offramp.engine.state import ROOM, World
 from offramp.engine.tables import build_world
+from offramp.engine.wiring import layout_of
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.layout import Layout
 from offramp.scenario.schema import Scenario

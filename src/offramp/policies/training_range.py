@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.models.layout import Layout
 from offramp.models.routes import link_key
 from offramp.models.topology import KB_PER_MBIT, Discipline, Scope

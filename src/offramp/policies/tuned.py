@@ -23,8 +23,8 @@ from offramp.assignment.training import (
     learn_by_q,
     sample_of,
 )
-from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
+from offramp.engine.wiring import layout_of
 from offramp.forecast.following import CarFollowing
 from offramp.forecast.scene import Forecaster, Persistence
 from offramp.messages.errors import InputError

@@ -7,8 +7,8 @@ import numpy as np
 
 from offramp.arrays import Floats
 from offramp.arrays.kernels import inline_vectorised
-from offramp.engine.layout import topology_of
 from offramp.engine.state import SHOWN
+from offramp.engine.wiring import topology_of
 from offramp.models import scalars
 from offramp.models.costs import MOST_LOG
 from offramp.models.foresight import (

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from offramp.arrays.streams import FIRST_TRAINING_SEED
-from offramp.engine.layout import layout_of
+from offramp.engine.wiring import layout_of
 from offramp.messages.errors import InputError
 from offramp.models.file import ModelFile
 from offramp.models.foresight import KIND, Network

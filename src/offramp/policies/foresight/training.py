@@ -8,9 +8,9 @@ import numpy as np
 from offramp.arrays import Floats
 from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.assignment.delay import only_assigns
-from offramp.engine.layout import layout_of
 from offramp.engine.replication import Replication
 from offramp.engine.tally import Tally
+from offramp.engine.wiring import layout_of
 from offramp.messages.errors import InputError
 from offramp.messages.progress import track
 from offramp.models.file import ModelFile

@@ -7,8 +7,8 @@ import numpy as np
 
 from offramp.arrays import Records, records
 from offramp.arrays.streams import FIRST_TRAINING_SEED
-from offramp.engine.layout import layout_of
 from offramp.engine.snapshot import Snapshot
+from offramp.engine.wiring import layout_of
 from offramp.mobility.coverage import map_coverage
 from offramp.mobility.motion import LEG, MOVER, Motion, nobody
 from offramp.mobility.traffic import CENSUS, Traffic

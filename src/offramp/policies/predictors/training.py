@@ -13,8 +13,8 @@ import polars as pl
 
 from offramp.arrays import Records
 from offramp.arrays.streams import FIRST_TRAINING_SEED
-from offramp.engine.layout import layout_of
 from offramp.engine.replication import Replication
+from offramp.engine.wiring import layout_of
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.messages.errors import InputError
 from offramp.messages.progress import track
