@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from offramp.arrays import Ints, Records, record_type, records
 from offramp.checks.description import count, describe, some_of
@@ -13,7 +12,7 @@ from offramp.engine.replication import Replication
 from offramp.formats.trace import GAP_PERIODS, Trace
 from offramp.mobility.coverage import Coverage, serving_units
 from offramp.mobility.motion import IMPOSSIBLE_SPEED_MPS, positions_at
-from offramp.mobility.placement import POINTS, along_legs
+from offramp.mobility.presence import POINTS, along_legs
 from offramp.mobility.traffic import Traffic
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.loader import ScenarioLike, load_scenario
@@ -120,6 +119,8 @@ def _coverage_warnings(
     warnings = []
     units, ids = coverage.units, np.array([site.id for site in scenario.sites])
     if len(unused := _serving_nobody(coverage, visits)):
+        from scipy.spatial import KDTree  # slow to import, and most runs never come here
+
         traffic = KDTree(np.column_stack([visits.x_m, visits.y_m]), balanced_tree=False)
         distance_m = traffic.query(np.column_stack([units.x_m, units.y_m])[unused])[0]
         if len(idle := unused[distance_m > units.range_m[unused]]):

@@ -24,7 +24,8 @@ from offramp.formats.traces.stored import write_trace
 from offramp.messages.errors import InputError
 from offramp.mobility.coverage import map_coverage, serving_units
 from offramp.mobility.motion import replay
-from offramp.mobility.placement import along_legs, place_units
+from offramp.mobility.placement import place_units
+from offramp.mobility.presence import along_legs
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.infrastructure import EdgeServers
 from offramp.scenario.loader import load_scenario, validate_scenario

@@ -1,4 +1,4 @@
-"""Where vehicles spend their time, and where to stand roadside units to cover it."""
+"""Where to stand roadside units, so that they cover the traffic."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -6,29 +6,12 @@ from scipy.spatial import KDTree
 
 from offramp.arrays import Floats
 from offramp.messages.errors import InputError
-from offramp.mobility.motion import Motion
 
 MAX_UNITS = 1000
 #: With no count given, units are added until they cover this share of the traffic.
 ENOUGH = 0.95
-#: Enough places along the roads to give a share of time to a tenth of a point.
-POINTS = 500_000
 _SAMPLES = 20_000
 _CANDIDATES_PER_RANGE = 6
-
-
-def along_legs(
-    motion: Motion, until_s: float, every: int = 1, points: int = POINTS
-) -> tuple[Floats, Floats, Floats]:
-    """Evenly spaced points on `every` so many legs, and the time that each stands for."""
-    legs = motion.legs
-    driven = np.flatnonzero(legs.present & (legs.time_s < until_s))[::every]
-    lasts_s = np.minimum(legs.time_s[driven + 1], until_s) - legs.time_s[driven]
-    parts = int(np.clip(points // max(len(driven), 1), 1, 200))
-    elapsed_s = lasts_s[:, None] * (np.arange(parts) + 0.5) / parts
-    x_m = legs.x_m[driven, None] + legs.vx_mps[driven, None] * elapsed_s
-    y_m = legs.y_m[driven, None] + legs.vy_mps[driven, None] * elapsed_s
-    return x_m.ravel(), y_m.ravel(), np.repeat(lasts_s / parts, parts)
 
 
 def place_units(

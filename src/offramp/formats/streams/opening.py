@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import chardet
-
 from offramp.messages.errors import InputError
 
 #: Traces and logs shrink 3 to 30 times. A file made to fill memory shrinks about 1,000 times.
@@ -40,6 +38,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 @contextmanager
 def open_text(path: Path, errors: str = "strict", sample_bytes: int = 2**24) -> Iterator[IO[str]]:
     """The file's text, with any line end as a newline. Its first bytes tell its encoding."""
+    import chardet  # slow, and a run on an imported trace reads no text
+
     with open_bytes(path) as stream:
         found = chardet.detect(
             stream.read(sample_bytes).rstrip(b"\0"),  # a logger that lost power pads its file

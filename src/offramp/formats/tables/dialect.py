@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 
-import clevercsv
-
 from offramp.formats.tables.columns import column_key
 from offramp.messages.errors import InputError
 
@@ -79,6 +77,8 @@ def _separator(lines: list[str]) -> str:
             return " "
     # Its time grows with the sample, and with the kinds of character that might be escapes.
     sample = re.sub(r"[^\w\n,;|\t\". -]", "_", "\n".join(lines[:40]))[:_SAMPLE_CHARS]
+    import clevercsv  # slow, and a run on an imported trace reads no text
+
     dialect = clevercsv.Detector().detect(sample, [*",;|\t"], skip=True)
     return (dialect.delimiter or " ") if dialect else ","
 
