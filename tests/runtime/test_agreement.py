@@ -110,11 +110,17 @@ def test_foresight_has_the_same_chances_everywhere(world, tmp_path):
         ("fgcnn", "all, client", {}),
     ],
 )
-def test_a_predictor_makes_the_same_choices_everywhere(kind, world, settings, tmp_path):
+def test_a_predictor_makes_the_same_choices_everywhere(
+    kind, world, settings, tmp_path, monkeypatch
+):
     scenario, _, tasks, options, _ = foreseen(world)
     model = untrained.predictor(kind, scenario, tasks, options, **settings)
     tasks, options, made = replay(scenario, model, 250)
+    # The simulator rounds fgcnn's weights, which may tip a near tie. Unrounded, all must agree.
+    rounded = by_engine(scenario, model, tasks, options)
+    monkeypatch.setattr("offramp.policies.predictors.policy.accelerated", lambda model: model)
     expected = by_engine(scenario, model, tasks, options)
+    assert (rounded != expected).any(axis=1).mean() <= (0.03 if kind == "fgcnn" else 0)
     assert expected.mean(axis=0).max() < 0.9
     np.testing.assert_array_equal(by_runtime(made), expected)
 
