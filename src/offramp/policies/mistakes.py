@@ -1,12 +1,10 @@
 """Messages for a policy that goes wrong: which policy, which task, and the likely mistake."""
 
-import traceback
 from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
-from offramp.messages.errors import InputError, suggest
+from offramp.messages.errors import InputError, describe, suggest
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy
 from offramp.scenario.schema import Scenario
@@ -46,16 +44,6 @@ def raised(policy: BasePolicy, error: Exception, task: Any = None) -> InputError
         return error
     doing = f", {_on(task)}," if task else ""
     return InputError(f"The policy {policy.name}{doing} raised {describe(error)}{_hint(error)}")
-
-
-def describe(error: BaseException) -> str:
-    """An exception in one line, with its last place in the user's own code."""
-    frames = traceback.extract_tb(error.__traceback__)
-    package = str(Path(__file__).parents[1])
-    own = [f for f in frames if not f.filename.startswith((package, "<"))]
-    own = [f for f in own if "site-packages" not in f.filename] or own
-    place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
-    return f"{type(error).__name__}{place}: {str(error).rstrip('.')}."
 
 
 def _on(task: Any) -> str:

@@ -47,9 +47,13 @@ def versions() -> dict[str, str]:
     return own | {library: version(library) for library in _LIBRARIES}
 
 
-def named_files(scenario: Section) -> dict[str, Path]:
-    """The file that each of a scenario's sections names, if it names one."""
-    return {name: path for name, section in scenario if (path := getattr(section, "file", None))}
+def named_files(table: Any, key: str = "") -> dict[str, Path]:
+    """Every file that a scenario names, by its dotted key."""
+    if isinstance(table, Path):
+        return {key.removeprefix("."): table}
+    parts = dict(table) if isinstance(table, Section | dict) else {}
+    found = (named_files(part, f"{key}.{name}") for name, part in parts.items())
+    return {key: path for files in found for key, path in files.items()}
 
 
 def file_digest(path: Path) -> str:

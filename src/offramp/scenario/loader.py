@@ -59,10 +59,17 @@ def _read(source: str | Path) -> dict[str, Any]:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, which is newer. Upgrade offramp.")
     table.setdefault("name", path.stem)
-    for section in table.values():
-        if isinstance(section, dict) and isinstance(section.get("file"), str):
-            section["file"] = path.parent.absolute() / section["file"]
+    _anchor_files(table, path.parent.absolute())
     return table
+
+
+def _anchor_files(table: dict[str, Any], folder: Path) -> None:
+    unseen = [table]
+    while unseen:
+        section = unseen.pop()
+        unseen += [inner for inner in section.values() if isinstance(inner, dict)]
+        if isinstance(section.get("file"), str):
+            section["file"] = folder / section["file"]
 
 
 def _assign(table: dict[str, Any], key: str, value: Any, origin: str) -> None:

@@ -35,7 +35,7 @@ def gather_cautions(
     found = defaultdict(list)
     checked: dict[str, list[str]] = {}
     for number, scenario in enumerate(scenarios):
-        if named_files(scenario):
+        if named_files(scenario).keys() & {"mobility.file", "workload.file"}:
             if (ground := scenario.model_dump_json(include=_GROUND)) not in checked:
                 from offramp.checks.scenario import input_warnings  # slow, and rings never need it
 

@@ -13,6 +13,7 @@ from offramp.messages.errors import InputError
 from offramp.messages.progress import notify
 from offramp.policies.own.loader import OwnCode
 from offramp.scenario.fingerprints import Inputs, code_digest, named_files, versions
+from offramp.scenario.loader import load_scenario
 from offramp.study.jobs import Attempt, Failure, Job, attempt
 
 CONNECT_TIMEOUT_S = 10
@@ -50,7 +51,7 @@ def on_cluster(
                 number,
                 _software(),
                 sent[id(job.scenario)],
-                {section: files[path] for section, path in named_files(job.scenario).items()},
+                {key: files[path] for key, path in named_files(job.scenario).items()},
                 sent[id(job.factory)],
                 job.seed,
                 job.window_s,
@@ -92,12 +93,8 @@ def _attempt_there(
             return Attempt(number, Failure(reason), set())
     with _UNPACKING:
         world, policy = _load(scenario), _load(factory)
-        moved = {section: _unpack(*file) for section, file in files.items()}
-    sections = {
-        section: getattr(world, section).model_copy(update={"file": path})
-        for section, path in moved.items()
-    }
-    done = attempt(number, Job(world.model_copy(update=sections), policy, seed, window_s))
+        moved = {key: _unpack(*file) for key, file in files.items()}
+    done = attempt(number, Job(load_scenario(world, moved), policy, seed, window_s))
     mentioned = policy.source.mentioned if isinstance(policy.source, OwnCode) else {}
     for path, digest in done.reads:
         if mentioned.get(path, digest) != digest:

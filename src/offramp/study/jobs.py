@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from offramp.engine.replication import Replication
-from offramp.messages.errors import InputError
+from offramp.messages.errors import InputError, describe
 from offramp.policies.base import BasePolicy
 from offramp.policies.catalogue import PolicyFactory
-from offramp.policies.mistakes import describe
 from offramp.scenario.fingerprints import Reads, recording_reads
 from offramp.scenario.schema import Scenario
 from offramp.study.summary import Summary, measure

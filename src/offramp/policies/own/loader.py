@@ -14,9 +14,8 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from offramp.files.inputs import reading, unwatched
-from offramp.messages.errors import InputError, suggest
+from offramp.messages.errors import InputError, describe, suggest
 from offramp.policies.base import BasePolicy
-from offramp.policies.mistakes import describe
 from offramp.policies.own.isolation import TURN, Statics, code_words, is_users
 from offramp.scenario.fingerprints import current_digest, fingerprint, is_installed, recording_reads
 
