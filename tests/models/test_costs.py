@@ -7,7 +7,7 @@ import pytest
 
 from offramp.models import scalars
 from offramp.models.costs import ranked
-from offramp.models.objective import Objective
+from offramp.models.objective import Weights
 from offramp.models.predictor import predicted_cost
 
 #: The log odds of success, the logarithm of the delay, the energy, and whether it is available.
@@ -34,11 +34,11 @@ BY_ENERGY = [
 
 
 @pytest.mark.parametrize(
-    ("objective", "best_first"), [(Objective(), BY_SPEED), (Objective(0.1), BY_ENERGY)]
+    ("objective", "best_first"), [(Weights(), BY_SPEED), (Weights(energy_j=0.1), BY_ENERGY)]
 )
 def test_options_are_in_order_however_sure_the_model_is(objective, best_first):
-    def cost(xp, *predicted, available):
-        return ranked(xp, predicted_cost(xp, objective, *predicted), available)
+    def cost(xp, odds, delay, energy_j, available):
+        return ranked(xp, predicted_cost(xp, objective, odds, delay, 1.0, energy_j), available)
 
     called = [cost(scalars, *row[:3], available=row[3]) for row in best_first]
     *columns, available = np.array(best_first, np.float32).T

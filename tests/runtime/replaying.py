@@ -11,7 +11,7 @@ from offramp.arrays.kernels import kernel
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import broadcast_of
-from offramp.engine.wiring import topology_of
+from offramp.engine.wiring import layout_of
 from offramp.models.foresight import KIND, Network
 from offramp.models.observation import OPTION, TASK, Fate
 from offramp.models.predictor import Predictor
@@ -70,7 +70,7 @@ def by_engine(scenario, model, tasks, options, prices_s=()):
     if model.kind == KIND:
         odds = np.zeros(options.shape, np.float32)
         _weigh_each(
-            flatten(Network.from_model(model), topology_of(scenario), prices_s),
+            flatten(Network.from_model(model), layout_of(scenario), prices_s),
             tasks,
             options,
             odds,

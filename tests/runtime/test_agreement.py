@@ -38,9 +38,15 @@ TOWN = {
     "telemetry_age_s": 0.3,
 }
 CHOICE = {"edge__placement": "choice", "edge__discipline": "fifo", "links__wlan__shannon": SHANNON}
+KIND = plain().applications["only"].model_dump() | {"share_pct": 50}
+WEIGHTS = {
+    "applications": {"other": KIND | {"work_gi": 0.2}, "only": KIND},
+    "objective": {"missed": 3, "applications": {"only": {"delay_s": 1.5, "energy_j": 0.2}}},
+}
 WORLDS = {
     "serving unit": lambda: plain(**TOWN),
     "pool, energy": lambda: plain(**TOWN, edge__placement="pool", onboard__misses_per_j=0.05),
+    "weights": lambda: plain(**TOWN | WEIGHTS),
     "nearest two": lambda: plain(**TOWN, **CHOICE, edge__choices=2),
     "all, client": lambda: plain(**TOWN | {"observations": "client"}, **CHOICE, edge__choices=3),
     "formula": lambda: small_ring(),
@@ -48,7 +54,7 @@ WORLDS = {
 }
 PRICES_S = np.array([0.0, 0.7, 0.2, 0.4])
 #: What identifies or places a task, which no model reads, and what only the caller can know.
-UNSEEN = {"id", "vehicle", "application", "draw", "x_m", "y_m", "speed_mps"}
+UNSEEN = {"id", "vehicle", "draw", "x_m", "y_m", "speed_mps"}
 
 
 @cache
@@ -105,6 +111,8 @@ def test_foresight_has_the_same_chances_everywhere(world, tmp_path):
         ("dmnet", "nearest two", {}),
         ("dmnet", "pool, energy", {}),
         ("dmnet", "serving unit", {"routes": ["edge", "cloud-rsu"]}),
+        ("dmnet", "weights", {}),
+        ("svm", "weights", {}),
         ("mlp", "all, client", {}),
         ("svm", "serving unit", {}),
         ("fgcnn", "all, client", {}),

@@ -106,6 +106,17 @@ def lean_kernel(function: F) -> F:
     return _compile(function, _OPTIONS | _UNCOUNTED)
 
 
+def mapped(function: Callable[[Any], float]) -> Callable[[Any, Any], None]:
+    """A kernel of (rows, values) that fills the values with a user's function of each row."""
+    one = kernel(function)
+
+    def each(rows: Any, values: Any) -> None:
+        for row in range(len(rows)):
+            values[row] = one(rows[row])
+
+    return cast(Any, numba.njit(nogil=True)(each))
+
+
 def specialise(compiled: F, *arguments: Any) -> F:
     """A kernel that is only ever given arguments of these types, so its calls need not check."""
     if numba.config.DISABLE_JIT:

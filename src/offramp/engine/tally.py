@@ -4,22 +4,27 @@ import math
 
 import numpy as np
 
-from offramp.arrays import Bools, Ints, Records, record_type, records
+from offramp.arrays import Floats, Ints, Records, record_type, records
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.replication import Replication
+from offramp.engine.scoring import scorer_of
 from offramp.models.observation import DELAY_PARTS, Fate, route_names
 
 #: Delays are counted in bins that each span a sixteenth of a doubling, from 0.1 ms to 100 s.
 SHORTEST_DELAY_S, BINS_PER_DOUBLING, DELAY_BINS = 1e-4, 16, 320
+#: For percentiles each of those is cut into this many, and there are twice as many doublings.
+FINER = 16
+_FINE_BINS = 2 * DELAY_BINS * FINER
 #: The run, warm-up included, is cut into this many time bins.
 TIME_BINS = 120
 
-SUMS = record_type(delay_s=float, energy_j=float, **dict.fromkeys(DELAY_PARTS, float))
+SUMS = record_type(cost=float, delay_s=float, energy_j=float, **dict.fromkeys(DELAY_PARTS, float))
 TIME_BIN = record_type(tasks=int, missed=int)
+VEHICLE = record_type(tasks=np.uint32, on_time=np.uint32, in_warmup=np.uint32)
 
 
 class Tally:
-    """A sink for the engine. Only `time_bins` and `took_part` include the warm-up."""
+    """A sink for the engine. Only `time_bins` and `active_vehicles` include the warm-up."""
 
     def __init__(self, replication: Replication) -> None:
         scenario, fleet = replication.scenario, len(replication.traffic.vehicles.movers)
@@ -27,14 +32,41 @@ class Tally:
         routes = len(route_names(scenario.options))
         # The last route stands for tasks that had no option.
         self.counts = np.zeros((len(scenario.applications), routes + 1, len(Fate)), int)
-        self.sums = records(1, SUMS)  # delays over finished tasks, energy over all
-        self.delay_counts = np.zeros(DELAY_BINS, int)
+        self.sums = records(1, SUMS)  # delays over finished tasks, the rest over all
+        self._fine_counts = np.zeros(_FINE_BINS, int)
         self.time_bins = records(TIME_BINS, TIME_BIN)
-        self.took_part = np.zeros(fleet, bool)
+        self._vehicles = records(fleet, VEHICLE)
+        self._scorer = scorer_of(scenario)
 
     def __call__(self, outcomes: Records) -> None:
-        totals = self.counts, self.sums, self.delay_counts, self.time_bins, self.took_part
-        _add(outcomes, self._warmup_s, self._bin_s, *totals)
+        totals = self.counts, self.sums, self._fine_counts, self.time_bins, self._vehicles
+        _add(outcomes, self._scorer(outcomes), self._warmup_s, self._bin_s, *totals)
+
+    @property
+    def active_vehicles(self) -> int:
+        return int(np.count_nonzero(self._vehicles.tasks | self._vehicles.in_warmup))
+
+    @property
+    def delay_counts(self) -> Ints:
+        """The last bin holds every longer delay too."""
+        return np.add.reduceat(self._fine_counts, FINER * np.arange(DELAY_BINS))
+
+    def delay_percentile_s(self, pct: float) -> float:
+        """The least delay that this share of finished tasks are within, to 0.14%."""
+        below = np.cumsum(self._fine_counts)
+        middle = int(np.searchsorted(100 * below, pct * below[-1])) + 0.5
+        return (
+            SHORTEST_DELAY_S * 2 ** (middle / (BINS_PER_DOUBLING * FINER))
+            if below[-1]
+            else math.nan
+        )
+
+    @property
+    def fairness(self) -> float:
+        """Jain's index of the vehicles' shares of tasks on time: (Σx)² / (n Σx²)."""
+        senders = self._vehicles[self._vehicles.tasks > 0]
+        shares = senders.on_time / senders.tasks
+        return float(shares.mean() ** 2 / np.mean(shares**2)) if shares.any() else math.nan
 
 
 def delay_bin_edges_s() -> list[float]:
@@ -45,23 +77,28 @@ def delay_bin_edges_s() -> list[float]:
 @lean_kernel
 def _add(
     outcomes: Records,
+    costs: Floats,
     warmup_s: float,
     bin_s: float,
     counts: Ints,
     sums: Records,
     delay_counts: Ints,
     time_bins: Records,
-    took_part: Bools,
+    vehicles: Records,
 ) -> None:
     total = sums[0]
     for row in range(len(outcomes)):
         outcome = outcomes[row]
-        took_part[outcome.vehicle] = True
+        vehicle = vehicles[outcome.vehicle]
         time_bin = time_bins[min(int(outcome.time_s / bin_s), TIME_BINS - 1)]
         time_bin.tasks += 1
         time_bin.missed += outcome.fate != Fate.ON_TIME
         if outcome.time_s < warmup_s:
+            vehicle.in_warmup = 1
             continue
+        vehicle.tasks += 1
+        vehicle.on_time += outcome.fate == Fate.ON_TIME
+        total.cost += costs[row]
         counts[outcome.application, outcome.route, outcome.fate] += 1
         total.energy_j += outcome.energy_j
         if outcome.fate <= Fate.LATE:
@@ -77,4 +114,4 @@ def _add(
 @inline
 def _delay_bin(delay_s: float) -> int:
     doublings = math.log2(max(delay_s / SHORTEST_DELAY_S, 1.0))
-    return min(int(doublings * BINS_PER_DOUBLING), DELAY_BINS - 1)
+    return min(int(doublings * (BINS_PER_DOUBLING * FINER)), _FINE_BINS - 1)

@@ -33,7 +33,7 @@ def layout_of(scenario: Scenario) -> Layout:
         scenario.observations,
         telemetry_age_s=age_s and age_s + scenario.telemetry_period_s,
         delay_cap_s=max(LEAST_DELAY_CAP_S, 2 * longest_deadline_s(scenario)),
-        objective=scenario.objective,
+        objective=scenario.weights,
     )
 
 

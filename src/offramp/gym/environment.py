@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from functools import partial
 from traceback import walk_stack
 from typing import Any
 
@@ -15,9 +14,9 @@ from offramp.arrays import Bools, Floats
 from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
+from offramp.engine.scoring import scorer_of
 from offramp.gym.agents import OPTION_SCALES, TASK_SCALES, action_mask, observe, taken_option
 from offramp.messages.errors import InputError, suggest
-from offramp.models.objective import Objective, task_cost
 from offramp.models.observation import FATE_NAMES, Fate, Outcome
 from offramp.policies.driver import Decision, decisions
 from offramp.scenario.loader import ScenarioLike, load_scenario
@@ -25,11 +24,6 @@ from offramp.scenario.loader import ScenarioLike, load_scenario
 _BOUNDS = (-1.0, 40.0)  # beyond the logarithm of anything that a scenario allows
 #: After a time limit, tasks go where one of this many latest actions went.
 _RECENT_ACTIONS = 100
-_ON_TIME = int(Fate.ON_TIME)
-
-
-def _usual_reward(objective: Objective, outcome: Outcome) -> float:
-    return -task_cost(objective, outcome.fate != _ON_TIME, outcome.energy_j)
 
 
 class OffloadingEnv(gymnasium.Env[Floats, int]):
@@ -37,7 +31,7 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
 
     An outcome arrives many steps after its decision. A step's reward is the sum over those that
     arrived during it, and `info["credits"]` splits that sum into pairs of (steps ago, reward).
-    Unless `reward` is given, an outcome earns -1 if missed, less its weighted energy.
+    Unless `reward` is given, an outcome earns the negative of its cost by the objective.
     `vary` gives values for dotted keys, and each episode draws one of each.
     """
 
@@ -94,8 +88,8 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         self._heard, self._step_of, self._steps = [], {}, 0
         self._actions.clear()
         self._limits = _time_limits_around(self)
-        usual = partial(_usual_reward, self.scenario.objective)
-        self._reward = self._own_reward or usual
+        cost = scorer_of(self.scenario).of
+        self._reward = self._own_reward or (lambda outcome: -cost(outcome))
         self._engine = Engine(Replication(self.scenario, scenario_seed))
         run = decisions(self._engine, self._heard.append)
         if not (first := next(run, None)):

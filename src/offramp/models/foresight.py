@@ -4,12 +4,13 @@
 
 Each of the five heads is linear in the option's inputs, with weights for its route. `miss` is the
 task's own risk. A price is what one typical task's use of a resource costs the tasks after it.
+Other objectives put their `expected_cost` in place of the risk, in units of a typical miss.
 Options are then drawn with odds exp(−sharpness × cost), so that vehicles do not herd.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from offramp.arrays import Floats
 from offramp.messages.errors import InputError
 from offramp.models.costs import bounded_exp, chance
 from offramp.models.file import ModelFile
-from offramp.models.objective import Objective, task_cost
+from offramp.models.layout import Layout
+from offramp.models.objective import Objective, Weights, expected_cost
 from offramp.models.observation import ROUTE_NAMES, Option, Task
 from offramp.models.topology import Topology
 
@@ -68,15 +70,10 @@ class Scales(NamedTuple):
     work_gi: float
     deadline_s: float
     tasks_per_s: float
-    objective: Objective = Objective()
-
-    @property
-    def numbers(self) -> tuple[float, ...]:
-        return (*self[:-1], *self.objective)
 
 
 def scales_from(numbers: Any) -> Scales:
-    return Scales(numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], Objective(numbers[5]))
+    return Scales(numbers[0], numbers[1], numbers[2], numbers[3], numbers[4])
 
 
 def inputs(
@@ -107,10 +104,12 @@ def inputs(
     )
 
 
-def cost(xp: Any, task: Task, option: Option, scales: Scales, heads: Any) -> Any:
+def cost(xp: Any, task: Task, option: Option, scales: Scales, heads: Any, weights: Weights) -> Any:
     miss, upload_price, download_price, work_price, delay = heads
     return (
-        task_cost(scales.objective, chance(xp, miss), option.energy_j)
+        expected_cost(
+            xp, weights, chance(xp, miss), option.delay_s, task.deadline_s, option.energy_j
+        )
         + bounded_exp(xp, upload_price) * (task.upload_kb / scales.upload_kb)
         + bounded_exp(xp, download_price) * (task.download_kb / scales.download_kb)
         + bounded_exp(xp, work_price) * (task.work_gi / scales.work_gi)
@@ -133,6 +132,7 @@ class Network:
     sharpness: float
     scales: Scales
     routes: tuple[str, ...] = ROUTE_NAMES
+    objective: Objective = field(default_factory=Objective)  # a model's is that of its layout
 
     def for_topology(self, topology: Topology) -> "Network":
         """With weights by its route codes. A route that has none gets the mean of the others'."""
@@ -159,19 +159,23 @@ class Network:
         return {
             "weights": self.weights.astype(np.float32),
             "sharpness": np.array([self.sharpness], np.float32),
-            "scales": np.array(self.scales.numbers, np.float32),
+            "scales": np.array(self.scales, np.float32),
         }
 
     @classmethod
     def from_model(cls, model: ModelFile) -> "Network":
-        shapes = {name: tensor.shape for name, tensor in model.tensors.items()}
+        tensors = dict(model.tensors)
+        if np.shape(tensors.get("scales", ())) == (6,):  # with a copy of the layout's objective
+            tensors["scales"] = tensors["scales"][:5]
+        shapes = {name: tensor.shape for name, tensor in tensors.items()}
         routes = tuple(model.metadata.get("network_routes", ()))
         expected = {
             "weights": (len(routes), len(HEADS), len(INPUTS)),
             "sharpness": (1,),
-            "scales": (len(Scales._fields) - 1 + len(Objective._fields),),
+            "scales": (len(Scales._fields),),
         }
         if shapes != expected or model.metadata.get("features") != list(INPUTS):
             raise InputError("This foresight model has other inputs than ours. Train it again.")
-        weights, sharpness, scales = (model.tensors[name].astype(float) for name in expected)
-        return cls(weights, sharpness.item(), scales_from(scales.tolist()), routes)
+        weights, sharpness, scales = (tensors[name].astype(float) for name in expected)
+        objective = Layout.from_json(model.metadata["layout"]).objective
+        return cls(weights, sharpness.item(), scales_from(scales.tolist()), routes, objective)

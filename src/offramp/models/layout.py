@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from offramp.models.objective import Objective
+from offramp.models.objective import Objective, Weights
 from offramp.models.topology import Topology
 
 
@@ -65,6 +65,8 @@ class Layout:
 
     @classmethod
     def from_json(cls, table: Mapping[str, Any]) -> Self:
+        if isinstance(old := table.get("objective"), list):  # the weight of a joule alone
+            table = {**table, "objective": Objective(Weights(1.0, 0.0, *old))}
         return _schema().validate_python(table)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from offramp.models.layout import Application, Layout
-from offramp.models.objective import Objective
+from offramp.models.objective import Objective, Weights
 from offramp.models.routes import link_resources, offers_of, standard_plans
 from offramp.models.topology import Channel, Discipline, Gateway, Resource, Scope, Topology
 
@@ -19,7 +19,7 @@ def migrated(kind: str, metadata: Mapping[str, Any]) -> Mapping[str, Any]:
         _topology(old),
         {name: Application(**row) for name, row in old["applications"].items()},
         **{key: old[key] for key in ("observations", "telemetry_age_s", "delay_cap_s")},
-        objective=Objective(old["misses_per_j"]),
+        objective=Objective(Weights(energy_j=old["misses_per_j"])),
     )
     return {**metadata, "layout": layout.to_json()}
 

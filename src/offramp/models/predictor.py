@@ -11,11 +11,11 @@ import numpy as np
 from offramp.arrays import Bools, Floats, Ints
 from offramp.messages.errors import InputError
 from offramp.models import networks
-from offramp.models.costs import chance, ranked
+from offramp.models.costs import bounded_exp, chance, ranked
 from offramp.models.file import ModelFile, Tensors, read_model, write_model
 from offramp.models.inputs import binned, scaled
 from offramp.models.networks import Array
-from offramp.models.objective import Objective, counts_energy, task_cost
+from offramp.models.objective import Weights, counts_only_misses, expected_cost
 
 KINDS = ("dmnet", "fgcnn", "svm", "mlp")
 #: Not a model of its own: for each route, whichever of `KINDS` does best on validation rows.
@@ -127,15 +127,16 @@ class Predictor:
 
 
 def predicted_cost(
-    xp: Any, objective: Objective, log_odds: Any, log_delay: Any, energy_j: Any
+    xp: Any, weights: Weights, log_odds: Any, log_delay: Any, deadline_s: Any, energy_j: Any
 ) -> Any:
     """Algorithm 1: the quickest of the options predicted to succeed costs least.
 
     Where none is, or none of those has a predicted delay, the one most likely to succeed does.
-    Where energy counts, speed is worth nothing by itself, and the cost is the objective's.
+    Where more than misses count, the cost is the objective's own, as far as it can be expected.
     """
-    if counts_energy(objective):
-        return task_cost(objective, chance(xp, -log_odds), energy_j)
+    if not counts_only_misses(weights):
+        delay_s = xp.where(log_delay < np.inf, bounded_exp(xp, log_delay), deadline_s)
+        return expected_cost(xp, weights, chance(xp, -log_odds), delay_s, deadline_s, energy_j)
     likely = (log_odds >= 0) & (log_delay < np.inf)
     measure = xp.where(likely, log_delay, log_odds)
     size = 1 + abs(measure)
@@ -147,7 +148,7 @@ def quickest_likely(success: Floats, delay_s: Floats) -> Ints:
     """Algorithm 1 over (tasks, options). It goes by predictions alone."""
     with np.errstate(divide="ignore"):
         log_odds, log_delay = np.log(success) - np.log1p(-success), np.log(delay_s)
-    costs = predicted_cost(np, Objective(), log_odds, log_delay, 0.0)
+    costs = predicted_cost(np, Weights(), log_odds, log_delay, 0.0, 0.0)
     return ranked(np, costs, True).argmin(axis=1)
 
 

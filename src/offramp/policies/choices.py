@@ -10,7 +10,7 @@ from offramp.arrays import Floats
 from offramp.arrays.kernels import compile_as, inline, inline_vectorised
 from offramp.models import scalars
 from offramp.models.costs import bounded_exp, chance, ranked
-from offramp.models.objective import counts_energy, task_cost
+from offramp.models.objective import counts_only_misses, expected_cost, task_cost, weights_from
 from offramp.models.observation import Option
 
 
@@ -23,7 +23,9 @@ def inline_costs(*functions: Callable[..., Any]) -> None:
 inline_costs(scalars.minimum, scalars.maximum, scalars.where)
 # Weights have single precision, in which exp is quicker.
 compile_as(scalars.exp, lambda power: np.exp(np.float32(power)))
-inline_costs(counts_energy, task_cost, ranked, bounded_exp, chance)
+inline_costs(
+    counts_only_misses, expected_cost, task_cost, weights_from, ranked, bounded_exp, chance
+)
 
 
 @inline

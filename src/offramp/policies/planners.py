@@ -26,7 +26,8 @@ class Planner(BatchedPolicy):
             raise UnfitError(reason)
 
     def cautions(self, scenario: Scenario) -> list[str]:
-        return never_takes(scenario, ["edge"])
+        fixed = ["It minimises the modelled delay, whatever [objective] says."]
+        return never_takes(scenario, ["edge"]) + (fixed if scenario.objective else [])
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         self.model, self.rng = DelayModel(scenario), rng

@@ -12,22 +12,21 @@ from functools import cached_property
 import numpy as np
 
 from offramp.arrays import Floats, Records
-from offramp.arrays.kernels import inline_all, lean_kernel
+from offramp.arrays.kernels import lean_kernel
 from offramp.engine.engine import Engine
 from offramp.engine.replication import Replication
+from offramp.engine.scoring import scorer_of
 from offramp.engine.state import World
 from offramp.engine.tables import copy_world
 from offramp.mobility.traffic import Traffic
 from offramp.models.layout import Layout
-from offramp.models.objective import Objective, task_cost
 from offramp.models.observation import Fate
 from offramp.policies.base import BasePolicy
 from offramp.policies.driver import drive, play
+from offramp.policies.objectives import in_misses, learned_layout
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.workload.requests import BLOCK_S
-
-inline_all(task_cost)
 
 #: An episode lasts this many of the longest deadlines, or longer to reach FEWEST_TASKS.
 DEADLINES, FEWEST_TASKS = 10, 3000
@@ -57,6 +56,7 @@ class Episode(Replication):
             scenario, seed, traffic=traffic, workload=workload, layout=layout, room=1024
         )
         self.requests, self.tasks_per_s = requests, len(requests) / scenario.duration_s
+        self._scorer = scorer_of(scenario)
 
     def new_world(self) -> World:
         return copy_world(self._unused_world)
@@ -66,20 +66,21 @@ class Episode(Replication):
         return super().new_world()
 
     def cost(self, policy: BasePolicy) -> float:
-        """The objective's mean, and a little for delay, under a policy that has been started."""
+        """The mean cost in missed tasks, and a little for delay, under a started policy."""
         totals, warmup_s = np.zeros(2), self.scenario.warmup_s
+        objective = self.layout.objective
 
         def add(outcomes: Records) -> None:
-            _add_costs(outcomes, warmup_s, self.layout.objective, totals)
+            _add_costs(outcomes, self._scorer(outcomes), warmup_s, objective.miss_cost, totals)
 
         with closing(Engine(self, add)) as engine:
             drive(engine, policy)
-        return totals[0] / max(totals[1], 1)
+        return in_misses(objective, totals[0] / max(totals[1], 1))
 
 
 def cut_episodes(scenario: Scenario, seed: int, count: int) -> list[Episode]:
     """Stretches of the scenario's run on a seed, spread over the time after its warm-up."""
-    whole = Replication(scenario, seed)
+    whole = Replication(scenario, seed, layout=learned_layout(scenario))
     latest_s = max(scenario.duration_s - shortest_episode_s(scenario), 0)
     shares = (np.arange(count) + np.random.default_rng(seed).random()) / count
     begins_s = np.interp(shares, (0, 1), (min(scenario.warmup_s, latest_s), latest_s))
@@ -144,11 +145,13 @@ def _cut(whole: Replication, begin_s: float) -> Episode:
 
 
 @lean_kernel
-def _add_costs(outcomes: Records, warmup_s: float, objective: Objective, totals: Floats) -> None:
+def _add_costs(
+    outcomes: Records, costs: Floats, warmup_s: float, miss_cost: float, totals: Floats
+) -> None:
     for row in range(len(outcomes)):
         outcome = outcomes[row]
         if outcome.time_s >= warmup_s:
             on_time = outcome.fate == Fate.ON_TIME
-            missed = DELAY_WEIGHT * outcome.delay_s / outcome.deadline_s if on_time else 1.0
-            totals[0] += task_cost(objective, missed, outcome.energy_j)
+            haste = DELAY_WEIGHT * outcome.delay_s / outcome.deadline_s if on_time else 0.0
+            totals[0] += costs[row] + miss_cost * haste
             totals[1] += 1

@@ -104,7 +104,6 @@ def _layout_settings(layout: Layout) -> dict[str, Any]:
         "options": " ".join(sorted(topology.plans)),
         "observations": layout.observations,
         "applications": " ".join(sorted(layout.applications)),
-        **{f"onboard.{key}": value for key, value in layout.objective._asdict().items()},
         **{f"radio {key}": value for key, value in asdict(topology.radio).items()},
     }
     if layout.observations != "client":

@@ -30,9 +30,9 @@ class ForesightModel(Model):
 
     def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
         scales, sharpness = self.network.scales, self.network.sharpness
-        seen = self._inputs(task, options)
+        seen, weights = self._inputs(task, options), self.weights_of(task)
         costs = [
-            cost(scalars, task, option, scales, heads) if option.available else math.inf
+            cost(scalars, task, option, scales, heads, weights) if option.available else math.inf
             for option, (heads,) in zip(options, (seen @ self._by_input).tolist(), strict=True)
         ]
         least = min(costs)

@@ -9,6 +9,7 @@ import numpy as np
 
 from offramp.models.file import ModelFile
 from offramp.models.layout import Application, Layout
+from offramp.models.objective import Objective, Weights
 from offramp.models.observation import Option, Task
 from offramp.runtime.observer import Observer, SeenOption
 
@@ -42,6 +43,14 @@ class Model(ABC):
             None: next(iter(named.values())) if len(named) == 1 else unnamed
         }
         self.applications.update(named.items())
+        self.numbers: dict[str | None, int] = {name: n for n, name in enumerate(named)}
+        if len(named) == 1:
+            self.numbers[None] = 0
+        self.objective = (layout.objective if layout else Objective()).in_misses()
+        self._weights = dict(enumerate(self.objective.of(named)))
+
+    def weights_of(self, task: Any) -> Weights:
+        return self._weights.get(task.application, self.objective.usual)
 
     def _observe_routes(self, task: Any, kind: Any, units: Any, *_: Any) -> list[Any]:
         """Without a layout, all that is known of an option is whether it needs a unit."""

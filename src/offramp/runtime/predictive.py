@@ -10,7 +10,6 @@ from offramp.models import scalars
 from offramp.models.costs import ranked
 from offramp.models.file import ModelFile
 from offramp.models.layout import Layout
-from offramp.models.objective import Objective
 from offramp.models.predictor import Predictor, predicted_cost
 from offramp.runtime.model import BlindError, Features, Model, feature_values, require_finite
 
@@ -26,7 +25,6 @@ class PredictiveModel(Model):
                 f"only {', '.join(self.options)}. Load it in a new Client, with no layout."
             )
         self.features = self.predictor.features
-        self.objective = layout.objective if layout else Objective()
         require_finite(
             model.predict(model.tensors["input.median"][None]).success for model in routes.values()
         )
@@ -42,9 +40,11 @@ class PredictiveModel(Model):
                 values = np.array([feature_values(self.features, *row) for row in rows])
                 self._require_known(values, model.tensors["input.flagged"])
                 outputs[asked] = model.outputs(model.scores(values))
-        costs = []
+        costs, weights = [], self.weights_of(task)
         for option, (log_odds, log_delay) in zip(options, outputs.tolist(), strict=True):
-            cost = predicted_cost(scalars, self.objective, log_odds, log_delay, option.energy_j)
+            cost = predicted_cost(
+                scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j
+            )
             costs.append(ranked(scalars, cost, option.available))
         choice = costs.index(min(costs))
         return [float(index == choice) for index in range(len(options))]

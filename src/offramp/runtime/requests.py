@@ -34,6 +34,7 @@ def fill_task(
         if str(name) not in model.applications:
             hint = suggest(str(name), model.layout.applications)
             fault = f"there is no application {name!r}. {hint}"
+    task.application = model.numbers.get(name if name is None else str(name), math.nan)
     task.upload_kb, task.download_kb, task.work_gi, task.deadline_s = _sizes_of(kind)
     for field, size in zip(_SIZES, sizes, strict=True):
         if size is None:

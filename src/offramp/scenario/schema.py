@@ -13,6 +13,7 @@ from offramp.models.routes import LINKS
 from offramp.scenario.changes import BandwidthChange, Change, Outage
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
 from offramp.scenario.infrastructure import EdgeServers, Links, Onboard, Rsus, Servers, Site, Tier
+from offramp.scenario.objective import Metric, MetricName, StatedObjective, weighted_objective
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.section import Factor, PositiveSeconds, Seconds, Section
 from offramp.scenario.traffic import Application, PoissonTasks, ReplayedTrace, RingRoad
@@ -62,6 +63,8 @@ class Scenario(Section):
     links: Links
     rsus: Rsus
     changes: list[Change] = Field(default=[], max_length=10_000)
+    objective: StatedObjective | None = None
+    metrics: dict[MetricName, Metric] = Field(default={}, max_length=100)
 
     @property
     def sites(self) -> list[Site]:
@@ -79,8 +82,9 @@ class Scenario(Section):
         return [route for route in self.options for _ in range(units if route == "edge" else 1)]
 
     @property
-    def objective(self) -> Objective:
-        return Objective(float(self.onboard.misses_per_j))
+    def weights(self) -> Objective:
+        """Those of the objective. `engine.scoring` also follows one that is a function."""
+        return weighted_objective(self.objective, self.applications, self.onboard.misses_per_j)
 
     @property
     def centralised(self) -> bool:
@@ -124,6 +128,11 @@ class Scenario(Section):
                 raise ValueError(f"applications.{name}.interval_s is missing. Add it.")
         if self.links.model == "windowed" and not isinstance(self.workload, PoissonTasks):
             raise ValueError('windowed links need Poisson tasks. Set links.model = "queue".')
+        return self
+
+    @model_validator(mode="after")
+    def _check_objective(self) -> Self:
+        _ = self.weights
         return self
 
     @model_validator(mode="after")

@@ -65,7 +65,7 @@ def _summarise(tally: Tally, scenario: Scenario) -> Summary:
 
     return {
         "tasks": tasks,
-        "active_vehicles": int(tally.took_part.sum()),
+        "active_vehicles": tally.active_vehicles,
         "missed_pct": pct(tasks - by_fate[Fate.ON_TIME]),
         "late_pct": pct(by_fate[Fate.LATE]),
         "dropped_pct": pct(tasks - finished),
@@ -74,7 +74,11 @@ def _summarise(tally: Tally, scenario: Scenario) -> Summary:
             key: float(sums[key] / finished) if finished else math.nan
             for key in ("delay_s", *DELAY_PARTS)
         },
-        "energy_j": float(sums.energy_j / tasks),
+        "delay_p95_s": tally.delay_percentile_s(95),
+        "delay_p99_s": tally.delay_percentile_s(99),
+        "energy_j": float(sums.energy_j / (tasks or math.nan)),
+        "cost": float(sums.cost / (tasks or math.nan)),
+        "fairness": tally.fairness,
         **{
             route_key(name): pct(by_route[route])
             for route, name in enumerate(route_names(scenario.options))

@@ -1,5 +1,7 @@
 """Each kind of model's own functions, called on traced values for all the options at once."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from types import SimpleNamespace
 from typing import Any
@@ -12,9 +14,11 @@ from offramp.learning.export.ports import MEANINGS, TASKS, Ports
 from offramp.models import foresight
 from offramp.models.costs import UNJUDGED, ranked
 from offramp.models.cycles import SAMPLING_KIND, unit_costs
+from offramp.models.objective import Weights
 from offramp.models.predictor import predicted_cost
 from offramp.runtime.dispatcher import Assigner
 from offramp.runtime.foresight import ForesightModel
+from offramp.runtime.model import Model
 from offramp.runtime.predictive import PredictiveModel
 
 
@@ -48,7 +52,8 @@ def trace_foresight(model: ForesightModel) -> list[Output]:
     by_head = product.transpose(2, 1, 0)
     heads = [by_head[head] for head in range(len(foresight.HEADS))]
 
-    costs = foresight.cost(xp, ports, ports, scales, heads) * model.network.sharpness
+    cost = partial(foresight.cost, xp, ports, ports, scales, heads)
+    costs = _by_application(model, ports, cost) * model.network.sharpness
     # A comparison swallows a NaN, and so may Min and Max, depending on the runtime.
     costs = xp.where(ports.unknown_to(costs), UNJUDGED, costs)
     return ports.take_drawn(ranked(xp, costs, ports.available), ports.available)
@@ -70,7 +75,8 @@ def trace_predictor(model: PredictiveModel) -> list[Output]:
     outputs = xp.concatenate(by_route, axis=1)
     log_odds, log_delay = outputs[:, :, 0], outputs[:, :, 1]
 
-    costs = predicted_cost(xp, model.objective, log_odds, log_delay, ports["energy_j"])
+    known = log_odds, log_delay, ports["deadline_s"], ports["energy_j"]
+    costs = _by_application(model, ports, lambda weights: predicted_cost(xp, weights, *known))
     costs = xp.where(xp.isnan(log_odds), UNJUDGED, costs)  # Min may swallow a NaN
     on_time = "The chance of being on time. NaN for a route that the model never learned."
     median = "The median delay, if it finishes."
@@ -79,6 +85,11 @@ def trace_predictor(model: PredictiveModel) -> list[Output]:
         Output("predicted_success", xp.op("Sigmoid", log_odds), ports.each, on_time),
         Output("predicted_delay_s", xp.exp(log_delay), ports.each, median),
     ]
+
+
+def _by_application(model: Model, ports: Ports, cost: Callable[[Weights], xp.Value]) -> xp.Value:
+    names = model.layout.applications if model.layout else ()
+    return model.objective.by_application(xp, names, ports["application"], cost)
 
 
 def _for_each(value: xp.Value, options: int) -> xp.Value:

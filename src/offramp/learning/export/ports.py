@@ -10,6 +10,7 @@ from offramp.models.observation import Task
 TASKS = "tasks"
 
 MEANINGS = {
+    "application": "The place of the task's application in the metadata's list, from 0.",
     "upload_kb": "Size of the request.",
     "download_kb": "Size of the result.",
     "work_gi": "Work, in billions of instructions.",

@@ -43,6 +43,7 @@ def _traced(source: ModelLike, kind: str, lender: ModelLike | None) -> tuple[Any
     from offramp.learning.export.decisions import trace_assigner, trace_foresight, trace_predictor
     from offramp.learning.export.graph import onnx_model
 
+    lists: dict[str, Any] = {}
     if kind in cycles.KINDS:
         assigner = load_assigner(source)
         outputs, options = trace_assigner(assigner), assigner.units
@@ -50,8 +51,11 @@ def _traced(source: ModelLike, kind: str, lender: ModelLike | None) -> tuple[Any
         model: Any = load_model(source, None if lender is None else load_model(lender).layout)
         trace = trace_foresight if kind == foresight.KIND else trace_predictor
         outputs, options = trace(model), model.options
+        if model.objective.applications:
+            lists["applications"] = list(model.layout.applications)
     doc = f"offramp's {kind} policy. Its options, in order: {', '.join(options)}."
-    return onnx_model(outputs, doc, {"kind": kind, "options": json.dumps(options)}), options
+    texts = {key: json.dumps(names) for key, names in {"options": options, **lists}.items()}
+    return onnx_model(outputs, doc, {"kind": kind, **texts}), options
 
 
 def _described(port: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from offramp.arrays import Floats
 from offramp.arrays.kernels import inline_vectorised
 from offramp.engine.state import SHOWN
-from offramp.engine.wiring import topology_of
+from offramp.engine.wiring import layout_of
 from offramp.models import scalars
 from offramp.models.costs import MOST_LOG
 from offramp.models.foresight import (
@@ -21,24 +21,26 @@ from offramp.models.foresight import (
     inputs,
     scales_from,
 )
+from offramp.models.layout import Layout
+from offramp.models.objective import weights_from
 from offramp.models.observation import Option, Route, Task
-from offramp.models.topology import Topology
 from offramp.policies.base import CompiledPolicy
 from offramp.policies.choices import inline_costs, sample
 from offramp.scenario.schema import Scenario
 
 inline_costs(cost, fleet_tasks_per_s, inputs, scales_from)
 
-# The array holds the sharpness, the scales, each option's slopes, and any units' prices.
+# The array holds the sharpness, the scales, where the prices start, each option's slopes, each
+# application's weights, and any units' prices.
 _INPUTS, _OPTION = len(INPUTS), len(HEADS) * len(INPUTS)
-_FIRST_OPTION = 7
+_PRICES_AT, _FIRST_OPTION = 6, 7
 
 
-def flatten(
-    network: Network, topology: Topology, prices_s: Sequence[float] | Floats = ()
-) -> Floats:
-    head = [network.sharpness, *network.scales.numbers]
-    return np.concatenate([head, network.slopes(topology).ravel(), prices_s], dtype=np.float32)
+def flatten(network: Network, layout: Layout, prices_s: Sequence[float] | Floats = ()) -> Floats:
+    slopes = network.slopes(layout.topology).ravel()
+    weights = np.ravel(network.objective.in_misses().of(layout.applications))
+    head = [network.sharpness, *network.scales, _FIRST_OPTION + len(slopes) + len(weights)]
+    return np.concatenate([head, slopes, weights, prices_s], dtype=np.float32)
 
 
 class Frozen(CompiledPolicy):
@@ -50,11 +52,11 @@ class Frozen(CompiledPolicy):
         self.network = network
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.start_in(topology_of(scenario))
+        self.start_in(layout_of(scenario))
 
-    def start_in(self, topology: Topology) -> Self:
-        self.topology, self.scratch_size = topology, len(topology.offers)
-        self.weights = flatten(self.network, topology)
+    def start_in(self, layout: Layout) -> Self:
+        self.layout, self.scratch_size = layout, len(layout.topology.offers)
+        self.weights = flatten(self.network, layout)
         return self
 
     def choose(self, task: Task, options: Sequence[Option]) -> int:
@@ -66,14 +68,15 @@ class Frozen(CompiledPolicy):
 def weigh_options(flat: Floats, task: Task, options: Sequence[Option], odds: Floats) -> None:
     """Fill `odds` with each option's chance, up to a common factor."""
     scales, tasks_per_s = scales_from(flat[1:]), fleet_tasks_per_s(options)
-    prices_s, least = flat[_FIRST_OPTION + len(options) * _OPTION :], np.float32(np.inf)
+    weights = weights_from(flat[_FIRST_OPTION + len(options) * _OPTION :], task.application)
+    prices_s, least = flat[int(flat[_PRICES_AT]) :], np.float32(np.inf)
     for index in range(len(options)):
         option = options[index]
         if option.available:
             price_s = prices_s[option.unit] if option.route == Route.EDGE and len(prices_s) else 0.0
             seen = inputs(scalars, task, option, scales, tasks_per_s, price_s)
             heads = _heads(flat[_FIRST_OPTION + index * _OPTION :], seen)
-            odds[index] = cost(scalars, task, option, scales, heads)
+            odds[index] = cost(scalars, task, option, scales, heads, weights)
             least = min(least, odds[index])
     for index in range(len(options)):
         behind = flat[0] * (odds[index] - least)

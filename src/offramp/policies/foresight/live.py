@@ -13,6 +13,7 @@ from offramp.policies.foresight.frozen import Frozen, flatten
 from offramp.policies.foresight.outcome_buffer import between, empty_log, note
 from offramp.policies.foresight.prices import Pricer, needs_prices
 from offramp.policies.foresight.tuning import Conditions, Tuner
+from offramp.policies.objectives import objective_cautions
 from offramp.policies.training_range import TrainingRange
 from offramp.scenario.schema import Scenario
 
@@ -62,7 +63,8 @@ class Foresight(Frozen):
             return []
         new = [route for route in scenario.options if route not in trained.routes]
         untrained = [f"It never met {route}, and judges it by untrained weights." for route in new]
-        return untrained + trained.cautions(scenario)
+        unlike = objective_cautions(self.network.objective, scenario)
+        return untrained + trained.cautions(scenario) + unlike
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
@@ -78,7 +80,7 @@ class Foresight(Frozen):
             self.tick_period_s = CYCLES_PER_PRICING * self._cycle_s
         elif self._known:
             self._tuner = Tuner(
-                scenario, self.network.for_topology(self.topology), self._known, rng
+                scenario, self.network.for_topology(self.layout.topology), self._known, rng
             )
             self.tick_period_s = WATCH_PERIOD_S
 
@@ -91,7 +93,7 @@ class Foresight(Frozen):
             return self._price(self._pricer, snapshot, heard_s)
         recent = between(self.fleet, "heard_s", heard_s - WATCH_PERIOD_S, heard_s)
         if self._tuner and (ready_s := self._tuner.consider(snapshot, *recent)):
-            return Swap(ready_s, flatten(self._tuner.network, self.topology))
+            return Swap(ready_s, flatten(self._tuner.network, self.layout))
         return None
 
     def _price(self, pricer: Pricer, snapshot: Snapshot, heard_s: float) -> Swap:
@@ -102,4 +104,4 @@ class Foresight(Frozen):
         live_s = snapshot.time_s + self._cycle_s
         horizon_s = live_s + CYCLES_PER_PRICING * self._cycle_s / 2 - snapshot.taken_s
         prices_s = pricer.prices_s(snapshot, *recent, horizon_s if self._forecasts else 0.0)
-        return Swap(live_s, flatten(self.network, self.topology, prices_s))
+        return Swap(live_s, flatten(self.network, self.layout, prices_s))

@@ -13,6 +13,7 @@ from offramp.assignment.optimum import optimal_units, unit_prices_s
 from offramp.engine.snapshot import Snapshot
 from offramp.forecast.scene import ConstantVelocity, Scene
 from offramp.models.foresight import HEADS, INPUTS, LEAST_SIZE, Network, Scales
+from offramp.models.objective import Objective
 from offramp.models.observation import Route
 from offramp.policies.foresight.crowd_effect import CrowdEffect
 
@@ -25,11 +26,11 @@ PROHIBITIVE_S = 1e3
 _DELAY, _PRICE = HEADS.index("delay"), INPUTS.index("forecast_price")
 
 
-def priced_network(scales: Scales) -> Network:
+def priced_network(scales: Scales, objective: Objective) -> Network:
     """The network that weighs an option by its idle delay and its price alone."""
     weights = np.zeros((len(Route), len(HEADS), len(INPUTS)))
     weights[:, _DELAY, [INPUTS.index("idle"), _PRICE]] = 1
-    return Network(weights, SHARPNESS, scales)
+    return Network(weights, SHARPNESS, scales, objective=objective)
 
 
 def needs_prices(network: Network) -> bool:

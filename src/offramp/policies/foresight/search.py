@@ -1,4 +1,4 @@
-"""Improving a network against the misses that it causes in episodes."""
+"""Improving a network against the cost that it causes in episodes."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +14,7 @@ from offramp.learning.search import POPULATION, search
 from offramp.models.foresight import HEADS, INPUTS, Network, Scales
 from offramp.models.observation import route_names
 from offramp.policies.foresight.frozen import Frozen
+from offramp.policies.objectives import SMALL_COST, learned_layout, root
 from offramp.policies.rollouts import Episode
 from offramp.scenario.schema import Scenario
 
@@ -65,8 +66,6 @@ AGED_PRIOR: Prior = PRIOR | {
 }
 FIRST_SHARPNESS, AGED_SHARPNESS, SHARPNESS_STEP = 60.0, 30.0, 0.4
 MOST_GENERATIONS = 80
-#: Costs are compared by their square roots, offset by this, so that light loads matter too.
-SMALL_COST = 0.0005
 
 
 def first_network(scales: Scales, scenarios: Sequence[Scenario]) -> Network:
@@ -76,19 +75,20 @@ def first_network(scales: Scales, scenarios: Sequence[Scenario]) -> Network:
     for head, terms in prior.items():
         for name, (start, _) in terms.items():
             weights[:, HEADS.index(head), INPUTS.index(name)] = start * (name not in unused)
-    return Network(weights, FIRST_SHARPNESS if prior is PRIOR else AGED_SHARPNESS, scales, routes)
+    sharpness = FIRST_SHARPNESS if prior is PRIOR else AGED_SHARPNESS
+    return Network(weights, sharpness, scales, routes, learned_layout(scenarios[0]).objective)
 
 
 def score(networks: Sequence[Network], episodes: Sequence[Episode]) -> Floats:
     """(networks, episodes): lower is better. The loop frees the GIL, so threads run it at once."""
     with ThreadPoolExecutor(cpu_count()) as threads:
         costs = list(threads.map(_cost, product(networks, episodes)))
-    return np.sqrt(np.reshape(costs, (len(networks), len(episodes))) + SMALL_COST)
+    return root(np.reshape(costs, (len(networks), len(episodes))) + SMALL_COST)
 
 
 def _cost(pair: tuple[Network, Episode]) -> float:
     network, episode = pair
-    return episode.cost(Frozen(network).start_in(episode.layout.topology))
+    return episode.cost(Frozen(network).start_in(episode.layout))
 
 
 def improve(

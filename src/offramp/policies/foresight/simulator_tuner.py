@@ -5,6 +5,7 @@ to one client's outcomes makes it worse. Only the simulator can say what a chang
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from offramp.models.routes import link_key
 from offramp.models.topology import Amount, Topology, When
 from offramp.policies.foresight.search import generations_for, improve, score
 from offramp.policies.foresight.tuning import STEP, TOLERANCE, TRIALS
+from offramp.policies.objectives import function_of
 from offramp.policies.rollouts import cut_episodes
 from offramp.runtime.decision import Decision
 from offramp.scenario.loader import ScenarioLike, load_scenario
@@ -47,6 +49,13 @@ class SimulatorTuner:
             raise InputError(
                 f'The model needs a scenario with observations "{layout.observations}".'
             )
+        fit, function = layout.objective.fit, function_of(self._scenario)
+        if (fit and fit.function) != function or not (
+            fit or layout.objective == self._scenario.weights
+        ):
+            raise InputError(
+                f"The model was not trained for the objective of {self._scenario.name}."
+            )
         own = [one for one in decisions if one.model is model]
         if not (found_s := _propagation_s(layout.topology, own)):
             return None
@@ -64,7 +73,8 @@ class SimulatorTuner:
         old, steps = Network.from_model(model), range(generations)
         new, _ = improve(old, lambda n: [samples[n % TRIALS]], steps, [world], STEP, self._rng)
         best = (old, new)[score([old, new], trials).mean(axis=1).argmin()]
-        return best.to_model({**model.metadata, "layout": layout_of(world).to_json()})
+        tuned = replace(layout_of(world), objective=layout.objective)
+        return best.to_model({**model.metadata, "layout": tuned.to_json()})
 
 
 def _propagation_s(topology: Topology, decisions: Sequence[Decision]) -> dict[str, float]:

@@ -10,7 +10,6 @@ from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
 from offramp.assignment.delay import only_assigns
 from offramp.engine.replication import Replication
 from offramp.engine.tally import Tally
-from offramp.engine.wiring import layout_of
 from offramp.messages.errors import InputError
 from offramp.messages.progress import track
 from offramp.models.file import ModelFile
@@ -20,13 +19,19 @@ from offramp.policies.driver import simulate
 from offramp.policies.foresight.live import Foresight
 from offramp.policies.foresight.prices import priced_network
 from offramp.policies.foresight.search import (
-    SMALL_COST,
     first_network,
     generations_for,
     improve,
     score,
 )
 from offramp.policies.foresight.tuning import Conditions, nominal_capacities
+from offramp.policies.objectives import (
+    SMALL_COST,
+    in_misses,
+    learned_layout,
+    require_one_objective,
+    root,
+)
 from offramp.policies.rollouts import Episode, cut_episodes
 from offramp.policies.training_range import TrainingRange, settings_beyond_layout
 from offramp.scenario.fingerprints import versions
@@ -46,19 +51,20 @@ def check(name: str, scenario: Scenario) -> None:
 
 
 def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_TASKS) -> ModelFile:
-    course = _Course(scenarios)
+    require_one_objective(scenarios)
+    course, layout = _Course(scenarios), learned_layout(scenarios[0])
     samples = [course.episode(point, 0) for point in range(len(scenarios))]
     scales, rates = _scales(scenarios[0], samples), [one.tasks_per_s for one in samples]
 
     search = partial(course.search, first_network(scales, scenarios), samples, budget_tasks)
     if all(only_assigns(one) and one.observations != "client" for one in scenarios):
-        network = _priced_or_searched(course, priced_network(scales), search)
+        network = _priced_or_searched(course, priced_network(scales, layout.objective), search)
     else:
         network = search()
 
     metadata = {
         "routes": scenarios[0].options,
-        "layout": layout_of(scenarios[0]).to_json(),
+        "layout": layout.to_json(),
         "settings": settings_beyond_layout(scenarios),
         "trained_range": {
             "tasks_per_s": [min(rates), max(rates)],
@@ -90,7 +96,7 @@ class _Course:
 
     def search(self, first: Network, samples: Sequence[Episode], budget_tasks: int) -> Network:
         # Scenarios with more to gain get more of the turns.
-        shares = score([first], samples)[0]
+        shares = score([first], samples)[0].clip(SMALL_COST**0.5)
         shares /= shares.sum()
         turns = np.zeros(len(samples), int)
 
@@ -116,12 +122,15 @@ class _Course:
         return (first, found)[score([first, found], unseen).mean(axis=1).argmin()]
 
     def trial(self, network: Network) -> Floats:
-        """The share that a network misses over a whole run of each scenario."""
+        """The share missed over a whole run of each scenario, or its [objective] in that unit."""
         missed = []
         for scenario in self._scenarios:
             replication = Replication(scenario, FIRST_TRAINING_SEED)
             simulate(replication, Foresight(network), tally := Tally(replication))
-            missed.append(1 - tally.counts[..., Fate.ON_TIME].sum() / max(tally.counts.sum(), 1))
+            tasks = max(tally.counts.sum(), 1)
+            cost = in_misses(learned_layout(scenario).objective, tally.sums[0].cost / tasks)
+            on_time = tally.counts[..., Fate.ON_TIME].sum() / tasks
+            missed.append(cost if scenario.objective else 1 - on_time)
             self.simulated += int(tally.time_bins.tasks.sum())
         return np.array(missed)
 
@@ -136,7 +145,7 @@ def _priced_or_searched(course: _Course, priced: Network, search: Callable[[], N
     if missed.max() <= GOOD_ENOUGH:
         return priced
     searched = search()
-    costs = np.sqrt(np.array([missed, course.trial(searched)]) + SMALL_COST).sum(axis=1)
+    costs = root(np.array([missed, course.trial(searched)]) + SMALL_COST).sum(axis=1)
     return (priced, searched)[costs.argmin()]
 
 
@@ -146,4 +155,4 @@ def _scales(scenario: Scenario, samples: Sequence[Episode]) -> Scales:
         raise InputError(f"{scenario.name} has too few tasks to train on. Raise the load.")
     means = (float(tasks[key].mean()) or 1.0 for key in Scales._fields[:4])
     tasks_per_s = float(np.mean([one.tasks_per_s for one in samples]))
-    return Scales._make([*means, tasks_per_s, scenario.objective])
+    return Scales._make([*means, tasks_per_s])

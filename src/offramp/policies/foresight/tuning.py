@@ -8,13 +8,13 @@ import numpy as np
 from offramp.arrays import Records, records
 from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.engine.snapshot import Snapshot
-from offramp.engine.wiring import layout_of
 from offramp.mobility.coverage import map_coverage
 from offramp.mobility.motion import LEG, MOVER, Motion, nobody
 from offramp.mobility.traffic import CENSUS, Traffic
 from offramp.models.foresight import Network
 from offramp.models.routes import LINKS
 from offramp.policies.foresight.search import generations_for, improve, score
+from offramp.policies.objectives import learned_layout
 from offramp.policies.rollouts import FEWEST_TASKS, Episode, restarted, shortest_episode_s
 from offramp.scenario.changes import BandwidthChange, Change, Outage
 from offramp.scenario.schema import Scenario
@@ -114,7 +114,7 @@ class _RolloutModel:
         self._cycle_s = getattr(scenario.workload, "cycle_s", 0.0)
         duration_s = max(shortest_episode_s(scenario), FEWEST_TASKS / tasks_per_s)
         changed = scenario.model_copy(update={"changes": _changes_seen(scenario, snapshot)})
-        self._scenario, self._layout = restarted(changed, 0, duration_s), layout_of(scenario)
+        self._scenario, self._layout = restarted(changed, 0, duration_s), learned_layout(scenario)
 
         seen, each = snapshot.vehicles, np.arange(len(snapshot.vehicles))
         legs = records(len(seen), LEG, x_m=seen["x_m"], y_m=seen["y_m"], present=True)

@@ -1,9 +1,9 @@
 """Algorithm 1 over small dense networks, for kernels: all the routes in one flat array.
 
-The array starts with the place of each route's network, or 0 if it has none, and the objective. A
-network is a run of blocks, each its length and then its numbers: where each input comes from; the
-inputs' scaling; the number of hidden layers; each one's biases and weights; and the two heads'
-biases and weights.
+The array starts with the place of each route's network, or 0 if it has none, and each
+application's weights. A network is a run of blocks, each its length and then its numbers: where
+each input comes from; the inputs' scaling; the number of hidden layers; each one's biases and
+weights; and the two heads' biases and weights.
 """
 
 import math
@@ -19,7 +19,7 @@ from offramp.models.features import OBSERVABLE, observed
 from offramp.models.file import Tensors
 from offramp.models.inputs import SCALING, compress, standardised
 from offramp.models.networks import parts
-from offramp.models.objective import Objective
+from offramp.models.objective import Weights, weights_from
 from offramp.models.observation import MAX_ROUTES, Option, Task, route_names
 from offramp.models.predictor import Predictor, predicted_cost
 from offramp.policies.choices import inline_costs
@@ -39,8 +39,8 @@ def is_dense(predictor: Predictor) -> bool:
     return all("layer0.weight" in model.tensors and model.kind != "fgcnn" for model in models)
 
 
-def flatten(predictor: Predictor, scenario: Scenario) -> Floats:
-    places, networks = np.r_[np.zeros(MAX_ROUTES), scenario.objective], list[Floats]()
+def flatten(predictor: Predictor, scenario: Scenario, weights: Sequence[Weights]) -> Floats:
+    places, networks = np.r_[np.zeros(MAX_ROUTES), np.ravel(weights)], list[Floats]()
     for index, route in enumerate(route_names(scenario.options)):
         if model := predictor.routes.get(route):
             places[index] = len(places) + sum(map(len, networks))
@@ -78,12 +78,14 @@ def _blocks(predictor: Predictor, tensors: Tensors) -> list[Floats]:
 @inline
 def choose_dense(weights: Floats, scratch: Floats, task: Task, options: Sequence[Option]) -> int:
     """As `BatchedPredictive.choose_many`, for one task."""
-    objective, cheapest, least = Objective(weights[MAX_ROUTES]), -1, MASKED
+    objective, cheapest, least = weights_from(weights[MAX_ROUTES:], task.application), -1, MASKED
     for index in range(len(options)):
         option = options[index]
         if option.available:
             log_odds, log_delay = _predict(weights, scratch, task, option)
-            its = predicted_cost(scalars, objective, log_odds, log_delay, option.energy_j)
+            its = predicted_cost(
+                scalars, objective, log_odds, log_delay, task.deadline_s, option.energy_j
+            )
             cost = ranked(scalars, its, option.available)
             if cost < least:
                 cheapest, least = index, cost

@@ -9,10 +9,12 @@ from offramp.arrays.kernels import lean_kernel
 from offramp.learning.accelerated import accelerated
 from offramp.models.costs import ranked
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
-from offramp.models.objective import counts_energy
+from offramp.models.layout import Layout
+from offramp.models.objective import Objective
 from offramp.models.observation import Option, Task, route_names
 from offramp.models.predictor import Predictor, predicted_cost
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
+from offramp.policies.objectives import function_of, objective_cautions
 from offramp.policies.predictors.dense import SCRATCH_SIZE, choose_dense, flatten, is_dense
 from offramp.policies.training_range import TrainingRange
 from offramp.scenario.schema import Scenario
@@ -65,7 +67,14 @@ class Predictive(BasePolicy):
                 f"{scenario.name} is far outside what it was trained on, in {', '.join(names)}, "
                 "so its predictions there are guesses."
             )
-        return cautions
+        return cautions + objective_cautions(self._followed(scenario), scenario)
+
+    def _followed(self, scenario: Scenario) -> Objective:
+        """Predictions serve any weights. For a function there are only those fitted in training."""
+        if not function_of(scenario):
+            return scenario.weights
+        layout = self.predictor.layout
+        return Layout.from_json(layout).objective if layout else Objective()
 
     def _far_outside(self, scenario: Scenario) -> list[str]:
         """For a model that knows its history's range, but not the settings behind it."""
@@ -87,8 +96,10 @@ class CompiledPredictive(Predictive, CompiledPolicy):
     scratch_size = SCRATCH_SIZE
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self.weights = flatten(self.predictor, scenario)
-        self._reads = (*self.predictor.features, *["energy_j"] * counts_energy(scenario.objective))
+        weights = self._followed(scenario).in_misses().of(scenario.applications)
+        self.weights = flatten(self.predictor, scenario, weights)
+        counts_energy = any(one.energy_j for one in weights)
+        self._reads = (*self.predictor.features, *["energy_j"] * counts_energy)
 
     def in_window(self, window_s: float) -> BasePolicy:
         return BatchedPredictive(self.predictor, window_s)
@@ -106,9 +117,10 @@ class BatchedPredictive(Predictive, BatchedPolicy):
         return BatchedPredictive(self.predictor, window_s)
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
-        self._objective, self._routes = scenario.objective, route_names(scenario.options)
+        self._objective, self._names = self._followed(scenario).in_misses(), scenario.applications
+        self._routes = route_names(scenario.options)
         if is_dense(self.predictor):
-            self.weights = flatten(self.predictor, scenario)
+            self.weights = flatten(self.predictor, scenario, self._objective.of(self._names))
         self._models = {route: accelerated(one) for route, one in self.predictor.routes.items()}
 
     def choose_many(self, tasks: Records, options: Records) -> Ints:
@@ -125,8 +137,11 @@ class BatchedPredictive(Predictive, BatchedPolicy):
             model, asked = self._models.get(route), available & (routes == index)
             if model and asked.any():
                 outputs[asked] = model.outputs(model.scores(values[asked]))
-        log_odds, log_delay = outputs[:, :, 0], outputs[:, :, 1]
-        costs = predicted_cost(np, self._objective, log_odds, log_delay, options["energy_j"])
+        each = np.asarray(tasks)[:, None]
+        known = outputs[:, :, 0], outputs[:, :, 1], each["deadline_s"], options["energy_j"]
+        costs = self._objective.by_application(
+            np, self._names, each["application"], lambda own: predicted_cost(np, own, *known)
+        )
         return ranked(np, costs, available).argmin(axis=1)
 
 

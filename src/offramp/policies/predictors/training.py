@@ -14,17 +14,17 @@ import polars as pl
 from offramp.arrays import Records
 from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.engine.replication import Replication
-from offramp.engine.wiring import layout_of
+from offramp.engine.scoring import scorer_of
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.messages.errors import InputError
 from offramp.messages.progress import track
 from offramp.mobility.traffic import build_traffic
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.history import History
-from offramp.models.objective import task_cost
 from offramp.models.observation import Fate, route_names
 from offramp.models.predictor import Predictor
 from offramp.policies.base import BasePolicy
+from offramp.policies.objectives import in_misses, learned_layout, require_one_objective, root
 from offramp.policies.predictors.exploration import explore
 from offramp.policies.predictors.policy import predictive_policy
 from offramp.policies.training_range import settings_beyond_layout
@@ -74,6 +74,8 @@ def train_in_rounds(
     Students that predict almost alike can differ widely as policies, and theirs are cheap rounds,
     so there are twice as many to choose from, and twice as large.
     """
+    require_one_objective(scenarios)
+    layout = learned_layout(scenarios[0]).to_json()
     if spec.distil:
         teacher = teacher or train_in_rounds(scenarios, replace(spec, distil=False), schedule)
         rounds, count = (
@@ -88,7 +90,8 @@ def train_in_rounds(
     for number in range(first, first + 1 + schedule.rounds):
         policy = predictive_policy(predictors[-1], schedule.window_s) if predictors else None
         tables.append(episodes.gather(policy, number))
-        predictors.append(fit_predictor(as_history(pl.concat(tables)), spec, teacher=teacher))
+        fitted = fit_predictor(as_history(pl.concat(tables)), spec, teacher=teacher)
+        predictors.append(replace(fitted, layout=layout))
     kept, trials = schedule.rounds, []
     if schedule.rounds > 1:
         # Round 0 has never seen the traffic that it causes, and can jam a whole run in ways that
@@ -96,7 +99,7 @@ def train_in_rounds(
         policies = (predictive_policy(one, schedule.window_s) for one in predictors[1:])
         trials = [episodes.trial(policy) for policy in policies]
         # Roots give every load a say, without letting a few misses in light traffic decide.
-        kept = 1 + int(np.sqrt(trials).sum(axis=1).argmin())
+        kept = 1 + int(root(np.array(trials)).sum(axis=1).argmin())
     provenance = {
         "trained_on": list(dict.fromkeys(scenario.name for scenario in scenarios)),
         "loads": sorted({scenario.load for scenario in scenarios}),
@@ -109,7 +112,7 @@ def train_in_rounds(
         "notes": [note for note in predictors[kept].card["notes"] if note.startswith("Route ")],
     }
     card = {**predictors[kept].card, **provenance}
-    return replace(predictors[kept], card=card, layout=layout_of(scenarios[0]).to_json())
+    return replace(predictors[kept], card=card)
 
 
 class Episodes:
@@ -130,19 +133,18 @@ class Episodes:
         runs = track(range(first, first + self._count), "Collecting history")
         history = pl.concat(self._run(run, self._length_s, policy, EXPLORATION) for run in runs)
         seen = {name for one in self._scenarios for name in FEATURES_UNDER[one.observations]}
-        return history.drop("energy_j", *set(OBSERVABLE) - seen)
+        return history.drop("cost", *set(OBSERVABLE) - seen)
 
     def trial(self, policy: BasePolicy) -> list[float]:
-        """Each scenario's share of misses and price of energy, on the same tasks for any policy."""
+        """Each scenario's mean cost in missed tasks, on the same tasks for any policy."""
         count = len(self._scenarios)
         length_s = self._length_s * max(self._count / count / 2, 1)
         costs = []
         for run in track(range(count), "Trying the policy"):
             rows = self._run(run, length_s, policy, 0)
             settled = rows[int(_TRIAL_LEAD_IN * len(rows)) :]
-            missed, energy_j = ~settled["success"].to_numpy(), settled["energy_j"].to_numpy()
-            cost = np.sum(task_cost(self._scenarios[run].objective, missed, energy_j))
-            costs.append(float(cost) / max(len(settled), 1))
+            mean = float(np.sum(settled["cost"].to_numpy())) / max(len(settled), 1)
+            costs.append(in_misses(learned_layout(self._scenarios[run]).objective, mean))
         return costs
 
     def _run(
@@ -167,7 +169,7 @@ def _table(seen: Records, outcomes: Records, scenario: Scenario) -> pl.DataFrame
         "route": pl.Series(route_names(scenario.options)).gather(outcomes["route"]),
         "success": outcomes["fate"] == Fate.ON_TIME,
         "delay_s": pl.Series(outcomes["delay_s"], nan_to_null=True),
-        "energy_j": outcomes["energy_j"],
+        "cost": scorer_of(scenario)(outcomes),
     }
     values = observed_many(seen["task"], seen["option"][:, None], OBSERVABLE)[:, 0]
     return pl.DataFrame(ended | dict(zip(OBSERVABLE, values.T, strict=True)))
