@@ -13,6 +13,7 @@ from itertools import cycle
 from types import SimpleNamespace
 
 import numpy as np
+from reference_radio import Air
 
 from offramp.arrays.streams import Stream, generator
 from offramp.mobility.traffic import build_traffic
@@ -93,6 +94,7 @@ class Reference:
         self._build_road()
         self._build_links()
         self._build_servers()
+        self.air = Air(self)
 
     def run(self):
         """Every task, in order of creation, with its fate and delay parts."""
@@ -135,7 +137,7 @@ class Reference:
                 if task.time_s < self.scenario.duration_s:
                     yield task
 
-    def _wake(self, task, time_s):
+    def wake(self, task, time_s):
         task.turn += 1
         if time_s is not None:
             heapq.heappush(self.events, (time_s, task.id, task.turn, task))
@@ -143,7 +145,7 @@ class Reference:
     def _resume(self, task):
         try:
             if (time_s := next(task.process)) is not None:
-                self._wake(task, time_s)
+                self.wake(task, time_s)
         except StopIteration:
             task.delay_s = self.now - task.time_s
             task.fate = "late" if self.now > task.time_s + task.deadline_s else "on_time"
@@ -176,7 +178,7 @@ class Reference:
         else:
             yield from self._cross(task, unit, UP)
             turns = self.turns["edge" if self.scenario.edge.placement == "pool" else unit]
-            server = next(server for server in turns if not self._down(server.unit))
+            server = next(server for server in turns if not self.down(server.unit))
             if server.unit != unit:
                 yield from self._cross(task, "backhaul", UP)
             yield from self._work(task, server)
@@ -186,7 +188,7 @@ class Reference:
 
     def _return(self, task, sent_from, result_at, chosen):
         def present():
-            covering = self._covering(task.vehicle)
+            covering = self.covering(task.vehicle)
             return sent_from if chosen and sent_from in covering else next(iter(covering), None)
 
         unit = present()
@@ -201,6 +203,9 @@ class Reference:
 
     def _cross(self, task, name, way):
         link, size_kb = self.links[name, way], (task.upload_kb, task.download_kb)[way]
+        if getattr(link.spec, "modelled", False):
+            yield from self._cross_air(task, name, way, size_kb, link)
+            return
         link.count += 1
         link.total_kb += size_kb
         wait_s, sending_s = self._quote(link, name, task, size_kb, self.now)
@@ -213,19 +218,39 @@ class Reference:
         task.energy_j += link.watts * sending_s
         began_s = self.now
         yield link.free_at_s + link.spec.propagation_s
-        if self._failed_since(name, began_s):
+        if self.failed_since(name, began_s, link=True):
             raise DroppedError("network")
 
-    def _quote(self, link, name, task, size_kb, now):
-        if self._down(name, now):
-            return None, None
-        mbps = link.spec.bandwidth_mbps
-        if radio := getattr(link.spec, "shannon", None):
-            apart_m = math.hypot(self._distance_m(task.vehicle, name), self.scenario.rsus.height_m)
+    def _cross_air(self, task, name, way, size_kb, link):
+        began_s, airtime_s, site = self.now, 0, None if self.down(name, link=True) else name
+        if size_kb and site is not None:
+            airtime_s, site = yield from self.air.send(task, name, way, size_kb, link)
+        if site is None:
+            raise DroppedError("network")
+        task.transmission_s += airtime_s
+        task.transmission_wait_s += self.now - began_s - airtime_s
+        task.propagation_s += link.spec.propagation_s
+        task.energy_j += link.watts * airtime_s
+        if link.spec.propagation_s:
+            yield self.now + link.spec.propagation_s
+        if self.failed_since(site, began_s, link=True):
+            raise DroppedError("network")
+
+    def nominal_mbps(self, spec, task, name, position=None):
+        mbps = spec.bandwidth_mbps
+        if radio := getattr(spec, "shannon", None):
+            apart_m = math.hypot(
+                self._distance_m(task.vehicle, name, position), self.scenario.rsus.height_m
+            )
             loss_db = radio.loss_at_1m_db + radio.loss_per_decade_db * math.log10(max(apart_m, 1))
             snr = 10 ** ((radio.power_dbm - loss_db - radio.noise_dbm) / 10)
             mbps = min(mbps, radio.width_mhz * math.log2(1 + snr))
-        kb_per_s = mbps * link.factor * 1000 / 8
+        return mbps
+
+    def _quote(self, link, name, task, size_kb, now):
+        if self.down(name, now, link=True):
+            return None, None
+        kb_per_s = self.nominal_mbps(link.spec, task, name) * link.factor * 1000 / 8
         if not self.windowed:
             wait_s = max(link.free_at_s - now, 0)
             usable = wait_s <= self.scenario.links.max_backlog_s
@@ -239,18 +264,18 @@ class Reference:
         kind = self.kinds[task.application]
         task.hold_pct = kind.cloud_hold_pct if server.unit is None else kind.edge_hold_pct
         held_pct = sum(other.hold_pct for other in server.tasks)
-        if held_pct + task.hold_pct > 100 + 1e-6 or self._down(server.unit):
+        if held_pct + task.hold_pct > 100 + 1e-6 or self.down(server.unit):
             raise DroppedError("capacity")
         task.left_gi, began_s = task.work_gi, self.now
-        self._reschedule(server, server.tasks.append, task)
+        self.reschedule(server, server.tasks.append, task)
         yield None
-        self._reschedule(server, server.tasks.remove, task)
-        if self._failed_since(server.unit, began_s):
+        self.reschedule(server, server.tasks.remove, task)
+        if self.failed_since(server.unit, began_s):
             raise DroppedError("capacity")
         task.computation_s = task.work_gi / server.gips
         task.computation_wait_s = self.now - began_s - task.computation_s
 
-    def _reschedule(self, server, change, task):
+    def reschedule(self, server, change, task):
         running, gips = server.running()
         for other in running:
             other.left_gi -= (self.now - server.updated_s) * gips
@@ -258,7 +283,7 @@ class Reference:
         change(task)
         running, gips = server.running()
         for other in running:
-            self._wake(other, self.now + max(other.left_gi, 0) / gips)
+            self.wake(other, self.now + max(other.left_gi, 0) / gips)
 
     def _work_onboard(self, task):
         onboard = self.scenario.onboard
@@ -273,7 +298,7 @@ class Reference:
     # What a policy is told
 
     def _options(self, task):
-        covering, edge = self._covering(task.vehicle), self.scenario.edge
+        covering, edge = self.covering(task.vehicle), self.scenario.edge
         places = []
         for route in self.scenario.options:
             if route != "edge" or edge.placement != "choice":
@@ -341,7 +366,7 @@ class Reference:
     def _end_window(self):
         for (name, _), link in self.links.items():
             if name == "backhaul" and self.windowed:
-                fleet = sum(self._position(vehicle)[2] for vehicle in range(self.fleet))
+                fleet = sum(self.position(vehicle)[2] for vehicle in range(self.fleet))
                 link.count += 5 * fleet
                 link.total_kb += 25 * fleet
             if link.count == 0:
@@ -360,47 +385,54 @@ class Reference:
         for (name, _), link in self.links.items():
             kind = name if isinstance(name, str) else "wlan"
             link.factor = math.prod(change.factor for change in changes if change.link == kind)
-            if self._down(name):
+            if self.down(name, link=True):
                 link.free_at_s = time_s
 
-    def _outages(self, unit):
-        named = self.sites[unit].id if isinstance(unit, int) else None
-        return [c for c in self.scenario.changes if c.kind == "outage" and c.rsu == named]
+    def _outages(self, name, link):
+        """Of a unit's servers, or of a `link`: a unit's, ("cell", number), or another by name."""
+        targets = [("link", name)]
+        if isinstance(name, int):
+            targets = [("rsu", self.sites[name].id), *[("link", "wlan")] * link]
+        elif isinstance(name, tuple):
+            targets = [("link", "cell"), ("cell", self.scenario.links.cell.sites[name[1]].id)]
+        return [c for c in self.scenario.changes if c.kind == "outage" and c.target in targets]
 
-    def _down(self, unit, time_s=None):
-        return any(holds_at(c, self.now if time_s is None else time_s) for c in self._outages(unit))
+    def down(self, name, time_s=None, link=False):
+        now = self.now if time_s is None else time_s
+        return any(holds_at(outage, now) for outage in self._outages(name, link))
 
-    def _failed_since(self, unit, time_s):
-        return any(time_s <= outage.at_s <= self.now for outage in self._outages(unit))
+    def failed_since(self, name, time_s, link=False):
+        return any(time_s <= outage.at_s <= self.now for outage in self._outages(name, link))
 
     # Where vehicles are
 
-    def _position(self, vehicle):
+    def position(self, vehicle, time_s=None):
         """x, y, and whether it is on the road."""
+        now = self.now if time_s is None else time_s
         road, trace = self.scenario.mobility, self.traffic.trace
         if trace is None:
-            lap_s = (self.head_starts_s[vehicle] + self.now) % self.entered_s[-1]
+            lap_s = (self.head_starts_s[vehicle] + now) % self.entered_s[-1]
             segment = bisect.bisect_right(self.entered_s, lap_s) - 1
             into_m = (lap_s - self.entered_s[segment]) * road.speeds_kmh[segment] / 3.6
             return segment * road.segment_m + into_m, 0, True
         times, xs, ys = self.samples[vehicle]
-        n = bisect.bisect_right(times, self.now) - 1
+        n = bisect.bisect_right(times, now) - 1
         if n < 0 or n == len(times) - 1 or times[n + 1] - times[n] > 1.5 * trace.period_s:
             return xs[max(n, 0)], ys[max(n, 0)], False
         dx, dy, dt = xs[n + 1] - xs[n], ys[n + 1] - ys[n], times[n + 1] - times[n]
-        share = 0 if math.hypot(dx, dy) / dt > 100 else (self.now - times[n]) / dt
+        share = 0 if math.hypot(dx, dy) / dt > 100 else (now - times[n]) / dt
         return xs[n] + share * dx, ys[n] + share * dy, True
 
     def _distance_m(self, vehicle, unit, position=None):
-        x, y, _ = position or self._position(vehicle)
+        x, y, _ = position or self.position(vehicle)
         dx, ring_m = abs(x - self.sites[unit].x_m), getattr(self.scenario.mobility, "length_m", 0)
         if ring_m:
             dx = min(dx % ring_m, -dx % ring_m)
         return math.hypot(dx, y - self.sites[unit].y_m)
 
-    def _covering(self, vehicle):
+    def covering(self, vehicle, time_s=None):
         """The units in range, nearest first."""
-        position = self._position(vehicle)
+        position = self.position(vehicle, time_s)
         apart = sorted((self._distance_m(vehicle, u, position), u) for u in range(len(self.sites)))
         return [u for m, u in apart if m <= (self.sites[u].range_m or self.scenario.rsus.range_m)]
 

@@ -23,11 +23,14 @@ CHANGES = [
     {"kind": "bandwidth", "link": "wlan", "factor": 0.5, "at_s": 25.1},
     {"kind": "outage", "rsu": "1", "at_s": 24.05, "until_s": 24.35},
     {"kind": "outage", "rsu": "2", "at_s": 27.7, "until_s": 33.3},
+    {"kind": "outage", "link": "wlan", "at_s": 33.23, "until_s": 33.53},
+    {"kind": "outage", "link": "cell", "at_s": 35.13, "until_s": 35.93},
+    {"kind": "outage", "link": "wan", "at_s": 36.13, "until_s": 36.43},
     {"kind": "surge", "factor": 1.5, "at_s": 31.0},
 ]
 
 
-def check(scenario, policy, seed=0):
+def check(scenario, policy, seed=0, atol=1e-8):
     """Returns the fates that occurred."""
     compiled, choose = POLICIES[policy]
     ours, plain = outcomes_of(scenario, compiled(), seed), Reference(scenario, seed, choose).run()
@@ -36,7 +39,7 @@ def check(scenario, policy, seed=0):
     finished = ours.fate <= Fate.LATE
     for key in ("delay_s", "energy_j", *PARTS):
         expected = np.array([getattr(task, key) for task in plain])
-        np.testing.assert_allclose(ours[key][finished], expected[finished], atol=1e-8, err_msg=key)
+        np.testing.assert_allclose(ours[key][finished], expected[finished], atol=atol, err_msg=key)
     np.testing.assert_allclose(sum(ours[key] for key in PARTS)[finished], ours.delay_s[finished])
     return {task.fate for task in plain}
 
@@ -106,6 +109,49 @@ def test_any_mixture(seed, policy, placement, links, range_m, discipline, age_s,
         rsus={"range_m": range_m, "height_m": 5, "sites": sites},
     )
     check(scenario, policy, seed)
+
+
+MASTS = [{"id": f"m{n}", "x_m": x_m, "y_m": 30} for n, x_m in enumerate([100, 700, 1150])]
+STREET = {"kind": "3gpp", "model": "v2v-urban", "power_dbm": 8, "site_power_dbm": 8}
+TOWN = {"kind": "3gpp", "model": "uma", "rate": "nr", "width_mhz": 5, "power_dbm": 33}
+RADIOS = {
+    "dedicated": ({"access": "dedicated", "shannon": SHANNON}, {"access": "dedicated"}),
+    "shared": ({"access": "shared", "handover_s": 0.3}, {"sites": MASTS, "handover_s": 0.2}),
+    "802.11p": ({"access": "802.11p", "bandwidth_mbps": 4.5}, {"access": "shared"}),
+    "a queue on a channel": (
+        {"channel": STREET | {"rate": "attenuated-shannon"}},
+        {"sites": MASTS, "channel": TOWN, "access": "dedicated"},
+    ),
+    "fading": (
+        {"channel": STREET | {"fading": "rayleigh"}, "access": "dedicated", "handover_s": 0.25},
+        {"sites": MASTS, "channel": TOWN | {"fading": "rician"}, "access": "dedicated"}
+        | {"interference": False},
+    ),
+    "everything": (
+        {"access": "802.11p", "channel": STREET | {"fading": "rayleigh"}, "handover_s": 0.1},
+        {"sites": MASTS, "channel": TOWN | {"fading": "rician"}, "handover_s": 0.1},
+    ),
+}
+
+
+@pytest.mark.parametrize("radio", RADIOS)
+def test_radios(radio):
+    wlan, cell = RADIOS[radio]
+    fault = [{"kind": "outage", "cell": "m1", "at_s": 23.1, "until_s": 26}] * ("sites" in cell)
+    scenario = small_ring(
+        vehicles=100,
+        links__model="queue",
+        links__max_backlog_s=0.6,
+        links__wlan={"bandwidth_mbps": 6, "propagation_s": 0.002} | wlan,
+        links__cell={"bandwidth_mbps": 4, "propagation_s": 0.05} | cell,
+        rsus__height_m=5,
+        # Off the channel's intervals, where rounding would decide which comes first.
+        changes=[c | {k: c[k] + 1e-3 for k in c if k.endswith("_s")} for c in CHANGES + fault],
+    )
+    # Gains have single precision. And where stalls end together, rounding decides who is first
+    # on a shared medium, which moves the next one's stretch by a little.
+    atol = 0.005 if radio == "everything" else 1e-6
+    assert check(scenario, "random", atol=atol) >= {"on_time", "late", "network"}
 
 
 def test_so_many_under_way_that_the_arrays_grow_and_the_loop_prefetches():

@@ -18,7 +18,7 @@ from offramp.models.predictor import Predictor
 from offramp.policies.driver import decisions
 from offramp.policies.foresight.frozen import flatten, weigh_options
 from offramp.policies.predictors.policy import predictive_policy
-from offramp.runtime import Client, Unit
+from offramp.runtime import Client, Signal, Unit
 
 
 def replay(scenario, model, count, *, seed=0, prices_s=None, keep=lambda decision: decision):
@@ -43,22 +43,34 @@ def replay(scenario, model, count, *, seed=0, prices_s=None, keep=lambda decisio
         for row in range(count):
             now.time_s, now.draw, client = task.time_s, task.draw, clients[task.vehicle]
             units = {
-                Unit(option.unit, option.distance_m, option.coverage_left_s)
+                Unit(option.unit, option.distance_m, option.coverage_left_s, signal(option, "wlan"))
                 for option in options
                 if option.distance_m >= 0
             }
             if scenario.observations != "client":
-                message = broadcast_of(engine, [unit.number for unit in units])
+                message = broadcast_of(
+                    engine, [unit.number for unit in units], serving_cell(engine)
+                )
                 for number, told in message["units"].items():
                     told["price_s"] = 0 if prices_s is None else prices_s[number]
                 assert client.hear(message)
             sizes = {key: getattr(task, key) for key in ("upload_kb", "download_kb", "work_gi")}
             name = list(scenario.applications)[task.application]
-            under_way[task.id] = decision = client.choose(name, **sizes, units=list(units))
+            under_way[task.id] = decision = client.choose(
+                name, **sizes, units=list(units), cell=signal(task, "cell")
+            )
             tasks[row], shown[row] = tuple(task), list(map(tuple, options))
             made.append(keep(decision))
             task, options = run.send(decision.index)
     return tasks, shown, made
+
+
+def signal(seen, link):
+    return Signal(*(getattr(seen, f"{link}_{name}") for name in Signal._fields))
+
+
+def serving_cell(engine):
+    return int(engine.world.arrivals[engine.world.clock[0].next_request].cell)
 
 
 def by_runtime(made):

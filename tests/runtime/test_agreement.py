@@ -49,10 +49,11 @@ WORLDS = {
     "weights": lambda: plain(**TOWN | WEIGHTS),
     "nearest two": lambda: plain(**TOWN, **CHOICE, edge__choices=2),
     "all, client": lambda: plain(**TOWN | {"observations": "client"}, **CHOICE, edge__choices=3),
+    "radios": lambda: load_scenario("highway", {"vehicles": 300, "load": 8, "observations": "both"}),
     "formula": lambda: small_ring(),
     "formula, client": lambda: small_ring(observations="client"),
 }
-PRICES_S = np.array([0.0, 0.7, 0.2, 0.4])
+PRICES_S = np.tile([0.0, 0.7, 0.2, 0.4], 4)
 #: What identifies or places a task, which no model reads, and what only the caller can know.
 UNSEEN = {"id", "vehicle", "draw", "x_m", "y_m", "speed_mps"}
 
@@ -76,6 +77,8 @@ def test_the_runtime_sees_what_the_engine_shows(world):
             continue  # kept for the safe choice, and hidden from the model
         seen = np.array([[getattr(one, name) for one in decision.options] for decision in made])
         counts = options["available"] | (name in ("available", "recent_tasks"))
+        if name.startswith("wlan_"):  # where there is no unit, the runtime has no signal
+            counts &= (options["distance_m"] >= 0) | name.endswith(("up_s", "down_s"))
         np.testing.assert_allclose(seen[counts], options[name][counts], atol=1e-9, err_msg=name)
 
 

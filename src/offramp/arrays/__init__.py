@@ -14,6 +14,8 @@ Records: TypeAlias = Any
 
 #: For what indexes an array. Compiled code then need not ask if it counts from the end.
 Index = np.uint32
+#: Turns one back into a number that mixes with others, which compiled `int` does not.
+Signed: Any = np.int64
 
 
 def record_type(**fields: Any) -> np.dtype[Any]:

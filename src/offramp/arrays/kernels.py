@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache, wraps
 from multiprocessing import parent_process
@@ -26,6 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _OWN_IMPORT = re.compile(r"^from offramp\.([\w.]+) import (\w+)?", re.MULTILINE)
+_SIGNATURES: dict[Hashable, tuple[Any, ...]] = {}
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -117,13 +118,13 @@ def mapped(function: Callable[[Any], float]) -> Callable[[Any, Any], None]:
     return cast(Any, numba.njit(nogil=True)(each))
 
 
-def specialise(compiled: F, *arguments: Any) -> F:
-    """A kernel that is only ever given arguments of these types, so its calls need not check."""
+def specialise(compiled: F, variant: Hashable, *arguments: Any) -> F:
+    """A kernel whose calls check no types. Those of a `variant` must always be the same."""
     if numba.config.DISABLE_JIT:
         return compiled
-    dispatcher = cast(Any, compiled)
-    known = dispatcher.signatures or [tuple(map(numba.typeof, arguments))]
-    return dispatcher.compile(known[0])
+    if (compiled, variant) not in _SIGNATURES:
+        _SIGNATURES[compiled, variant] = tuple(map(numba.typeof, arguments))
+    return cast(Any, compiled).compile(_SIGNATURES[compiled, variant])
 
 
 def _compile(function: F, options: dict[str, Any]) -> F:

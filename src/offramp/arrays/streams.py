@@ -16,6 +16,7 @@ class Stream(IntEnum):
     WORKLOAD = 2
     POLICY = 3
     TUNING = 4
+    CHANNEL = 5
 
 
 def generator(seed: int, stream: Stream, block: int = 0) -> np.random.Generator:

@@ -50,6 +50,11 @@ def unsuitable(scenario: Scenario) -> str | None:
             f"{scenario.name} gives tasks no choice of unit."
             ' Set edge.placement = "choice", and edge.choices to 2 or more.'
         )
+    if scenario.links.wlan.modelled:
+        return (
+            f"{scenario.name}'s radio has a channel, an access or a handover, which the modelled"
+            " delay of an assignment leaves out. Use links.wlan.shannon."
+        )
     if len(scenario.sites) > MOST_UNITS:
         return (
             f"{scenario.name} has over {MOST_UNITS} units, the most that tasks are assigned among."

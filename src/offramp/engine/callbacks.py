@@ -1,22 +1,16 @@
-"""A compiled policy's methods, and how the loop calls them.
-
-The loop is compiled once, for all policies, so it gets each method as a plain address. Numba's own
-function arguments would serve, but cost a third of a millisecond on every entry from Python.
-"""
+"""A compiled policy's methods, and how the loop calls them. It is compiled once, for all."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import from_dtype, types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from offramp.arrays import Floats, Index, read_only
-from offramp.arrays.kernels import compile_as, inline, kernel
+from offramp.arrays.addresses import caller, compile_at
+from offramp.arrays.kernels import inline
 from offramp.engine.state import PolicyArrays, World
 from offramp.models.observation import OPTION, OUTCOME, TASK
 
@@ -83,56 +77,12 @@ _ARGUMENTS = {
     "hear": (numba.typeof(_OWN), from_dtype(OUTCOME)),
     "overhear": (numba.typeof(_OWN._replace(fleet=np.zeros(0))), from_dtype(OUTCOME)),
 }
-#: By address, what keeps each method alive: its machine code, or itself if compilation is off.
-_METHODS: dict[int, Any] = {}
+_ask, _tell = caller(types.int64), caller(types.none)
 
 
-@cache
 def compile_method(method: Callable[..., Any], name: str) -> tuple[int, Any]:
     """Its address, and the type that it returns if that is the wrong one. Raises NumbaError."""
-    if numba.config.DISABLE_JIT:
-        _METHODS[id(method)] = method
-        return id(method), None
-    compiled: Any = kernel(method)
-    compiled.compile(_ARGUMENTS[name])
-    code = compiled.overloads[_ARGUMENTS[name]]
-    address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
-    _METHODS[address], returns = code, types.unliteral(code.signature.return_type)
+    address, returns = compile_at(method, _ARGUMENTS[name])
     return address, None if returns == (
         types.int64 if name == "choose" else types.none
     ) else returns
-
-
-def _ask(address: int, arguments: tuple[Any, ...]) -> int:
-    return _METHODS[address](*arguments)
-
-
-def _tell(address: int, arguments: tuple[Any, ...]) -> None:
-    _METHODS[address](*arguments)
-
-
-def _call_by_address(stand_in: Callable[..., Any], returns: Any) -> None:
-    """Make `stand_in`, in kernels, a call by Numba's convention, which passes exceptions on."""
-
-    @intrinsic  # type: ignore[untyped-decorator]
-    def call(_: Any, address: Any, arguments: Any) -> Any:
-        assert tuple(arguments) in _ARGUMENTS.values()
-
-        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            convention, kinds = context.call_conv, tuple(arguments)
-            pointer = convention.get_function_type(returns, kinds).as_pointer()
-            method, given = builder.inttoptr(values[0], pointer), values[1]
-            status, result = convention.call_function(
-                builder, method, returns, kinds, cgutils.unpack_tuple(builder, given)
-            )
-            with cgutils.if_unlikely(builder, status.is_error):
-                convention.return_status_propagate(builder, status)
-            return result
-
-        return returns(address, arguments), emit
-
-    compile_as(stand_in, lambda address, arguments: call(address, arguments))
-
-
-_call_by_address(_ask, types.int64)
-_call_by_address(_tell, types.none)

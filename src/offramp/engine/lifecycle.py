@@ -9,8 +9,10 @@ import math
 
 from offramp.arrays import Index, Record
 from offramp.arrays.kernels import inline, inline_all
+from offramp.engine.airtime import cut_stretch
 from offramp.engine.events import schedule
 from offramp.engine.formula import count_attempt
+from offramp.engine.lines import change_left, join_line, leave_line
 from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote
 from offramp.engine.state import DROPPED, NO_MORE, World
 from offramp.engine.telemetry import book
@@ -22,6 +24,9 @@ from offramp.models.observation import NO_UNIT, Fate
 from offramp.models.topology import NONE, Amount, Discipline, Gateway, Place, Select, When
 
 inline_all(fade, note_outcome, note_send)
+
+#: A radio gives a transfer up after this long, however it is getting on.
+LONGEST_TRANSFER_S = 3600.0
 
 
 @inline
@@ -42,7 +47,10 @@ def resume(world: World, slot: int) -> None:
     job = world.jobs[slot]
     job.due_s = world.clock[0].now_s
     if job.queued:
-        _leave_queue(world, slot)
+        if job.line == NONE:
+            _leave_queue(world, slot)
+        elif _take_turn(world, slot):
+            return
         if job.due_s > world.clock[0].now_s:  # its last bit is still on the way
             schedule(world, slot, job.due_s)
             return
@@ -104,7 +112,14 @@ def _start_step(world: World, slot: int, step: Record) -> None:
 
     if has_queue(resource):
         job.hold_pct = world.holds_pct[Index(outcome.application), Index(step.hold)]
-        accepted = job.queued = enqueue(world, slot)
+        accepted = resource.up
+        if resource.first_line == NONE:
+            accepted = job.queued = enqueue(world, slot)
+        elif accepted and job.work > 0:
+            join_line(world, slot, job.work if step.amount == Amount.WORK else size_kb)
+        elif accepted:  # with nothing to send, it needs neither a turn nor a signal
+            _account(job, resource, 0.0, 0.0)
+            job.due_s += resource.propagation_s
     else:
         wait_s, service_s = quote(resource, now_s, job.work / resource.speed)
         accepted = wait_s + service_s < math.inf
@@ -153,6 +168,36 @@ def _leave_queue(world: World, slot: int) -> None:
 
 
 @inline
+def _take_turn(world: World, slot: int) -> bool:
+    """Carry on with the job that holds a line. False if it has left it, whether done or dropped."""
+    job, now_s, resources = world.jobs[slot], world.clock[0].now_s, world.network.resources
+    joined, failed = resources[job.joined], resources[job.resource].failed_s >= job.since_s
+    if job.served:
+        dequeue(world, slot)
+        change_left(world, job, -job.stretch)
+        job.service_s += job.work / joined.speed
+        job.served, job.moved_s = False, now_s
+    stuck = now_s - job.moved_s > joined.max_wait_s or now_s - job.since_s > LONGEST_TRANSFER_S
+    if job.left > 0 and not (failed or (stuck and job.amount != Amount.WORK)):
+        job.work = job.stretch = job.left
+        pause_s = 0.0 if job.amount == Amount.WORK else cut_stretch(world, world.radios, job)
+        if pause_s:
+            schedule(world, slot, now_s + pause_s)
+            return True
+        if enqueue(world, slot):
+            job.served = True
+            return True
+    job.queued, lost = False, failed or job.left > 0
+    leave_line(world, slot)
+    _account(job, joined, max(now_s - job.since_s - job.service_s, 0.0), job.service_s)
+    if lost:
+        _drop(job, _loss(job))
+    else:
+        job.due_s += joined.propagation_s
+    return False
+
+
+@inline
 def _finish_step(world: World, job: Record) -> None:
     if world.network.resources[job.resource].failed_s >= job.since_s:
         _drop(job, _loss(job))
@@ -198,6 +243,7 @@ def _new_job(world: World, row: int) -> int:
     slot = world.spare_slots[clock.spare_slots]
     job = world.jobs[slot]
     outcome, job.age, job.server, job.due_s = job.outcome, clock.tasks_begun, NONE, clock.now_s
+    job.line = NONE
     outcome.id, outcome.time_s = world.arrivals[row].id, request.time_s
     outcome.vehicle, outcome.application = request.vehicle, request.application
     outcome.upload_kb, outcome.download_kb = request.upload_kb, request.download_kb
@@ -217,7 +263,7 @@ def _take_option(world: World, job: Record, row: int, choice: int) -> None:
     outcome.option, outcome.route, job.step = choice, option.route, offer.first_step
     world.frames[0].sent_now[Index(option.route)] += 1
     if world.rules[0].shares:
-        book(world, request, option, offer.first_step)
+        book(world, row, option, offer.first_step)
     if len(world.local_statistics):
         note_send(world.local_statistics[request.vehicle, choice], request.time_s)
     if offer.gateway != Gateway.NOT_NEEDED:

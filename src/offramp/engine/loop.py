@@ -4,15 +4,17 @@ At any one instant, timers come first, then jobs under way, oldest first, then n
 """
 
 import math
+from collections.abc import Callable
 
 from offramp.arrays import Bools, Records
-from offramp.arrays.kernels import inline, lean_kernel
+from offramp.arrays.kernels import inline, lean_kernel, specialise
 from offramp.engine.callbacks import ask_policy, tell_own_outcomes
 from offramp.engine.events import first_event_s, pop_first
 from offramp.engine.formula import close_windows
 from offramp.engine.lifecycle import resume, start_task
 from offramp.engine.observations import find_units, observe
 from offramp.engine.prefetch import prefetch_requests
+from offramp.engine.reception import close_cell_windows
 from offramp.engine.state import Status, World
 from offramp.engine.telemetry import end_window, take_broadcast, visible_telemetry
 from offramp.models.topology import NONE
@@ -63,6 +65,11 @@ def advance(world: World, answering: bool, choice: int) -> int:
             choice = ask_policy(world)
 
 
+def loop_for(world: World) -> Callable[[World, bool, int], int]:
+    """`advance`, compiled for worlds with radios or for those without."""
+    return specialise(advance, world.radios is None, world, False, NONE)
+
+
 @lean_kernel
 def observe_batch(world: World, tasks: Records, options: Records, has_option: Bools) -> float:
     """Observe the next requests, one for each row, by the present telemetry. Returns its time."""
@@ -108,6 +115,7 @@ def _run_until(world: World, until_s: float) -> Status:
             if timer_s == clock.window_ends_s:
                 end_window(world)
                 close_windows(world)
+                close_cell_windows(world.radios)
             else:
                 take_broadcast(world)
             timer_s = min(clock.window_ends_s, clock.next_broadcast_s)

@@ -4,6 +4,7 @@ import math
 
 from offramp.arrays import Index, Record, Records
 from offramp.arrays.kernels import inline, inline_all
+from offramp.engine.reception import show_signals
 from offramp.engine.state import World
 from offramp.engine.telemetry import Telemetry, recent_tasks
 from offramp.mobility.coverage import nearest_unit, reach_m, time_in_range_s
@@ -16,7 +17,8 @@ inline_all(
     estimator.estimate,
     estimator.show_links,
     estimator.link_delay_s,
-    estimator.transfer_time_s,
+    estimator.transfer_times_s,
+    estimator.measured,
     estimator.pool_time_s,
     estimator.onboard_time_s,
     estimator.utilisation_pct,
@@ -32,6 +34,9 @@ def observe(world: World, telemetry: Telemetry, row: int, task: Record, options:
     if world.network.constants[0].broadcasting:
         task.telemetry_age_s = task.time_s - telemetry.time_s
     has_option = find_units(world, arrival, options)
+    if rules.signals:
+        show_signals(world, world.radios, arrival, task, options)
+    telemetry = Telemetry(*telemetry[:-1], arrival.cell)
     if rules.links:
         estimator.show_links(world.network, telemetry, task, options)
     if rules.estimates:

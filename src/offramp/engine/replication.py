@@ -7,6 +7,7 @@ from offramp.engine.tables import build_world
 from offramp.engine.wiring import layout_of
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.layout import Layout
+from offramp.radio.building import build_radios
 from offramp.scenario.schema import Scenario
 from offramp.workload.kinds import build_workload
 from offramp.workload.requests import Workload
@@ -34,7 +35,8 @@ class Replication:
         self.traffic = traffic or build_traffic(scenario, seed)
         self.workload = workload or build_workload(scenario, self.traffic, seed)
         self.layout = layout or layout_of(scenario)
+        self.radios = build_radios(scenario, self.traffic, seed)
         self.build_s = time.perf_counter() - started_s
 
     def new_world(self) -> World:
-        return build_world(self.scenario, self.traffic, self.layout, self._room)
+        return build_world(self.scenario, self.traffic, self.layout, self.radios, self._room)

@@ -17,6 +17,8 @@ from offramp.engine.heaps import insert, remove
 from offramp.engine.state import World
 from offramp.models.estimator import FULL_PCT
 from offramp.models.topology import NONE, Discipline
+from offramp.radio.contention import MOST_SENDERS
+from offramp.radio.state import Radios
 
 
 @inline
@@ -54,7 +56,7 @@ def enqueue(world: World, slot: int) -> bool:
     resource = world.network.resources[job.resource]
     if resource.held_pct + job.hold_pct > FULL_PCT or not resource.up:
         return False
-    _change_load(world.network.resources, job, now_s, 1)
+    _change_load(world, job, now_s, 1)
     sharing = resource.discipline == Discipline.SHARED
     if not sharing and resource.jobs <= resource.slots:
         schedule(world, slot, now_s + job.work / resource.speed)
@@ -74,7 +76,7 @@ def dequeue(world: World, slot: int) -> None:
     """Take a job whose work is done off its resource, and let the others go on."""
     job, now_s = world.jobs[slot], world.clock[0].now_s
     resource = world.network.resources[job.resource]
-    _change_load(world.network.resources, job, now_s, -1)
+    _change_load(world, job, now_s, -1)
     head = resource.head
     if head == NONE:
         return
@@ -92,8 +94,9 @@ def _schedule_head(world: World, resource: Record) -> None:
 
 
 @inline
-def _change_load(resources: Records, job: Record, now_s: float, change: int) -> None:
+def _change_load(world: World, job: Record, now_s: float, change: int) -> None:
     """Count a job in or out, having brought `served` up to date."""
+    resources = world.network.resources
     resource = resources[job.resource]
     served = resource.served + (now_s - resource.settled_s) * resource.speed_each
     # Starting again from 0 keeps rounding from building up.
@@ -101,7 +104,15 @@ def _change_load(resources: Records, job: Record, now_s: float, change: int) -> 
     _count(resources, job, change)
     resource.speed_each = resource.speed
     if resource.jobs > resource.slots:
-        resource.speed_each *= resource.slots / resource.jobs
+        resource.speed_each *= resource.slots / resource.jobs * _efficiency(world.radios, resource)
+
+
+@inline
+def _efficiency(radios: Radios | None, medium: Record) -> float:
+    """What collisions leave of a medium's airtime."""
+    if radios is None:
+        return 1.0
+    return radios.efficiency[min(medium.jobs, MOST_SENDERS)] if medium.collides else 1.0
 
 
 @inline

@@ -12,6 +12,7 @@ from offramp.engine.state import FRAME, World
 from offramp.engine.telemetry import (
     Lane,
     ServerState,
+    Telemetry,
     recent_tasks,
     visible_telemetry,
 )
@@ -78,10 +79,10 @@ def take_snapshot(engine: Engine) -> Snapshot:
     )
 
 
-def broadcast_of(engine: Engine, units: Iterable[int]) -> dict[str, Any]:
-    """The telemetry in force, with these units', as a message for `runtime.Client.hear`."""
+def broadcast_of(engine: Engine, units: Iterable[int], cell: int = NONE) -> dict[str, Any]:
+    """The telemetry in force, with these units' and a cell's, for `runtime.Client.hear`."""
     world, topology = engine.world, engine.replication.layout.topology
-    frame, told = _survey(world)
+    frame, told = _survey(world, cell)
 
     def nested(names: list[str], unit: int = 0) -> dict[str, Any]:
         message: dict[str, Any] = {}
@@ -107,16 +108,16 @@ def broadcast_of(engine: Engine, units: Iterable[int]) -> dict[str, Any]:
     }
 
 
-def _survey(world: World) -> tuple[Record, Records]:
+def _survey(world: World, cell: int = NONE) -> tuple[Record, Records]:
     """The frame in force, with its recent tasks in `sent_now`, and a TOLD row for each resource."""
     frame, told = np.zeros(1, FRAME), np.zeros(world.broadcasts.shape[1], _TOLD)
-    _fill_survey(world, frame, told)
+    _fill_survey(world, cell, frame, told)
     return frame[0], told
 
 
 @lean_kernel
-def _fill_survey(world: World, frame: Records, told: Records) -> None:
-    telemetry = visible_telemetry(world)
+def _fill_survey(world: World, cell: int, frame: Records, told: Records) -> None:
+    telemetry = Telemetry(*visible_telemetry(world)[:-1], cell)
     frame[0] = world.frames[telemetry.frame]
     for route in range(MAX_ROUTES):
         frame[0].sent_now[route] = recent_tasks(world.frames[telemetry.frame], route)
@@ -132,4 +133,4 @@ def _fill_survey(world: World, frame: Records, told: Records) -> None:
                 one.accepting,
             ) = telemetry.servers(row)
         else:
-            one.wait_s, one.share, one.slowdown, one.accepting = telemetry.lane(row)
+            one.wait_s, one.share, one.slowdown, one.accepting, one.crowding = telemetry.lane(row)

@@ -11,6 +11,7 @@ from offramp.mobility.motion import Motion
 from offramp.models.estimator import Network
 from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Channel, Probes
+from offramp.radio.state import Radios
 
 #: A job's next step while it is on its last one, and once it has been dropped.
 NO_MORE, DROPPED = NONE, -2
@@ -41,6 +42,13 @@ SHOWN = {
         *("own_delay_s", "own_missed_share", "own_in_flight", "own_recent_sends"),
     ),
 }
+#: Links' delays are estimated from these.
+_SIGNALS = ("sinr_db", "up_mbps", "down_mbps", "backlog_s")
+SHOWN["signals"] = (
+    *(f"{link}_{signal}" for link in ("wlan", "cell") for signal in _SIGNALS),
+    *SHOWN["links"],
+    *SHOWN["estimates"],
+)
 
 
 class Status(IntEnum):
@@ -108,7 +116,17 @@ RESOURCE = record_type(
     up=bool,
     formula_stale=bool,
     carries_control=bool,
+    way=np.int8,
+    sensed=bool,
+    by_vehicle=bool,  # each has a line of its own here
+    collides=bool,
+    to_medium=np.int8,  # how many rows on is the one whose airtime it uses
+    cells=np.int16,  # which have rows of their own, as servers do
     site=np.int32,  # the unit where it stands, or NONE
+    first_line=np.int32,  # or NONE if jobs come straight to it
+    overhead=np.float32,
+    queued_kb=np.float32,  # in its line, if it has just one
+    usual_kb_per_s=np.float32,  # of its latest transfers
     failed_s=float,  # when it last went down
     s_per_kb=float,
     slowdown=float,  # by timed changes
@@ -168,6 +186,7 @@ ARRIVAL = record_type(
     distance_m=float,  # to the unit
     unit=np.int32,  # the serving one
     option=np.int32,  # if a batched policy has chosen ahead
+    cell=np.int32,  # the one that its vehicle has measured
 )
 SEEN = record_type(task=TASK, option=OPTION)
 JOB = record_type(
@@ -177,6 +196,7 @@ JOB = record_type(
     resource=np.int32,  # that it is using
     server=np.int32,  # if one was picked ahead of its step
     site=np.int32,  # the unit that its data has come to
+    line=np.int32,  # that it is in, or NONE
     amount=np.int8,  # this and `fragile` are its present step's
     fragile=bool,
     queued=bool,  # then its resource says when its next event is
@@ -185,7 +205,15 @@ JOB = record_type(
     since_s=float,  # when that began
     due_s=float,  # of the event in hand, and then of its next
     same_unit_until_s=float,  # before this its vehicle cannot have changed unit
+    # While it is in a line.
+    joined=np.int32,  # the resource. A stretch may use another: a cell, or the uplink's medium.
+    served=bool,  # it is having a stretch
+    left=float,  # kB or billions of instructions, with the present stretch
+    stretch=float,
+    service_s=float,  # so far
+    moved_s=float,  # when it joined, or last ended a stretch
 )
+LINE = record_type(holder=np.int32, waiting=np.int32, left=float)
 NODE = record_type(rank=float, age=int, left=np.int32, right=np.int32, parent=np.int32)
 
 
@@ -205,12 +233,13 @@ class World(NamedTuple):
     motion: Motion
     coverage: Coverage
     census: Records
-    network: Network  # its resources go on past the topology's: each server, then each vehicle
+    network: Network  # its resources go on past the topology's: cells, servers and vehicles
+    radios: Radios | None
     holds_pct: Floats  # (applications, Hold)
     policy: PolicyArrays
 
     frames: Records  # the live one, then each broadcast's
-    broadcasts: Records  # (those under way, the topology's resources)
+    broadcasts: Records  # (those under way, the topology's resources and the cells)
     local_statistics: Records  # (vehicles, options); empty unless clients measure for themselves
 
     requests: Records  # the present block
@@ -221,7 +250,8 @@ class World(NamedTuple):
 
     jobs: Records  # tasks under way, each in a slot
     spare_slots: Ints
-    queues: Records  # a NODE by slot: its place in a resource's queue
+    lines: Records
+    queues: Records  # a NODE by slot: its place in a resource's queue or in a line
     events: Records  # a NODE by slot, ranked by time
     wheel: Ints  # the head of each bucket of events; a power of two of them
     filled: Ints  # a bit for each of those buckets

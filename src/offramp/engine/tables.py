@@ -18,19 +18,24 @@ from offramp.models.estimator import Network
 from offramp.models.layout import Layout
 from offramp.models.local_statistics import LOCAL_STATISTICS
 from offramp.models.observation import OPTION, OUTCOME, TASK
-from offramp.models.topology import NONE, Discipline, Select, Topology
+from offramp.models.topology import NONE, Access, Discipline, Select, Topology, Way
+from offramp.radio.state import Radios
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
 
 MAX_TELEMETRY_CELLS = 10_000_000
 
 
-def build_world(scenario: Scenario, traffic: Traffic, layout: Layout, room: int = ROOM) -> World:
+def build_world(
+    scenario: Scenario, traffic: Traffic, layout: Layout, radios: Radios | None, room: int = ROOM
+) -> World:
     topology, units, fleet = layout.topology, len(scenario.sites), len(traffic.vehicles.movers)
     network, offers = build_network(layout, units, fleet), topology.numbered_offers
     set_first_estimates(network.resources, topology, scenario, traffic.census.vehicles.max())
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
-    broadcasts = np.tile(network.resources[: topology.rows(units)], (count_broadcasts(scenario), 1))
+    lines = _lay_lines(network.resources, topology, fleet)
+    told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
+    broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
     frames = records(1 + len(broadcasts), state.FRAME, window_began_s=first_window_s)
     if scenario.observations == "client":  # the formula would give the expected load away
         broadcasts["discipline"][broadcasts["discipline"] == Discipline.FORMULA] = Discipline.SERIAL
@@ -61,6 +66,8 @@ def build_world(scenario: Scenario, traffic: Traffic, layout: Layout, room: int 
         coverage=traffic.coverage,
         census=traffic.census,
         network=network,
+        radios=_own_radios(radios),
+        lines=records(lines, state.LINE, holder=NONE, waiting=NONE),
         holds_pct=np.array([kind.holds_pct for kind in layout.applications.values()], float),
         policy=policy_arrays(),
         frames=frames,
@@ -98,8 +105,33 @@ def copy_world(unused: World) -> World:
         **{name: copied(getattr(unused, name)) for name in changing},
         **_room_for_jobs(len(unused.jobs)),
         motion=own_cursors(unused.motion),
+        radios=_own_radios(unused.radios),
+        lines=copied(unused.lines),
         network=unused.network._replace(resources=copied(unused.network.resources)),
     )
+
+
+def _own_radios(radios: Radios | None) -> Radios | None:
+    return radios and radios._replace(sites=copied(radios.sites))
+
+
+def _lay_lines(resources: Records, topology: Topology, fleet: int) -> int:
+    """Give each radio its lines and its medium, by its access. Returns how many lines there are."""
+    lines = 0
+    for kind in topology.resources.values():
+        if kind.way == NONE:
+            continue
+        rows, contended = np.flatnonzero(resources.way == kind.way), kind.access == Access.CONTENDED
+        by_unit = contended and kind.way == Way.WLAN_DOWN  # on the uplink's medium, a row before
+        by_vehicle = kind.access != Access.QUEUE and not by_unit
+        # A vehicle has one radio, whichever site it uses.
+        resources.first_line[rows] = lines + np.arange(len(rows)) * (not by_vehicle)
+        lines += fleet if by_vehicle else len(rows)
+        resources.by_vehicle[rows], resources.to_medium[rows] = by_vehicle, -by_unit
+        resources.collides[rows] = contended
+        resources.slots[rows] = 1 if kind.access >= Access.SHARED else math.inf
+        resources.usual_kb_per_s[rows] = 1 / (kind.s_per_kb * kind.overhead)
+    return lines
 
 
 def _room_for_jobs(room: int) -> dict[str, Any]:
@@ -152,13 +184,14 @@ def _resources(topology: Topology, units: int) -> Records:
             rows[[topology.row_of(name, unit) for unit in unusual]] = table(list(unusual.values()))
     rows.site = np.append(np.full(len(common), NONE), np.arange(units).repeat(len(at_unit)))
     rows.up, rows.failed_s, rows.slowdown, rows.head = True, -math.inf, 1, NONE
+    rows.first_line = NONE
     return rows
 
 
 def _with_members(rows: Records, topology: Topology, fleet: int) -> Records:
-    """Add a row for each server of each pool, and for each vehicle's processor if one is used."""
+    """Add a row for each cell, each server of each pool, and each vehicle's processor in use."""
     wholes = np.unique(rows.pool[rows.pool != NONE])
-    members = rows.servers.astype(int)
+    members = rows.servers.astype(int) + rows.cells
     members[wholes] = 0
     members[[step.row for step in topology.steps if step.select == Select.OWN]] = fleet
     rows.first_server = len(rows) + np.cumsum(members) - members
@@ -167,4 +200,5 @@ def _with_members(rows: Records, topology: Topology, fleet: int) -> Records:
     pools = np.repeat(np.arange(len(rows)), members)
     every: Records = rows.take(np.append(np.arange(len(rows)), pools))
     every.pool[len(rows) :], every.servers[len(rows) :] = pools, 0
+    every.cells[len(rows) :] = 0
     return every

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from offramp.arrays import Record, Records
 from offramp.arrays.kernels import inline, inline_all, inline_method
-from offramp.engine.resources import has_queue, quote
+from offramp.engine.resources import quote
 from offramp.engine.state import RECENT_S, WINDOW_S, World
 from offramp.models.estimator import least_s_per_kb, sending_time_s, shannon_rate_kb_per_s
 from offramp.models.observation import MAX_ROUTES
@@ -21,6 +21,7 @@ class Lane(NamedTuple):
     share: float
     slowdown: float
     accepting: bool
+    crowding: float
 
 
 class ServerState(NamedTuple):
@@ -40,16 +41,21 @@ class Telemetry(NamedTuple):
     time_s: float
     resources: Records
     to_share: float  # turns what is `booked` into the work that was lately sent each second
+    cell: int  # the vehicle's, or NONE for an idle one
 
     @inline_method
     def lane(self, row: int) -> Lane:
         link = self.resources[row]
-        if has_queue(link):
-            wait_s, service_s = link.work / (link.slots * link.speed) if link.up else math.inf, 0.0
-        else:
+        if link.way == NONE:
             wait_s, service_s = quote(link, self.time_s, 0.0)
-        share = link.booked * self.to_share
-        return Lane(wait_s + service_s, share, link.slowdown, wait_s < math.inf)
+            share = link.booked * self.to_share
+            return Lane(wait_s + service_s, share, link.slowdown, wait_s < math.inf, 1.0)
+        medium, crowding = self.resources[_medium(link, row, self.cell)], 1.0
+        if medium.jobs >= medium.slots:
+            crowding = (medium.jobs + 1) / (medium.jobs * medium.speed_each)
+        wait_s = link.queued_kb * _usual_s_per_kb(link) * crowding
+        share = medium.booked * self.to_share * (medium.slots == 1 or not link.by_vehicle)
+        return Lane(wait_s, share, link.slowdown, medium.up, crowding)
 
     @inline_method
     def servers(self, row: int) -> ServerState:
@@ -74,7 +80,7 @@ def visible_telemetry(world: World) -> Telemetry:
         resources = world.broadcasts[row - 1]
     frame = world.frames[row]
     to_share = 1 / (RECENT_S * _recency(frame, frame.time_s)) if rules.shares else 0.0
-    return Telemetry(row, frame.time_s, resources, to_share)
+    return Telemetry(row, frame.time_s, resources, to_share, NONE)
 
 
 @inline
@@ -99,20 +105,36 @@ def recent_tasks(frame: Record, route: int) -> float:
 
 
 @inline
-def book(world: World, request: Record, option: Record, index: int) -> None:
-    """Count a task against everything that its plan, from the step at `index`, is sure to use."""
+def book(world: World, row: int, option: Record, index: int) -> None:
+    """Count a request against all that its plan, from the step at `index`, is sure to use."""
+    request = world.requests[row]
     network, weight = world.network, _recency(world.frames[0], world.clock[0].now_s)
     airtime_s_per_kb = least_s_per_kb(network.constants[0], option.distance_m)
     while index != NONE:
         step = network.steps[index]
-        index, resource = step.next, network.resources[step.row + option.unit * step.stride]
+        index, used = step.next, step.row + option.unit * step.stride
+        resource = network.resources[used]
         if step.amount == Amount.WORK:
             resource.booked += weight * request.work_gi
         elif step.when == When.ALWAYS:
             size_kb = request.upload_kb if step.amount == Amount.INPUT else request.download_kb
-            resource.booked += weight * sending_time_s(
-                resource, resource, size_kb, airtime_s_per_kb
-            )
+            if resource.way == NONE:
+                airtime_s = sending_time_s(resource, resource, size_kb, airtime_s_per_kb)
+            else:
+                resource = network.resources[_medium(resource, used, world.arrivals[row].cell)]
+                airtime_s = size_kb * _usual_s_per_kb(resource)
+            resource.booked += weight * airtime_s
+
+
+@inline
+def _medium(radio: Record, row: int, cell: int) -> int:
+    """The row whose airtime a radio uses."""
+    return radio.first_server + cell if radio.cells and cell != NONE else row + radio.to_medium
+
+
+@inline
+def _usual_s_per_kb(radio: Record) -> float:
+    return radio.slowdown / max(radio.usual_kb_per_s, 1.0)
 
 
 @inline

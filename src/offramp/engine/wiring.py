@@ -6,6 +6,7 @@ from offramp.models.layout import Application, Layout
 from offramp.models.routes import LINKS, link_resources, offers_of, standard_plans, to_servers
 from offramp.models.topology import (
     KB_PER_MBIT,
+    Access,
     Channel,
     Discipline,
     Gateway,
@@ -13,8 +14,10 @@ from offramp.models.topology import (
     Resource,
     Scope,
     Topology,
+    Way,
 )
-from offramp.scenario.infrastructure import Link, Servers
+from offramp.radio.contention import goodput_mbps
+from offramp.scenario.infrastructure import Link, Radio, Servers
 from offramp.scenario.schema import Scenario
 from offramp.workload.kinds import longest_deadline_s
 
@@ -88,6 +91,17 @@ def _link(scenario: Scenario, name: str, link: Link | None) -> dict[str, Resourc
         propagation_s=link.propagation_s,
         ranged=getattr(link, "shannon", None) is not None,
     )
+    if isinstance(link, Radio) and link.modelled:
+        framed, mbps = link.access == "802.11p", link.bandwidth_mbps
+        either_way = replace(
+            either_way,
+            discipline=Discipline.SHARED,
+            way=Way.WLAN_UP if name == "wlan" else Way.CELL_UP,
+            access=Access.CONTENDED if framed else Access[link.sharing.upper()],
+            cells=link.cells,
+            sensed=link.channel is not None,
+            overhead=mbps / goodput_mbps(mbps) if framed else 1.0,
+        )
     powers_w = (getattr(onboard, f"{name}_{doing}_w", 0.0) for doing in ("send", "receive"))
     return link_resources(name, either_way, *powers_w)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from offramp.arrays import Record, Records
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH
-from offramp.models.topology import NONE, Amount, Discipline, Select, When
+from offramp.models.topology import KB_PER_MBIT, NONE, Amount, Discipline, Select, Way, When
 
 #: A server is full at 100%. The margin absorbs rounding in the running sum.
 FULL_PCT = 100 + 1e-6
@@ -21,6 +21,7 @@ LONGEST_STAY_S = 60.0
 _INPUT, _WORK = int(Amount.INPUT), int(Amount.WORK)
 _OWN, _FORMULA, _FIFO = int(Select.OWN), int(Discipline.FORMULA), int(Discipline.FIFO)
 _ALWAYS, _SERVER_ELSEWHERE = int(When.ALWAYS), int(When.SERVER_ELSEWHERE)
+_WLAN_UP, _WLAN_DOWN, _CELL_UP = int(Way.WLAN_UP), int(Way.WLAN_DOWN), int(Way.CELL_UP)
 
 
 class Network(NamedTuple):
@@ -45,10 +46,15 @@ def show_links(network: Network, telemetry: Telemetry, task: Record, options: Re
     """Fill in the fields that name a link or a pool, for options that have their units already."""
     constants, up_kb, down_kb = network.constants[0], task.upload_kb, task.download_kb
     task.edge_utilisation_pct = utilisation_pct(telemetry.servers(constants.edge))
-    task.wan_up_s = link_delay_s(network, telemetry, constants.wan_up, up_kb, 0.0)
-    task.wan_down_s = link_delay_s(network, telemetry, constants.wan_down, down_kb, 0.0)
-    task.cell_up_s = link_delay_s(network, telemetry, constants.cell_up, up_kb, 0.0)
-    task.cell_down_s = link_delay_s(network, telemetry, constants.cell_down, down_kb, 0.0)
+    first = options[0]
+    task.wan_up_s = link_delay_s(network, telemetry, constants.wan_up, task, first, up_kb, 0.0)
+    task.wan_down_s = link_delay_s(
+        network, telemetry, constants.wan_down, task, first, down_kb, 0.0
+    )
+    task.cell_up_s = link_delay_s(network, telemetry, constants.cell_up, task, first, up_kb, 0.0)
+    task.cell_down_s = link_delay_s(
+        network, telemetry, constants.cell_down, task, first, down_kb, 0.0
+    )
 
     unit, up_s, down_s, busy_pct = NO_UNIT, 0.0, 0.0, 0.0
     for index in range(len(options)):
@@ -63,8 +69,9 @@ def show_links(network: Network, telemetry: Telemetry, task: Record, options: Re
         elif option.unit != unit:  # neighbouring options mostly go through the same one
             unit, airtime = option.unit, least_s_per_kb(constants, option.distance_m)
             shift = unit * constants.unit_stride
-            up_s = link_delay_s(network, telemetry, constants.wlan_up + shift, up_kb, airtime)
-            down_s = link_delay_s(network, telemetry, constants.wlan_down + shift, down_kb, airtime)
+            up, down = constants.wlan_up + shift, constants.wlan_down + shift
+            up_s = link_delay_s(network, telemetry, up, task, option, up_kb, airtime)
+            down_s = link_delay_s(network, telemetry, down, task, option, down_kb, airtime)
             busy_pct = utilisation_pct(telemetry.servers(constants.unit_servers + shift))
         option.wlan_up_s, option.wlan_down_s, option.unit_utilisation_pct = up_s, down_s, busy_pct
 
@@ -104,8 +111,10 @@ def estimate(
         elif available and step.expected:
             link, lane, going_up = resources[row], telemetry.lane(row), step.amount == _INPUT
             size_kb = task.upload_kb if going_up else task.download_kb
-            sending_s = sending_time_s(link, lane, size_kb, airtime_s_per_kb)
-            delay_s, share = transfer_time_s(constants, link, lane, sending_s), 0.0
+            sending_s, delay_s = transfer_times_s(
+                constants, link, lane, task, option, size_kb, airtime_s_per_kb
+            )
+            share = 0.0
             if step.when == _ALWAYS:
                 idle_s += sending_s + link.propagation_s
                 energy_j += sending_s * link.vehicle_w
@@ -128,16 +137,20 @@ def estimate(
 
 
 def link_delay_s(
-    network: Network, telemetry: Telemetry, row: int, size_kb: float, airtime_s_per_kb: float
+    network: Network,
+    telemetry: Telemetry,
+    row: int,
+    task: Record,
+    option: Record,
+    size_kb: float,
+    airtime_s_per_kb: float,
 ) -> float:
     """What a transfer that joined now would take. A link that is absent reads the cap."""
     constants = network.constants[0]
     if row == NONE:
         return constants.delay_cap_s
     link, lane = network.resources[row], telemetry.lane(row)
-    return transfer_time_s(
-        constants, link, lane, sending_time_s(link, lane, size_kb, airtime_s_per_kb)
-    )
+    return transfer_times_s(constants, link, lane, task, option, size_kb, airtime_s_per_kb)[1]
 
 
 def sending_time_s(link: Record, lane: Record, size_kb: float, airtime_s_per_kb: float) -> float:
@@ -146,13 +159,38 @@ def sending_time_s(link: Record, lane: Record, size_kb: float, airtime_s_per_kb:
     return size_kb * (airtime_s_per_kb if slower else link.s_per_kb) * lane.slowdown
 
 
-def transfer_time_s(constants: Record, link: Record, lane: Record, sending_s: float) -> float:
+def transfer_times_s(
+    constants: Record,
+    link: Record,
+    lane: Record,
+    task: Record,
+    option: Record,
+    size_kb: float,
+    airtime_s_per_kb: float,
+) -> tuple[float, float]:
+    """The transmission alone, and the whole delay."""
+    busy_s = sending_s = sending_time_s(link, lane, size_kb, airtime_s_per_kb)
+    cap_s = constants.delay_cap_s
+    if link.way != NONE:
+        mbps, backlog_s = measured(link.way, task, option)
+        sending_s *= link.overhead
+        if link.sensed and size_kb:
+            sending_s = size_kb * lane.slowdown / (KB_PER_MBIT * mbps) if mbps else cap_s
+            sending_s = cap_s if sending_s > cap_s else sending_s
+        busy_s = (backlog_s * lane.slowdown + sending_s) * lane.crowding
     # The formula's wait covers the transmission too. A client without telemetry is not told it.
     included = link.discipline == _FORMULA and constants.broadcasting
-    delay_s = (lane.wait_s if included else lane.wait_s + sending_s) + link.propagation_s
-    return (
-        constants.delay_cap_s if delay_s > constants.delay_cap_s or not lane.accepting else delay_s
-    )
+    delay_s = (lane.wait_s if included else lane.wait_s + busy_s) + link.propagation_s
+    return sending_s, cap_s if delay_s > cap_s or not lane.accepting else delay_s
+
+
+def measured(way: int, task: Record, option: Record) -> tuple[float, float]:
+    """A radio's rate, and the vehicle's own backlog on it."""
+    if way == _WLAN_UP:
+        return option.wlan_up_mbps, option.wlan_backlog_s
+    if way == _CELL_UP:
+        return task.cell_up_mbps, task.cell_backlog_s
+    return option.wlan_down_mbps if way == _WLAN_DOWN else task.cell_down_mbps, 0.0
 
 
 def onboard_time_s(processor: Record, wait_s: float, task: Record, option: Record) -> float:

@@ -69,6 +69,11 @@ class Task(NamedTuple):
     wan_down_s: float
     cell_up_s: float
     cell_down_s: float
+    # What the vehicle measures of its cell. These are 0 where the link is a plain queue.
+    cell_sinr_db: float  # of the downlink; 0 without a channel
+    cell_up_mbps: float  # with the air to itself
+    cell_down_mbps: float
+    cell_backlog_s: float  # the airtime of its own uploads that are not yet sent
 
 
 class Option(NamedTuple):
@@ -99,6 +104,11 @@ class Option(NamedTuple):
     own_missed_share: float
     own_in_flight: float
     own_recent_sends: float
+    # What the vehicle measures of the option's unit, as a `Task` has it for the cell.
+    wlan_sinr_db: float
+    wlan_up_mbps: float
+    wlan_down_mbps: float
+    wlan_backlog_s: float
 
 
 class Outcome(NamedTuple):

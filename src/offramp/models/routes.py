@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from offramp.models.topology import (
+    NONE,
     Amount,
     Discipline,
     Gateway,
@@ -34,9 +35,10 @@ def link_resources(
 ) -> dict[str, Resource]:
     """A link's two directions. Each unit has a WLAN of its own."""
     link = replace(either_way, link=name, scope=Scope.UNIT if name == "wlan" else Scope.ONE)
+    down = NONE if link.way == NONE else link.way + 1
     return {
         f"{link_path(name)}.uplink": replace(link, vehicle_w=send_w),
-        f"{link_path(name)}.downlink": replace(link, vehicle_w=receive_w),
+        f"{link_path(name)}.downlink": replace(link, vehicle_w=receive_w, way=down),
     }
 
 

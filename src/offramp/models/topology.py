@@ -34,6 +34,24 @@ class Scope(IntEnum):
     VEHICLE = 2
 
 
+class Access(IntEnum):
+    """How vehicles take turns on a radio."""
+
+    QUEUE = 0  # all in one line
+    DEDICATED = 1  # each in its own, at the full rate
+    SHARED = 2  # each in its own, and those that are sending share the airtime
+    CONTENDED = 3  # likewise by 802.11p, where the unit's downlink is one more sender
+
+
+class Way(IntEnum):
+    """The radios that a vehicle has."""
+
+    WLAN_UP = 0
+    WLAN_DOWN = 1
+    CELL_UP = 2
+    CELL_DOWN = 3
+
+
 class Amount(IntEnum):
     """Which of a task's sizes a step handles."""
 
@@ -101,6 +119,12 @@ class Resource:
     s_per_kb: float = 0.0
     propagation_s: float = 0.0
     ranged: bool = False  # its rate falls with distance, as `Channel` says
+    # A radio that is more than a plain queue has a `Way`, and these.
+    way: int = NONE
+    access: Access = Access.QUEUE
+    cells: int = 0  # that each have the whole rate
+    sensed: bool = False  # it has a channel, so only a measurement tells its rate
+    overhead: float = 1.0  # a lone sender's airtime, over what the nominal rate would take
 
     @property
     def capacity(self) -> float:

@@ -16,11 +16,10 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from offramp.arrays import Ints, Records, records
-from offramp.arrays.kernels import specialise
 from offramp.arrays.streams import Stream, generator
 from offramp.engine.callbacks import compile_method, policy_arrays
 from offramp.engine.engine import Engine, Sink
-from offramp.engine.loop import advance, batch_size, observe_batch
+from offramp.engine.loop import batch_size, loop_for, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import take_snapshot
 from offramp.engine.state import Status
@@ -88,7 +87,7 @@ def decisions(
 
     A choice that is not an available option raises IndexError.
     """
-    run_on = specialise(advance, engine.world, False, NONE)
+    run_on = loop_for(engine.world)
     listeners, listening = _Listeners(engine, hear, overhear), hear or overhear
     task_row, option_rows = engine.world.task.item, engine.world.options.tolist
     status = run_on(engine.world, False, NONE)
@@ -114,7 +113,7 @@ def _drive_compiled(
     for name, wanted in {"choose": True, "hear": hears, "overhear": overhears}.items():
         rules[f"{name}_at"] = _address(policy, name) if wanted else 0
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
-    run_on, stale, going = specialise(advance, world, False, NONE), True, True
+    run_on, stale, going = loop_for(world), True, True
     while going:
         if stale:
             weights, fleet = _numbers(policy, "weights"), _numbers(policy, "fleet")
@@ -160,7 +159,7 @@ def _drive_batched(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners
             " to hear. Rename hear to overhear."
         )
     engine.world.rules.batched, engine.world.rules.batch_window_s = True, policy.window_s
-    run_on = specialise(advance, engine.world, False, NONE)
+    run_on = loop_for(engine.world)
     while True:
         status = run_on(engine.world, False, NONE)
         if status == _DECIDE:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+from offramp.arrays.addresses import why_not_compiled
 from offramp.messages.errors import InputError, describe, suggest
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy
@@ -30,10 +31,8 @@ def bad_choice(
 
 
 def not_compiled(policy: BasePolicy, method: str, error: Exception) -> InputError:
-    lines = [line for line in str(error).splitlines()[1:] if line.strip()]
-    place = next((line for line in lines if line.startswith("File ")), "")
     return InputError(
-        f"The policy {policy.name} cannot be compiled. {place} {''.join(lines[:1])[:160]}\n"
+        f"The policy {policy.name} cannot be compiled. {why_not_compiled(error)}\n"
         f"In {method}, use numbers, loops and NumPy, and on self only weights, fleet, memory and"
         " scratch. Subclass Policy instead to use any Python."
     )

@@ -112,9 +112,11 @@ def _layout_settings(layout: Layout) -> dict[str, Any]:
         used = topology.resources[name]
         if used.link:
             key = link_key(used.link)
-            settings["links.model"] = (
-                "queue" if used.discipline == Discipline.SERIAL else "windowed"
-            )
+            formula = used.discipline == Discipline.FORMULA
+            settings["links.model"] = "windowed" if formula else "queue"
+            if used.link in ("wlan", "cell"):
+                settings[f"{key}.access"] = used.access.name.lower().replace("contended", "802.11p")
+                settings[f"{key}.channel"] = "present" if used.sensed else "absent"
             settings[f"{key}.bandwidth_mbps"] = 1 / (used.s_per_kb * KB_PER_MBIT)
             settings[f"{key}.propagation_s"] = used.propagation_s
             continue

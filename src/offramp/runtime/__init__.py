@@ -5,7 +5,7 @@ from offramp.runtime.client import Client
 from offramp.runtime.decision import Decision
 from offramp.runtime.dispatcher import Dispatcher
 from offramp.runtime.log import Log
-from offramp.runtime.observer import Unit
+from offramp.runtime.observer import Signal, Unit
 
 __all__ = [
     "Broadcast",
@@ -16,6 +16,7 @@ __all__ = [
     "LinkState",
     "Log",
     "ServerState",
+    "Signal",
     "TierState",
     "Unit",
     "UnitState",

@@ -26,6 +26,8 @@ class Lane:
     share: NonNegative = 0.0  # of its capacity, lately asked for
     slowdown: Annotated[float, Field(gt=0, le=1e12)] = 1.0  # its nominal rate over its present one
     accepting: bool = True  # false when it is down or drops new transfers
+    #: How many times as long a new transfer would take, for sharing the air with those under way.
+    crowding: Annotated[float, Field(gt=0, le=1e12)] = 1.0
 
 
 @_checked

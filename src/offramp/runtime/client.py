@@ -19,9 +19,9 @@ from offramp.runtime.ledger import Ledger
 from offramp.runtime.loader import ModelLike, load_model
 from offramp.runtime.log import Log
 from offramp.runtime.model import BlindError, Features, Model
-from offramp.runtime.observer import SeenTask, Unit
+from offramp.runtime.observer import SeenTask, Signal, Unit
 from offramp.runtime.refit import refit, require_predictor
-from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_units
+from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_signal, usable_units
 from offramp.runtime.tuning import BackgroundTuning, Tuner
 
 _LONG_AGO_S = -1e300
@@ -100,14 +100,16 @@ class Client:
         work_gi: float | None = None,
         deadline_s: float | None = None,
         units: Sequence[Unit] | None = None,
+        cell: Signal | None = None,
         without: Collection[str] | None = None,
         features: Features | None = None,
     ) -> Decision:
         """Decide a task, which counts as in flight until it is reported.
 
         Sizes left out are the `application`'s, which need not be named if the model has only
-        one. `units` are those in reach; left out, every option is. `without` names options or
-        routes not to take. `features` are any others that the model was trained on.
+        one. `units` are those in reach; left out, every option is. `cell` is what the
+        cellular modem measures. `without` names options or routes not to take. `features` are any
+        others that the model was trained on.
         """
         task, trouble = SeenTask(), None
         task.time_s = now_s = self._now_s()
@@ -119,6 +121,8 @@ class Client:
             trouble = counters.trouble("bad_requests", fault)
         if units is not None:
             units = usable_units(units, counters)
+        if cell is not None and (cell := usable_signal(cell, counters)):
+            task.cell_up_mbps, task.cell_down_mbps, task.cell_sinr_db, task.cell_backlog_s = cell
         age_s = now_s - taken_s
         if stale := age_s > (self._stale_after_s or model.stale_after_s):
             broadcast, age_s = SILENCE, math.nan

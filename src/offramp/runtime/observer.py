@@ -18,11 +18,26 @@ from offramp.runtime.broadcast import (
 )
 
 #: As a `Task` and an `Option`, but filled field by field. A field that nobody fills is NaN.
-SeenTask: Any = type("SeenTask", (), dict.fromkeys(Task._fields, math.nan))
-SeenOption: Any = type("SeenOption", (), dict.fromkeys(Option._fields, math.nan) | {"price_s": 0.0})
+SeenTask: Any = type(
+    "SeenTask", (), dict.fromkeys(Task._fields, math.nan) | {"cell_backlog_s": 0.0}
+)
+SeenOption: Any = type(
+    "SeenOption",
+    (),
+    dict.fromkeys(Option._fields, math.nan) | {"price_s": 0.0, "wlan_backlog_s": 0.0},
+)
 
 _NOT_NEEDED, _NUMBERED = int(Gateway.NOT_NEEDED), int(Gateway.NUMBERED)
-_NOWHERE = (NO_UNIT, OUT_OF_REACH, 0.0)
+_NOWHERE = (NO_UNIT, OUT_OF_REACH, 0.0, None)
+
+
+class Signal(NamedTuple):
+    """What the vehicle's modem says of a unit or of its cell."""
+
+    up_mbps: float  # with the air to itself
+    down_mbps: float
+    sinr_db: float = math.nan
+    backlog_s: float = 0.0  # the airtime of its own uploads that are not yet sent
 
 
 class Unit(NamedTuple):
@@ -31,6 +46,7 @@ class Unit(NamedTuple):
     number: int  # its place among the scenario's sites, from 0
     distance_m: float = 0.0
     coverage_left_s: float = LONGEST_STAY_S
+    signal: Signal | None = None  # needed where the scenario's radio has a channel
 
 
 class Observer:
@@ -70,7 +86,10 @@ class Observer:
         options, holds_pct = [], application.holds_pct
         for offer in network.offers:
             option, unit = SeenOption(), _unit_for(offer, units)
-            option.unit, option.distance_m, option.coverage_left_s = unit or _NOWHERE
+            option.unit, option.distance_m, option.coverage_left_s, signal = unit or _NOWHERE
+            if signal:
+                option.wlan_up_mbps, option.wlan_down_mbps = signal.up_mbps, signal.down_mbps
+                option.wlan_sinr_db, option.wlan_backlog_s = signal.sinr_db, signal.backlog_s
             option.route, option.available = offer.code, bool(unit) or offer.gateway == _NOT_NEEDED
             option.recent_tasks = math.nan if recent is None else recent.get(offer.route, 0.0)
             if unit and offer.route == "edge":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from operator import attrgetter, index
 from typing import Any
 
@@ -10,7 +11,7 @@ from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.layout import Application
 from offramp.runtime.counters import Counters
 from offramp.runtime.model import Features, Model
-from offramp.runtime.observer import Unit
+from offramp.runtime.observer import Signal, Unit
 
 _SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
 _LARGEST = 1e12
@@ -53,15 +54,25 @@ def usable_units(units: Iterable[Unit], counters: Counters) -> list[Unit]:
     usable = []
     try:
         for unit in units:
-            number, distance_m, left_s = unit if isinstance(unit, Unit) else Unit(*unit)
+            number, distance_m, left_s, signal = unit if isinstance(unit, Unit) else Unit(*unit)
             if 0 <= index(number) < _LARGEST and is_amount(distance_m) and left_s >= 0:
                 left_s = min(float(left_s), LONGEST_STAY_S)
-                usable.append(Unit(index(number), float(distance_m), left_s))
+                signal = signal and usable_signal(signal, counters)
+                usable.append(Unit(index(number), float(distance_m), left_s, signal))
             else:
                 counters.trouble("bad_requests", f"{unit} was left out")
     except (TypeError, ValueError, ArithmeticError) as error:
         counters.trouble("bad_requests", f"units must be a list of Unit ({error})")
     return sorted(usable, key=_distance_of)
+
+
+def usable_signal(signal: Signal, counters: Counters) -> Signal | None:
+    with suppress(TypeError, ValueError, ArithmeticError):
+        checked = Signal(*map(float, signal))
+        if all(map(is_amount, (checked.up_mbps, checked.down_mbps, checked.backlog_s))):
+            return checked
+    counters.trouble("bad_requests", f"the signal {signal!r:.80} was left out")
+    return None
 
 
 def copied(features: Features) -> Features:

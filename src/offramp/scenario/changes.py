@@ -42,11 +42,27 @@ class BandwidthChange(Timed):
 
 
 class Outage(Timed):
-    """A unit goes down. Tasks on its radio or its servers are dropped."""
+    """A unit, a cell or a link goes down. The tasks that are on it are dropped."""
 
     kind: Literal["outage"] = "outage"
-    rsu: str
-    """The unit's id. A ring's own units are "0", "1" and so on."""
+    rsu: str | None = None
+    """A unit's id. A ring's own units are "0", "1" and so on."""
+    cell: str | None = None
+    """The id of a cellular site."""
+    link: str | None = None
+    """wlan (every unit's), backhaul, wan, cell (every site's), or the name of a tier."""
+
+    @property
+    def target(self) -> tuple[str, str]:
+        """The key that is given, and its value."""
+        named = {"rsu": self.rsu, "cell": self.cell, "link": self.link}
+        return next((key, name) for key, name in named.items() if name is not None)
+
+    @model_validator(mode="after")
+    def _check_target(self) -> Self:
+        if [self.rsu, self.cell, self.link].count(None) != 2:
+            raise ValueError("an outage takes one of rsu, cell and link. Give just one.")
+        return self
 
 
 class Surge(Timed):

@@ -1,12 +1,15 @@
 """Schema: roadside units, servers and links."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from offramp.scenario.channels import Channel, ThreeGpp
 from offramp.scenario.section import (
     Count,
+    Decibels,
     Gips,
     Metres,
     PositiveMetres,
@@ -15,13 +18,12 @@ from offramp.scenario.section import (
     Section,
 )
 
-Decibels = Annotated[float, Field(ge=-300, le=300)]
 Watts = Annotated[float, Field(ge=0, le=1e5)]
 ServerCount = Annotated[int, Field(ge=1, le=1000)]
 
 
-class Site(Section):
-    """One roadside unit. Keys left out take the values of [rsus] and [edge]."""
+class Mast(Section):
+    """One cell's site."""
 
     id: str
     """A name of your choice."""
@@ -29,6 +31,11 @@ class Site(Section):
     """Position, in the coordinates of the road or trace."""
     y_m: Metres
     """Position, in the coordinates of the road or trace."""
+
+
+class Site(Mast):
+    """One roadside unit. Keys left out take the values of [rsus] and [edge]."""
+
     range_m: PositiveMetres | None = None
     """This unit's own range."""
     servers: ServerCount | None = None
@@ -51,10 +58,14 @@ class Rsus(Section):
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:
-        for name, uses in Counter(site.id for site in self.sites).items():
-            if uses > 1:
-                raise ValueError(f"{uses} sites are called '{name}'. Give each its own id.")
+        _refuse_namesakes(self.sites)
         return self
+
+
+def _refuse_namesakes(sites: Sequence[Mast]) -> None:
+    for name, uses in Counter(site.id for site in sites).items():
+        if uses > 1:
+            raise ValueError(f"{uses} sites are called '{name}'. Give each its own id.")
 
 
 class Servers(Section):
@@ -133,30 +144,97 @@ class Shannon(Section):
 
 
 class Radio(Link):
+    """A link that vehicles reach over the air. With a channel, the bandwidth is its top rate."""
+
+    access: str | None = None
+    channel: Channel | None = None
+    handover_s: Annotated[float, Field(ge=0, le=100)] = 0.0
+    """How long a vehicle's radio is silent after it changes site."""
+
+    @property
+    def cells(self) -> int:
+        return 0
+
+    @property
+    def sharing(self) -> str:
+        return self.access or ("shared" if self.cells else "queue")
+
+    @property
+    def varies(self) -> bool:
+        """Whether its rate depends on where the vehicle is."""
+        return bool(self.channel or self.handover_s or self.cells or getattr(self, "shannon", None))
+
+    @property
+    def modelled(self) -> bool:
+        """Whether it is more than a queue in which a transfer's end is known as it joins."""
+        return bool(self.channel or self.handover_s) or self.sharing != "queue"
+
+
+class Wlan(Radio):
     """The radio between a unit and its vehicles. Each unit has its own."""
 
+    access: Literal["queue", "dedicated", "shared", "802.11p"] = "queue"
+    """queue: one for all. dedicated: a link for each vehicle. shared, 802.11p: shared airtime."""
     shannon: Shannon | None = None
+
+    @model_validator(mode="after")
+    def _check_rate(self) -> Self:
+        if self.shannon and self.channel:
+            raise ValueError("shannon and channel both give the rate. Keep one.")
+        if self.access == "802.11p" and not 3 <= self.bandwidth_mbps <= 27:
+            raise ValueError("802.11p has PHY rates of 3 to 27. Set bandwidth_mbps to one.")
+        if self.access == "802.11p" and self.channel and self.channel.width_mhz != 10:
+            raise ValueError("802.11p is 10 MHz wide. Leave channel.width_mhz out.")
+        return self
+
+
+class Cellular(Radio):
+    """The cellular network: one link that reaches everywhere, or a cell at each site."""
+
+    access: Literal["queue", "dedicated", "shared"] | None = None
+    """As the WLAN's. Left out, it is shared if there are sites, and else queue."""
+    sites: list[Mast] = Field(default=[], max_length=10_000)
+    """Where the masts stand. A vehicle uses the strongest."""
+    height_m: Annotated[float, Field(ge=0, le=1e4)] = 25.0
+    """Height of the masts."""
+    interference: bool = True
+    """Whether busy neighbouring cells lower the SINR of a channel."""
+
+    @property
+    def cells(self) -> int:
+        return len(self.sites)
+
+    @model_validator(mode="after")
+    def _check_sites(self) -> Self:
+        _refuse_namesakes(self.sites)
+        if self.sites and self.access == "queue":
+            raise ValueError('cells have no queue. Set access to "shared" or "dedicated".')
+        if not self.sites and (isinstance(self.channel, ThreeGpp) or self.handover_s):
+            raise ValueError("a 3GPP channel or a handover needs masts. List them in sites.")
+        return self
 
 
 class Links(Section):
-    """The network. All vehicles share the backhaul, the WAN and the cellular link."""
+    """The network. All vehicles share the backhaul and the WAN."""
 
     model: Literal["queue", "windowed"] = "queue"
     """queue: first in, first out. windowed: EdgeCloudSim's M/M/1 formula."""
     max_backlog_s: PositiveSeconds = 2.0
     """A queue drops a transfer that would wait longer."""
-    wlan: Radio
+    wlan: Wlan
     backhaul: Link = Link(bandwidth_mbps=1000)
     """Between units."""
     wan: Link | None = None
     """Between the units and the cloud."""
-    cell: Link | None = None
+    cell: Cellular | None = None
     """Between vehicles and the cloud."""
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:
         if self.model == "windowed" and self.wlan.shannon:
             raise ValueError('a Shannon rate needs model = "queue".')
+        if self.model == "windowed" and any(one and one.modelled for one in (self.wlan, self.cell)):
+            raise ValueError('a channel, sites, an access or a handover needs model = "queue".')
         return self
 
 

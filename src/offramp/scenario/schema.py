@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import product
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +11,8 @@ from offramp.messages.errors import suggest
 from offramp.models.objective import Objective
 from offramp.models.observation import MAX_TIERS, ROUTE_NAMES
 from offramp.models.routes import LINKS
-from offramp.scenario.changes import BandwidthChange, Change, Outage
+from offramp.scenario.changes import Change
+from offramp.scenario.channels import Buildings, ThreeGpp
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
 from offramp.scenario.infrastructure import EdgeServers, Links, Onboard, Rsus, Servers, Site, Tier
 from offramp.scenario.objective import Metric, MetricName, StatedObjective, weighted_objective
@@ -62,6 +64,7 @@ class Scenario(Section):
     onboard: Onboard = Onboard()
     links: Links
     rsus: Rsus
+    buildings: Buildings | None = None
     changes: list[Change] = Field(default=[], max_length=10_000)
     objective: StatedObjective | None = None
     metrics: dict[MetricName, Metric] = Field(default={}, max_length=100)
@@ -163,12 +166,6 @@ class Scenario(Section):
                 raise ValueError(f"'{name}' has a meaning already. Give the tier another name.")
             if tier.access == "cell" and not self.links.cell:
                 raise ValueError(f"the tier {name} needs [links.cell]. Add it, or change access.")
-        links = [*LINKS, *self.tiers]
-        for change in self.changes:
-            if isinstance(change, BandwidthChange) and change.link not in links:
-                raise ValueError(
-                    f"no link is called '{change.link}'. {suggest(change.link, links)}"
-                )
         return self
 
     @model_validator(mode="after")
@@ -178,7 +175,30 @@ class Scenario(Section):
             raise ValueError("rsus.sites is empty. List at least one roadside unit.")
         if self.edge.choices > len(ids):
             raise ValueError(f"edge.choices is more than the {len(ids)} units there are. Lower it.")
-        for change in self.changes:
-            if isinstance(change, Outage) and change.rsu not in ids:
-                raise ValueError(f"no unit is called '{change.rsu}'. {suggest(change.rsu, ids)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_changes(self) -> Self:
+        cells = self.links.cell.sites if self.links.cell else []
+        known = {
+            "rsu": ("unit", dict.fromkeys(site.id for site in self.sites)),
+            "cell": ("cell", dict.fromkeys(site.id for site in cells)),
+            "link": ("link", dict.fromkeys([*LINKS, *self.tiers])),
+        }
+        for change, (key, (what, names)) in product(self.changes, known.items()):
+            if (name := getattr(change, key, None)) is not None and name not in names:
+                hint = suggest(name, names) if names else "Add links.cell.sites."
+                raise ValueError(f"no {what} is called '{name}'. {hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_channels(self) -> Self:
+        wlan, cell = self.links.wlan, self.links.cell
+        heights = [("rsus", wlan, self.rsus.height_m), ("links.cell", cell, cell and cell.height_m)]
+        standard = [row for row in heights if row[1] and isinstance(row[1].channel, ThreeGpp)]
+        for key, _, height_m in standard:
+            if not height_m or height_m <= 1:
+                raise ValueError(f"a 3GPP channel needs its antennas' height. Set {key}.height_m.")
+        if self.buildings and not standard:
+            raise ValueError('buildings block only a channel of kind "3gpp". Add one.')
         return self

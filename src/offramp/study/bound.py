@@ -22,7 +22,7 @@ from offramp.messages.errors import InputError
 from offramp.mobility.coverage import serving_units
 from offramp.mobility.motion import locate_many
 from offramp.models.observation import NO_UNIT
-from offramp.models.topology import Amount, Discipline, Gateway, Offer, Select, When
+from offramp.models.topology import Access, Amount, Discipline, Gateway, Offer, Select, When
 from offramp.scenario.changes import BandwidthChange
 from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.workload.requests import BLOCK_S
@@ -76,6 +76,11 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
     gains = math.prod(max(c.factor, 1) for c in scenario.changes if isinstance(c, BandwidthChange))
     # The formula lets a window carry any amount if the one before was quiet, so it limits nothing.
     s_per_kb = resources.s_per_kb / gains * (resources.discipline != Discipline.FORMULA)
+    # How many transfers a link carries at its full rate at once.
+    abreast = np.maximum(resources.cells, 1.0)
+    for name, kind in topology.resources.items():
+        if kind.access == Access.DEDICATED:
+            abreast[topology.rows_of(name, units)] = math.inf
 
     def way(offer: Offer) -> _Way:
         idle_s, uses = 0.0, []
@@ -92,6 +97,7 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
                 idle_s += used_s + resources.propagation_s[row]
                 # A result may come down at any unit, so all their radios count as one.
                 anywhere = step.stride and step.amount == Amount.OUTPUT
+                used_s = used_s / abreast[row]
                 uses.append((step.row, used_s / units) if anywhere else (row, used_s))
         reached = (serving != NO_UNIT) | (offer.gateway == Gateway.NOT_NEEDED)
         return _Way(reached & (idle_s <= tasks.deadline_s), uses)

@@ -140,13 +140,18 @@ class _RolloutModel:
 
 def _changes_seen(scenario: Scenario, snapshot: Snapshot) -> list[Change]:
     names = (*LINKS, None, *scenario.tiers)  # None is the count of units
-    rates = zip(names, seen_capacities(snapshot), nominal_capacities(scenario), strict=True)
+    rates = [*zip(names, seen_capacities(snapshot), nominal_capacities(scenario), strict=True)]
     radios = zip(scenario.sites, snapshot.units["wlan"]["rate_mbps"], strict=True)
     return [
         *(
             BandwidthChange.model_construct(at_s=0, link=name, factor=seen / nominal)
             for name, seen, nominal in rates
             if name and seen
+        ),
+        *(
+            Outage(at_s=0, link=name)
+            for name, seen, nominal in rates
+            if name and nominal > seen == 0
         ),
         *(Outage(at_s=0, rsu=site.id) for site, rate_mbps in radios if not rate_mbps),
     ]

@@ -1,0 +1,1 @@
+"""Radio channels: from a place and a time to a gain, and from SINR to a rate."""

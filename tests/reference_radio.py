@@ -1,0 +1,150 @@
+"""The reference simulator's radios: lines, shared airtime, cells, handovers and 802.11p.
+
+A path's gain and fade, and the rate at an SINR, are inputs, as positions are. Other tests check
+those, and 802.11p's times, against published values.
+"""
+
+import math
+from collections import defaultdict
+
+from offramp.radio import contention
+from offramp.radio.building import build_radios
+from offramp.radio.gains import Spot, fade, gain_db
+from offramp.radio.rates import rate_mbps
+
+UP, DOWN = 0, 1
+STEADY_S, FADING_S = 0.1, 0.01
+
+
+def began_s(time_s, period_s):
+    return math.floor((time_s + 1e-9) / period_s) * period_s
+
+
+class Medium:
+    """The airtime of one site, served as `reference.Server` is."""
+
+    def __init__(self, spec):
+        self.spec, self.tasks, self.updated_s, self.last_sender = spec, [], 0.0, None
+
+    def running(self):
+        senders = len(self.tasks)
+        if self.spec.sharing in ("queue", "dedicated") or senders < 2:
+            return self.tasks, 1
+        if self.spec.sharing == "shared":
+            return self.tasks, 1 / senders
+        return self.tasks, contention.efficiency(self.spec.bandwidth_mbps)[senders] / senders
+
+
+class Air:
+    def __init__(self, world):
+        self.world, self.links = world, world.scenario.links
+        self.radios = build_radios(world.scenario, world.traffic, world.seed)
+        self.lines, self.media = defaultdict(list), {}
+
+    def send(self, task, name, way, size_kb, link):
+        """Yields as a task does. Returns its airtime, and where it ended or None if it was lost."""
+        world, spec, kind = self.world, link.spec, "cell" if name == "cell" else "wlan"
+        one_line = spec.sharing == "queue" or (spec.sharing == "802.11p" and way == DOWN)
+        line = self.lines[(name, way) if one_line else (kind, way, task.vehicle)]
+        line.append(task)
+        joined_s = moved_s = world.now
+        yield world.now if len(line) == 1 else None
+
+        left_kb, airtime_s, site = size_kb, 0.0, name
+        while left_kb and not world.failed_since(site, joined_s, link=True):
+            if world.now - moved_s > self.links.max_backlog_s:
+                break
+            if spec.cells:
+                site = ("cell", self._serving(task, "cell", world.now))
+            medium = self._medium(site, way, spec)
+            if pause_s := self._handover_left_s(task, kind, spec):
+                yield world.now + pause_s
+                continue
+            stretch_s = 0.0
+            for mbps, lasts_s in self._rates(task, site, way, spec):
+                if not (mbps and left_kb):
+                    break
+                if spec.sharing == "802.11p":
+                    if not airtime_s + stretch_s:
+                        left_kb = contention.framed_kb(left_kb, mbps, not medium.tasks)
+                    mbps = contention.goodput_mbps(mbps)
+                needs_s = left_kb / (125 * mbps * link.factor)
+                stretch_s += min(needs_s, lasts_s)
+                left_kb *= max(1 - lasts_s / needs_s, 0)
+            if not stretch_s:
+                yield world.now + lasts_s
+                continue
+            if world.down(site, link=True):
+                left_kb = size_kb
+                break
+            task.left_gi = stretch_s
+            world.reschedule(medium, medium.tasks.append, task)
+            yield None
+            world.reschedule(medium, medium.tasks.remove, task)
+            airtime_s, moved_s = airtime_s + stretch_s, world.now
+        line.pop(0)
+        if line:
+            world.wake(line[0], world.now)
+        return airtime_s, None if left_kb else site
+
+    def _medium(self, site, way, spec):
+        key = site, UP if spec.sharing == "802.11p" else way
+        return self.media.setdefault(key, Medium(spec))
+
+    def _spot(self, task, time_s):
+        time_s = began_s(time_s, STEADY_S)
+        return Spot(task.vehicle, time_s, *self.world.position(task.vehicle, time_s)[:2])
+
+    def _way(self, kind, way):
+        return self.radios.ways[2 * (kind == "cell") + way]
+
+    def _gain(self, kind, way, site, spot):
+        coverage = self.world.traffic.coverage
+        return gain_db(self.radios, coverage, self._way(kind, way), site, spot, 0)
+
+    def _serving(self, task, kind, time_s):
+        """The tests have so few cells that each is every other's neighbour."""
+        if kind == "wlan":
+            return next(iter(self.world.covering(task.vehicle, began_s(time_s, STEADY_S))), None)
+        cells, spot = range(self.links.cell.cells), self._spot(task, time_s)
+        up = [cell for cell in cells if not self.world.down(("cell", cell), link=True)]
+        return max(up or cells, key=lambda cell: self._gain(kind, DOWN, cell, spot))
+
+    def _handover_left_s(self, task, kind, spec):
+        times_s = self.world.now, max(self.world.now - spec.handover_s, 0)
+        present, earlier = (
+            (self._serving(task, kind, time_s) for time_s in times_s) if spec.handover_s else (0, 0)
+        )
+        changed = present not in (earlier, None)
+        return began_s(times_s[1], STEADY_S) + STEADY_S - times_s[1] if changed else 0
+
+    def _rates(self, task, site, way, spec):
+        """The rates of the next stretch, each with how long it lasts."""
+        time_s, spot = self.world.now, self._spot(task, self.world.now)
+        rivals = len(self._medium(site, way, spec).tasks) * (spec.sharing in ("shared", "802.11p"))
+        until_s = min(spot.time_s + STEADY_S, time_s + STEADY_S / (1 + rivals))
+        if not spec.channel:
+            mbps = self.world.nominal_mbps(spec, task, site, (*spot[2:], True))
+            yield mbps, until_s - time_s if spec.varies else math.inf
+            return
+        kind = "wlan" if isinstance(site, int) else "cell"
+        number, radio = (
+            site[1] if spec.cells else site if kind == "wlan" else 0,
+            self._way(kind, way),
+        )
+        noise = radio.noise
+        for other in range(spec.cells if spec.cells and spec.interference else 0):
+            medium, name = self._medium(("cell", other), way, spec), ("cell", other)
+            silenced = way == DOWN and self.world.down(name, link=True)
+            if other != number and medium.tasks and not silenced:
+                path = (number, medium.last_sender) if way == UP else (other, spot)
+                noise += 10 ** (self._gain(kind, way, *path) / 10)
+        self._medium(site, way, spec).last_sender = spot
+        sinr = 10 ** (self._gain(kind, way, number, spot) / 10) / noise
+        rungs = self.radios.ladders[2 * (kind == "cell") + way]
+        period_s = STEADY_S if spec.channel.fading == "none" else FADING_S
+        while time_s < until_s - 1e-9:
+            end_s = min(began_s(time_s, period_s) + period_s, until_s)
+            faded = sinr * fade(self.radios, radio, number, task.vehicle, time_s)
+            yield min(rate_mbps(radio, rungs, faded), spec.bandwidth_mbps), end_s - time_s
+            time_s = end_s
