@@ -49,7 +49,9 @@ WORLDS = {
     "weights": lambda: plain(**TOWN | WEIGHTS),
     "nearest two": lambda: plain(**TOWN, **CHOICE, edge__choices=2),
     "all, client": lambda: plain(**TOWN | {"observations": "client"}, **CHOICE, edge__choices=3),
-    "radios": lambda: load_scenario("highway", {"vehicles": 300, "load": 8, "observations": "both"}),
+    "radios": lambda: load_scenario(
+        "highway", {"vehicles": 300, "load": 8, "observations": "both"}
+    ),
     "formula": lambda: small_ring(),
     "formula, client": lambda: small_ring(observations="client"),
 }
