@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeClassifier
 
 from offramp.learning.card import calibration
@@ -10,6 +11,7 @@ from offramp.learning.estimators import Estimators
 from offramp.learning.fitting import Specification, fit_predictor
 from offramp.learning.preparation import fit_bins, fit_scaling
 from offramp.learning.split import hold_out
+from offramp.learning.svm import linear_machine
 from offramp.messages.errors import InputError
 from offramp.models.history import History
 from offramp.models.inputs import binned, scaled
@@ -191,3 +193,18 @@ def test_training_stops_when_its_validation_curve_has_stopped_falling():
     curve = fit_predictor(planted(600), spec).card["routes"]["all"]["validation_curve"]
     assert 3 < len(curve) < 100
     assert min(curve[-2:]) > 0.998 * min(curve[:-2])
+
+
+def test_the_linear_machines_agree_with_liblinear():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(500, 6))
+    target = inputs @ random.normal(size=6) + random.normal(size=500)
+    exact = {"C": 3, "dual": False, "tol": 1e-10, "fit_intercept": False}
+
+    bounds = np.where(target > 0, 1, -np.inf), np.where(target > 0, np.inf, -1)
+    classifier = LinearSVC(**exact).fit(inputs, target > 0)
+    assert linear_machine(inputs, *bounds, 3) == pytest.approx(classifier.coef_[0], abs=1e-3)
+
+    regressor = LinearSVR(epsilon=0.5, loss="squared_epsilon_insensitive", **exact)
+    weights = linear_machine(inputs, target - 0.5, target + 0.5, 3)
+    assert weights == pytest.approx(regressor.fit(inputs, target).coef_, abs=1e-3)

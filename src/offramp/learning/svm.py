@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.svm import LinearSVC, LinearSVR
 
 from offramp.arrays import Floats, Ints
 from offramp.learning.preparation import Examples
@@ -20,6 +19,10 @@ from offramp.models.file import Tensors
 #: Kernel widths, as gamma times the number of inputs, and penalties. Validation rows choose.
 _GRID = list(product([0.03, 0.2, 1.0], [1.0, 30.0]))
 _SEARCH_ROWS = 6000
+#: The regressor ignores errors below this, in deviations of the log delay.
+_EPSILON = 0.05
+#: Newton's method stops once a step lowers the cost by less than this share.
+_TOLERANCE = 1e-5
 
 
 class _Machine(NamedTuple):
@@ -99,31 +102,61 @@ def _search(
 
 def _classify(kernel: Nystroem, penalty: float, rows: _Rows, checks: _Rows) -> _Machine:
     """The outcomes weigh as they were kept. Platt's scaling then restores their true shares."""
-    mapped = kernel.transform(rows.inputs)
-    machine = LinearSVC(C=penalty, dual=False, tol=1e-3).fit(mapped, rows.target)
-    margins = machine.decision_function(mapped)[:, None]
-    platt = LogisticRegression().fit(margins, rows.target, rows.weight)
-    chance = platt.predict_proba(
-        machine.decision_function(kernel.transform(checks.inputs))[:, None]
-    )
+    mapped = _mapped(kernel, rows)
+    low, high = np.where(rows.target, 1, -np.inf), np.where(rows.target, np.inf, -1)
+    weights = linear_machine(mapped, low, high, penalty)
+    platt = LogisticRegression().fit(mapped @ weights[:, None], rows.target, rows.weight)
+    chance = platt.predict_proba(_mapped(kernel, checks) @ weights[:, None])
     loss = log_loss(checks.target, chance, sample_weight=checks.weight, labels=[0, 1])
-    slope, offset = platt.coef_.item(), platt.intercept_.item()
-    return _fold(kernel, slope * machine.coef_[0], slope * machine.intercept_.item() + offset, loss)
+    weights *= platt.coef_.item()
+    weights[-1] += platt.intercept_.item()
+    return _fold(kernel, weights, loss)
 
 
 def _regress(kernel: Nystroem, penalty: float, rows: _Rows, checks: _Rows) -> _Machine:
-    machine = LinearSVR(
-        C=penalty, epsilon=0.05, loss="squared_epsilon_insensitive", dual=False, tol=1e-3
-    ).fit(kernel.transform(rows.inputs), rows.target)
-    loss = np.mean((machine.predict(kernel.transform(checks.inputs)) - checks.target) ** 2)
-    return _fold(kernel, machine.coef_, machine.intercept_.item(), loss)
+    low, high = rows.target - _EPSILON, rows.target + _EPSILON
+    weights = linear_machine(_mapped(kernel, rows), low, high, penalty)
+    loss = np.mean((_mapped(kernel, checks) @ weights - checks.target) ** 2)
+    return _fold(kernel, weights, float(loss))
 
 
-def _fold(kernel: Any, weights: Floats, intercept: float, loss: float) -> _Machine:
+def linear_machine(inputs: Floats, low: Floats, high: Floats, penalty: float) -> Floats:
+    """The w that minimises |w|² / 2 + `penalty` × Σ (how far a row's score is out of its bounds)².
+
+    That is the squared hinge or the squared ε-insensitive loss. With this few columns, exact
+    Newton steps are several times as quick as LIBLINEAR's conjugate gradients.
+    """
+    ridge = np.eye(inputs.shape[1]) / (2 * penalty)
+
+    def excess(weights: Floats) -> Floats:
+        scores = inputs @ weights
+        return scores - np.clip(scores, low, high)
+
+    def cost(weights: Floats) -> float:
+        return float(weights @ ridge @ weights + np.sum(excess(weights) ** 2))
+
+    weights = np.zeros(inputs.shape[1])
+    while True:
+        errors, before = excess(weights), cost(weights)
+        support = inputs[errors != 0]
+        step = np.linalg.solve(support.T @ support + ridge, errors @ inputs + ridge @ weights)
+        while (after := cost(weights - step)) > before:
+            step /= 2
+        weights -= step
+        if not after < before * (1 - _TOLERANCE):
+            return weights
+
+
+def _mapped(kernel: Nystroem, rows: _Rows) -> Floats:
+    """With a last column of ones, for the intercept."""
+    return np.column_stack([kernel.transform(rows.inputs), np.ones(len(rows.inputs))])
+
+
+def _fold(kernel: Any, weights: Floats, loss: float) -> _Machine:
     """One coefficient for each landmark, in the landmarks' own order."""
-    coefficient = np.empty(len(weights))
-    coefficient[kernel.component_indices_] = kernel.normalization_.T @ weights
-    return _Machine(kernel.gamma, coefficient, intercept, loss)
+    coefficient = np.empty(len(weights) - 1)
+    coefficient[kernel.component_indices_] = kernel.normalization_.T @ weights[:-1]
+    return _Machine(kernel.gamma, coefficient, weights[-1], loss)
 
 
 def _thin(classes: Floats, most: int, random: np.random.Generator) -> tuple[Ints, Floats]:
