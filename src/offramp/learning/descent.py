@@ -65,7 +65,7 @@ def descend(
     checked = random.permutation(len(validation.success))[: settings.validation_rows]
     validation = _take(validation, checked)
     draws = _shuffled(len(training.success), shape[0] * shape[1], random)
-    state = _start(settings, _placed(weights))
+    state = _start(settings, placed(weights))
     best, curve, least_loss, waited = weights, [], np.inf, 0
     for _ in track(range(settings.max_checks), doing):
         batches = _take(training, next(draws).reshape(shape))
@@ -83,12 +83,13 @@ def descend(
 def scores(network: Network, weights: Weights, inputs: Array) -> Array:
     """Each number of rows would compile anew, so they are padded to whole chunks."""
     padded = np.pad(inputs, ((0, -len(inputs) % _ROWS_AT_ONCE), (0, 0)))
-    weights, chunks = _placed(weights), padded.reshape(-1, _ROWS_AT_ONCE, inputs.shape[1])
+    chunks = padded.reshape(-1, _ROWS_AT_ONCE, inputs.shape[1])
     found = [_forward(network, weights, chunk) for chunk in chunks]
     return np.concatenate(jax.device_get(found))[: len(inputs)]
 
 
-def _placed(weights: Weights) -> Weights:
+def placed(weights: Weights) -> Weights:
+    """On the device that suits their number."""
     large = sum(tensor.size for tensor in weights.values()) >= _FEWEST_FOR_A_GPU
     return jax.device_put(weights, jax.devices(None if large else "cpu")[0])
 

@@ -14,7 +14,7 @@ from offramp.arrays import Floats
 from offramp.formats.logs.reader import read_logs
 from offramp.formats.options import LogOptions
 from offramp.learning.card import MEASURES, assess
-from offramp.learning.descent import scores
+from offramp.learning.descent import placed, scores
 from offramp.learning.fitting import Prepared, fit_prepared, prepare
 from offramp.learning.settings import Fgcnn
 from offramp.messages.errors import InputError
@@ -128,7 +128,12 @@ def score(settings: Fgcnn, logs: Logs, seed: int, size: Size) -> dict[str, Any]:
     def train() -> dict[str, Any]:
         prepared, test = _rows(logs, seed, size)
         model, curve = fit_prepared("fgcnn", settings, prepared, seed, "Training fgcnn")
-        card = assess(replace(model, scorer=partial(scores, networks.fgcnn)), test)
+        weights = placed(
+            {key: model.tensors[key] for key in model.tensors.keys() - prepared.tensors}
+        )
+        card = assess(
+            replace(model, scorer=lambda _, bins: scores(networks.fgcnn, weights, bins)), test
+        )
         return {"route": test.routes[0], "curve": curve} | {name: card[name] for name in MEASURES}
 
     source = [(path.name, digest) for path, digest in logs]
