@@ -80,12 +80,11 @@ def test_training_and_inference_do_the_same_arithmetic():
 def test_the_default_sizes_are_the_papers():
     weights = fgcnn()
     embedded = networks.embed(weights, np.ones((1, 14), int))
-    convolved = networks.convolve(embedded, weights["convolution0.weight"], np.zeros(6))
+    pooled = networks.convolve_and_pool(embedded, weights["convolution0.weight"], np.zeros(6))
     assert embedded.shape == (1, 40, 16, 1)
     assert not embedded[:, :, 14:].any()
     assert weights["convolution0.weight"].shape == (8, 1, 6)
-    assert convolved.shape == (1, 40, 16, 6)
-    assert networks.pool(convolved).shape == (1, 40, 8, 6)
+    assert pooled.shape == (1, 40, 8, 6)
     assert weights["recombination0.weight"].shape == (8 * 40 * 6, 8 * 40)
     assert sum(tensor.size for tensor in weights.values()) == pytest.approx(2.3e6, rel=0.01)
 
@@ -98,9 +97,10 @@ def test_hidden_widths_follow_equation_14():
 def test_convolution_and_pooling_by_hand():
     column = np.array([1.0, 5, 2, 4]).reshape(1, 1, 4, 1)
     difference = np.array([1.0, -1]).reshape(2, 1, 1)
-    convolved = networks.convolve(column, difference, np.array([10.0]))
-    assert convolved.ravel().tolist() == [6, 13, 8, 14]
-    assert networks.pool(convolved).ravel().tolist() == [13, 14]
+    even, odd = (column.ravel() @ band for band in networks.bands(difference, 4))
+    assert (even.tolist(), odd.tolist()) == ([-4, -2], [3, 4])
+    pooled = networks.convolve_and_pool(column, difference, np.array([-3.5]))
+    assert pooled.ravel() == pytest.approx(np.tanh([-0.5, 0.5]))
 
 
 def test_a_network_too_large_to_train_is_refused_before_it_is_made():

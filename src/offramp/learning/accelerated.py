@@ -64,11 +64,7 @@ def _band(tensors: Tensors, index: int, height: int) -> Floats:
     """A convolution as a matrix: even heights left, odd ones right, and a last row of biases."""
     weight, bias = (tensors[f"convolution{index}.{part}"] for part in ("weight", "bias"))
     height //= networks.POOL_HEIGHT**index
-    size = height * weight.shape[1]
-    impulses = np.eye(size + 1, size, dtype=np.float32).reshape(size + 1, 1, height, -1)
-    responses = networks.convolve(impulses, weight, 0 * bias)[:, 0]
-    responses[-1] = bias
-    return np.hstack([responses[:, first::2].reshape(size + 1, -1) for first in (0, 1)])
+    return np.vstack([np.hstack([*networks.bands(weight, height)]), np.tile(bias, height)])
 
 
 @kernel

@@ -21,7 +21,8 @@ _WORTHWHILE = 0.001
 #: Success decides when to stop, mostly: the delay's loss swings with a few long delays.
 _DELAY_WEIGHT_IN_CHECKS = 0.25
 _WARM_UP_STEPS = 20
-_ROWS_AT_ONCE = 2048
+#: The default numbers of validation rows are multiples of this, so none of that is padding.
+_ROWS_AT_ONCE = 1280
 #: With fewer weights than this, a step takes less time than handing it to a GPU does.
 _FEWEST_FOR_A_GPU = 100_000
 

@@ -59,8 +59,7 @@ def fgcnn(weights: Weights, bins: Array) -> Array:
     if "merge.raw" in weights:
         first = first + _flatten(maps) @ weights["merge.raw"]
     for depth, layer in enumerate(parts(weights, "convolution")):
-        # tanh rises, so it may follow the pooling, where there are half as many numbers.
-        maps = xp.tanh(pool(convolve(maps, weights[f"{layer}.weight"], weights[f"{layer}.bias"])))
+        maps = convolve_and_pool(maps, weights[f"{layer}.weight"], weights[f"{layer}.bias"])
         generated = _flatten(maps)
         if f"recombination{depth}.weight" in weights:
             generated = xp.tanh(_affine(weights, f"recombination{depth}", generated))
@@ -85,28 +84,32 @@ def padded_height(features: int, convolution_layers: int) -> int:
     return -(-features // step) * step
 
 
-def convolve(maps: Array, kernel: Array, bias: Array) -> Array:
-    """Slide a (kernel height, maps in, maps out) kernel down (_, width, height, maps in).
+def convolve_and_pool(maps: Array, kernel: Array, bias: Array) -> Array:
+    """Slide a (kernel height, maps in, maps out) kernel down (_, width, height, maps in), under
+    tanh, and keep the larger of each two neighbours down the height (eq. 5).
 
-    The height is kept. The kernel is unrolled into a banded matrix, because one matrix product is
-    much quicker on a CPU than a convolution this narrow, and so is its gradient.
+    The bias and tanh keep the order, so they follow the pooling, on half as many numbers.
     """
     xp = namespace(maps)
     _, width, height, maps_in = maps.shape
-    taps, _, maps_out = kernel.shape
-    tap = np.arange(height)[:, None] - np.arange(height) + (taps - 1) // 2
-    reaches = (tap >= 0) & (tap < taps)
-    band = kernel[tap.clip(0, taps - 1)] * reaches[:, :, None, None]
-    matrix = band.swapaxes(1, 2).reshape(height * maps_in, height * maps_out)
-    product = maps.reshape(-1, height * maps_in) @ matrix + xp.tile(bias, height)
-    return product.reshape(-1, width, height, maps_out)
+    lines, pooled_height = maps.reshape(-1, height * maps_in), height // POOL_HEIGHT
+    even, odd = (lines @ band for band in bands(kernel, height))
+    pooled = xp.tanh(xp.maximum(even, odd) + namespace(bias).tile(bias, pooled_height))
+    return pooled.reshape(-1, width, pooled_height, len(bias))
 
 
-def pool(maps: Array) -> Array:
-    """The larger of each two neighbours down the height (eq. 5)."""
-    _, width, height, count = maps.shape
-    pairs = maps.reshape(-1, width, height // POOL_HEIGHT, POOL_HEIGHT, count)
-    return namespace(maps).maximum(pairs[:, :, :, 0], pairs[:, :, :, 1])
+def bands(kernel: Array, height: int) -> Iterator[Array]:
+    """A convolution that keeps the height, as matrices that give the even and the odd heights.
+
+    On a CPU, matrix products are much quicker than a convolution this narrow, and pooling two
+    whole arrays is much quicker than pooling alternate rows of one. So are their gradients.
+    """
+    taps, maps_in, _ = kernel.shape
+    for first in range(POOL_HEIGHT):
+        tap = np.arange(height)[:, None] - np.arange(first, height, POOL_HEIGHT) + (taps - 1) // 2
+        reaches = (tap >= 0) & (tap < taps)
+        band = kernel[tap.clip(0, taps - 1)] * reaches[:, :, None, None]
+        yield band.swapaxes(1, 2).reshape(height * maps_in, -1)
 
 
 def parts(weights: Weights, stem: str) -> Iterator[str]:
