@@ -43,15 +43,13 @@ def test_the_seeds_asked_for_find_the_smallest_lead_four_times_in_five():
     assert np.mean([joint_estimate(t, 6).low > 0 for t in trials]) == pytest.approx(0.8, abs=0.04)
 
 
-@pytest.mark.parametrize(("deviation", "used"), [(0.01, 3), (100, 20)])
-def test_a_pilot_sets_the_number_of_seeds_within_bounds_and_shares_none(deviation, used):
+@pytest.mark.parametrize(("deviation", "used"), [(0.01, 6), (100, 20)])
+def test_a_pilot_sets_the_number_of_seeds_within_bounds(deviation, used):
     asked = []
 
     def measure(seeds):
         asked.append(seeds)
         return {"steady": np.zeros(len(seeds)), "loose": deviation * (-1.0) ** np.array(seeds)}
 
-    Design(Seeds(3, 20, pilot=4), smallest=1, comparisons=2).sample(measure, lambda leads: leads)
-    pilot, main = asked
-    assert (len(pilot), main) == (4, range(used))
-    assert not set(pilot) & set(main)
+    Design(Seeds(6, 20, pilot=4), smallest=1, comparisons=2).sample(measure, lambda leads: leads)
+    assert asked == [range(4), range(used)]

@@ -17,14 +17,13 @@ from offramp.study.sweep import end_with
 
 T = TypeVar("T")
 
-FIRST_PILOT_SEED = 999
 POWER = 0.8
 
 
 class Seeds(NamedTuple):
     fewest: int
     most: int
-    #: Seeds of a pilot, which sets the number within those bounds and is then put aside.
+    #: The first seeds are an internal pilot: their spread alone sets the number within the bounds.
     pilot: int = 0
 
 
@@ -44,12 +43,12 @@ class Design(NamedTuple):
         fewest, most, pilot = self.seeds
         if not pilot:
             return measure(range(most)), f"There are {most} seeds, and no pilot at this size."
-        tried = leads(measure(range(FIRST_PILOT_SEED, FIRST_PILOT_SEED + pilot)))
+        tried = leads(measure(range(pilot)))
         deviation = max(float(np.nanstd(lead, ddof=1)) for lead in tried.values())
         needed = self.seeds_needed(deviation)
         used = min(max(needed, fewest), most)
         return measure(range(used)), (
-            f"In a pilot on {pilot} other seeds, the most variable lead had a standard deviation of"
+            f"On the first {pilot} seeds, the most variable lead had a standard deviation of"
             f" {deviation:.2g}. Finding a lead of {self.smallest:g} with {POWER:.0%} power then"
             f" takes {needed} seeds. This size allows {fewest} to {most}, so {used} were run."
         )
