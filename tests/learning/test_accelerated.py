@@ -35,6 +35,17 @@ def test_the_quick_form_of_fgcnn_agrees_with_the_plain_one(variant):
     np.testing.assert_allclose(accelerated(plain).scores(values[:1]), found[:1], atol=1e-4)
 
 
+def test_the_quick_form_of_svm_agrees_with_the_plain_one():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(37, 5)).astype(np.float32)
+    values[::5, 3] = np.nan
+    shapes = {"landmarks": (9, 6), "gamma": 2, "coefficient": (2, 9), "intercept": 2}
+    tensors = {name: random.random(shape) for name, shape in shapes.items()}
+    plain = RouteModel("svm", {**fit_scaling(values[:20]), **tensors})
+    values[1, 0] = np.nan  # where training had no gap
+    np.testing.assert_allclose(accelerated(plain).scores(values), plain.scores(values), rtol=1e-5)
+
+
 @pytest.mark.parametrize("width", [1, 33, 400_000])
 def test_a_quantised_layer_does_not_overflow_where_its_sums_are_largest(width):
     weight = np.outer(np.ones(width), [1e6, -1e-6, 0]).astype(np.float32)

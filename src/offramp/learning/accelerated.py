@@ -1,7 +1,7 @@
-"""`networks.fgcnn` as one kernel, for the few rows of a decision window.
+"""`fgcnn` and `svm` as one kernel each, for the few rows of a decision window.
 
-So small a batch spends its time on reading weights. Here the raw features' block is a table with a
-row for each bin, and the other large matrices are quantised.
+So small a batch spends its time on calls to NumPy, and on reading weights. Here `fgcnn`'s block for
+raw features is a table with a row for each bin, and its other large matrices are quantised.
 """
 
 import math
@@ -10,32 +10,76 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from offramp.arrays import Floats
+from offramp.arrays import Floats, Ints
 from offramp.arrays.kernels import inline_vectorised, kernel
 from offramp.learning.quantised import Layer, affine, quantised
 from offramp.models import networks
 from offramp.models.file import Tensors
+from offramp.models.inputs import SCALING, compress, standardised
 from offramp.models.predictor import RouteModel
 
 _ACCELERATED: WeakKeyDictionary[RouteModel, RouteModel] = WeakKeyDictionary()
 
+inline_vectorised(compress)
+inline_vectorised(standardised)
+
 
 def accelerated(model: RouteModel) -> RouteModel:
-    """The same model but for rounding. `fgcnn`'s is kept, since every episode asks for it."""
-    if model.kind != "fgcnn":
+    """The same model but for rounding. It is kept, since every episode asks for it."""
+    compiled = {"fgcnn": _fgcnn, "svm": _svm}.get(model.kind)
+    if not compiled:
         return model
     if model not in _ACCELERATED:
-        scores = _compiled(model.tensors)
-        _ACCELERATED[model] = _Unbinned(model.kind, model.tensors, lambda _, rows: scores(rows))
+        scores = compiled(model.tensors)
+        _ACCELERATED[model] = _Unprepared(model.kind, model.tensors, lambda _, rows: scores(rows))
     return _ACCELERATED[model]
 
 
-class _Unbinned(RouteModel):
+class _Unprepared(RouteModel):
     def inputs(self, values: Floats) -> Floats:
         return np.array(values, order="C")
 
 
-def _compiled(tensors: Tensors) -> "partial[Floats]":
+def _svm(tensors: Tensors) -> "partial[Floats]":
+    scaling = np.array([tensors[f"input.{name}"] for name in SCALING])
+    parts = (
+        np.array(tensors[name]) for name in ("input.flagged", "gamma", "coefficient", "intercept")
+    )
+    return partial(_svm_scores, scaling, tensors["landmarks"].T.copy(), *parts)
+
+
+@kernel
+def _svm_scores(
+    scaling: Floats,
+    landmarks: Floats,
+    flagged: Ints,
+    gamma: Floats,
+    coefficient: Floats,
+    intercept: Floats,
+    values: Floats,
+) -> Floats:
+    """`landmarks` has a row for each input."""
+    low, high, median, spread, mean, deviation = scaling
+    scores, inputs = np.empty((len(values), len(gamma))), np.empty(len(landmarks))
+    for row, own in enumerate(values):
+        for i, value in enumerate(own):
+            its = low[i], high[i], median[i], spread[i], mean[i], deviation[i]
+            inputs[i] = standardised(np, median[i] if math.isnan(value) else value, its)
+        for flag, feature in enumerate(flagged):
+            inputs[len(own) + flag] = math.isnan(own[feature])
+        squared = np.zeros(landmarks.shape[1])
+        for i, value in enumerate(inputs):
+            for landmark in range(len(squared)):
+                squared[landmark] += (value - landmarks[i, landmark]) ** 2
+        for machine in range(len(gamma)):
+            total = intercept[machine]
+            for landmark, weight in enumerate(coefficient[machine]):
+                total += weight * math.exp(-gamma[machine] * squared[landmark])
+            scores[row, machine] = total
+    return scores
+
+
+def _fgcnn(tensors: Tensors) -> "partial[Floats]":
     embedding, bias = np.array(tensors["embedding"]), np.array(tensors["merge.bias"])
     features, _, width = embedding.shape
     depth = len(list(networks.parts(tensors, "convolution")))
@@ -57,7 +101,7 @@ def _compiled(tensors: Tensors) -> "partial[Floats]":
     # A kernel cannot take an empty tuple, so the first entry stands for the maps' height alone.
     bands = [np.empty((height, 0), np.float32), *(_band(tensors, i, height) for i in range(depth))]
     lookups = np.array(tensors["input.edges"]), embedding, table, bias
-    return partial(_scores, lookups, tuple(bands), tuple(layers), recombines)
+    return partial(_fgcnn_scores, lookups, tuple(bands), tuple(layers), recombines)
 
 
 def _band(tensors: Tensors, index: int, height: int) -> Floats:
@@ -68,7 +112,7 @@ def _band(tensors: Tensors, index: int, height: int) -> Floats:
 
 
 @kernel
-def _scores(
+def _fgcnn_scores(
     lookups: tuple[Floats, Floats, Floats, Floats],
     bands: tuple[Floats, ...],
     layers: tuple[Layer, ...],
