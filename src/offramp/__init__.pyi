@@ -19,6 +19,7 @@ from .learning.estimators import Estimators as Estimators
 from .learning.export.writer import export as export
 from .learning.scoring import predict as predict
 from .messages.errors import InputError as InputError
+from .models.actions import Action as Action
 from .models.observation import Fate as Fate
 from .models.observation import Option as Option
 from .models.observation import Outcome as Outcome

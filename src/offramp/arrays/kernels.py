@@ -93,8 +93,13 @@ def inline_vectorised(function: F) -> F:
 
 def compile_as(plain: Callable[..., Any], substitute: Callable[..., Any]) -> None:
     """Make kernels inline `substitute` wherever they call `plain`."""
+    compile_by_type(plain, lambda *_, **__: substitute)
+
+
+def compile_by_type(plain: Callable[..., Any], pick: Callable[..., Callable[..., Any]]) -> None:
+    """As `compile_as`, with the substitute that `pick` gives for the arguments' types."""
     options = {"forceinline": True} | _OPTIONS | _UNCOUNTED
-    overload(plain, jit_options=options, strict=False)(lambda *_: substitute)
+    overload(plain, jit_options=options, strict=False)(pick)
 
 
 def kernel(function: F) -> F:

@@ -74,4 +74,4 @@ def _least_delay_s(topology: Topology, task: Application) -> float:
         size_kb = task.upload_kb if step.amount == Amount.INPUT else task.download_kb
         return size_kb * link.s_per_kb + link.propagation_s if step.when == When.ALWAYS else 0.0
 
-    return min(sum(map(idle_s, plan)) for plan in topology.plans.values())
+    return min((sum(map(idle_s, plan)) for plan in topology.plans.values() if plan), default=0)

@@ -15,7 +15,7 @@ from offramp.commands.results import save_comparison
 from offramp.files.outputs import claim
 from offramp.messages.errors import InputError
 from offramp.messages.progress import notify
-from offramp.models.observation import ROUTE_NAMES
+from offramp.models.observation import ROUTE_NAMES, Route
 from offramp.policies.base import BatchedPolicy, UnfitError
 from offramp.policies.catalogue import PolicyFactory, PolicyLike, factory_for, needs_training
 from offramp.report.finding import busiest_point, rankings
@@ -36,7 +36,7 @@ from offramp.study.sweep import own_code_keys, run_jobs
 _Case = tuple[int, str, int]  # a point, a policy and a seed
 
 #: The usual rivals for a choice among routes, and for a cycle's tasks to be assigned to units.
-ROUTE_POLICIES = ("foresight", "dmnet", "least-delay", "random", *ROUTE_NAMES)
+ROUTE_POLICIES = ("foresight", "dmnet", "least-delay", "random", *ROUTE_NAMES[: Route.DECLINE])
 CYCLE_POLICIES = ("foresight", "fine-tuned", "dqn", "optimal", "random", "nearest")
 
 

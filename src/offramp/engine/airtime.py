@@ -1,7 +1,10 @@
 """A transfer over the air, cut into stretches. Between them it looks at its channel again."""
 
+import math
+
 from offramp.arrays import Record
 from offramp.arrays.kernels import inline
+from offramp.engine.lines import change_left
 from offramp.engine.reception import phy_mbps, receive, spot_at, uplink_interference
 from offramp.engine.state import World
 from offramp.mobility.coverage import nearest_unit
@@ -13,17 +16,18 @@ from offramp.radio.state import STEADY_S, Radios
 
 #: The weight of each stretch's rate in a link's usual one.
 _RECENCY = 0.05
+#: Under time slots a stretch asks for so little that it ends with its slot, whoever shares that.
+#: It is then credited with all that it has had.
+_SLIVER = 1e-6
 
 
 @inline
-def cut_stretch(world: World, radios: Radios | None, job: Record) -> float:
+def cut_stretch(world: World, job: Record) -> float:
     """Give a transfer its next stretch: the medium, its kB, and their airtime as `work`.
 
     Returns 0, or how long the transfer must wait because nothing gets through.
     """
-    if radios is None:
-        return 0.0
-    link, now_s = world.network.resources[job.joined], world.clock[0].now_s
+    radios, link, now_s = world.radios, world.network.resources[job.joined], world.clock[0].now_s
     way = radios.ways[link.way]
     spot = spot_at(world, way, job.outcome.vehicle, now_s)
     site, gain, others = receive(world, radios, link, spot, False)
@@ -34,17 +38,20 @@ def cut_stretch(world: World, radios: Radios | None, job: Record) -> float:
         return silent_s
     if way.uplink:
         others = uplink_interference(world, radios, link, site, spot.time_s)
-    pause_s = _send(world, radios, job, spot, site, gain / (way.noise + others))
+    pause_s = _send(world, radios, job, spot, site, job.effort * gain / (way.noise + others))
 
     used, mast = world.network.resources[row], radios.sites[way.first_site + site]
     kb_per_s = 0.0 if pause_s else job.stretch * link.slowdown / job.work
-    used.usual_kb_per_s += _RECENCY * (max(kb_per_s, 0.0) - used.usual_kb_per_s)
+    used.usual_kb_per_s += _RECENCY * (kb_per_s - used.usual_kb_per_s)
     if way.uplink:
         mast.sender, mast.sender_x_m, mast.sender_y_m = spot.vehicle, spot.x_m, spot.y_m
+        mast.sender_power = job.effort
         mast.uplink_s += job.work + pause_s
         mast.interfered_s += (job.work + pause_s) * others
     else:
         mast.downlink_s += job.work
+    if world.rules[0].slot_s and way.steady_s < math.inf:
+        job.work, job.stretch = job.work * _SLIVER, job.stretch * _SLIVER
     return pause_s
 
 
@@ -55,6 +62,7 @@ def _send(world: World, radios: Radios, job: Record, spot: Spot, site: int, sinr
     way, time_s, left_kb = radios.ways[link.way], world.clock[0].now_s, job.left
     # Among others it takes longer, so it must take less if it is to look again as soon.
     most_s = max(way.steady_s, STEADY_S) / (1 + medium.jobs / medium.slots)
+    most_s = math.inf if world.rules[0].slot_s else most_s
     until_s, job.work = min(spot.time_s + way.steady_s, time_s + most_s), 0.0
     while left_kb > 0 and time_s < until_s:
         end_s = (interval(time_s, way.coherence_s) + 1) * way.coherence_s
@@ -68,6 +76,7 @@ def _send(world: World, radios: Radios, job: Record, spot: Spot, site: int, sinr
             return end_s - time_s
         if way.framed and not job.service_s + job.work:  # it starts by rounding to frames
             left_kb = framed_kb(left_kb, mbps, not medium.jobs)
+            change_left(world, job, left_kb - job.left)
         kb_per_s = KB_PER_MBIT * (goodput_mbps(mbps) if way.framed else mbps) / link.slowdown
         job.work += min(left_kb / kb_per_s, end_s - time_s)
         left_kb, time_s = max(left_kb - kb_per_s * (end_s - time_s), 0.0), end_s

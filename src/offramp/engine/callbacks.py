@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from offramp.arrays import Floats, Index, read_only
 from offramp.arrays.addresses import caller, compile_at
 from offramp.arrays.kernels import inline
+from offramp.engine.actions import keep_action
 from offramp.engine.state import PolicyArrays, World
+from offramp.models.actions import QUANTITIES
 from offramp.models.observation import OPTION, OUTCOME, TASK
 
 
@@ -51,7 +53,12 @@ def ask_policy(world: World) -> int:
             (PolicyState(kept.weights, kept.fleet, nobodys, kept.scratch), outcome),
         )
         clock.overheard += 1
-    return _ask(rules.choose_at, (_on_vehicle(kept, task.vehicle), task, world.options))
+    arguments = _on_vehicle(kept, task.vehicle), task, world.options
+    if not rules.acts:
+        return _ask(rules.choose_at, arguments)
+    action = _ask_action(rules.choose_at, arguments)
+    keep_action(world, action[1:])
+    return action[0]
 
 
 @inline
@@ -77,12 +84,13 @@ _ARGUMENTS = {
     "hear": (numba.typeof(_OWN), from_dtype(OUTCOME)),
     "overhear": (numba.typeof(_OWN._replace(fleet=np.zeros(0))), from_dtype(OUTCOME)),
 }
-_ask, _tell = caller(types.int64), caller(types.none)
+#: What an `Action` is compiled as.
+ACTION = types.Tuple([types.int64, *[types.float64] * len(QUANTITIES)])
+_RETURNS = {"choose": (types.int64, ACTION), "hear": (types.none,), "overhear": (types.none,)}
+_ask, _ask_action, _tell = caller(types.int64), caller(ACTION), caller(types.none)
 
 
-def compile_method(method: Callable[..., Any], name: str) -> tuple[int, Any]:
-    """Its address, and the type that it returns if that is the wrong one. Raises NumbaError."""
+def compile_method(method: Callable[..., Any], name: str) -> tuple[int, Any, bool]:
+    """Its address, the type that it returns, and whether that is right. Raises NumbaError."""
     address, returns = compile_at(method, _ARGUMENTS[name])
-    return address, None if returns == (
-        types.int64 if name == "choose" else types.none
-    ) else returns
+    return address, returns, returns is None or returns in _RETURNS[name]

@@ -17,6 +17,7 @@ from offramp.engine.replication import Replication
 from offramp.engine.state import BUCKETS_PER_WORD, SEEN, SHOWN, Status
 from offramp.engine.tables import empty_wheel
 from offramp.messages.errors import InputError
+from offramp.models.actions import QUANTITIES, UNSET
 from offramp.scenario.changes import Outage
 from offramp.workload.requests import BLOCK_S
 
@@ -70,8 +71,11 @@ class Engine:
         """
         cut_off = any(isinstance(change, Outage) for change in self.scenario.changes)
         rules, measuring = plain(self.world.rules), len(self.world.local_statistics)
-        rules["choose_at"] = rules["hear_at"] = rules["overhear_at"] = rules["batched"] = 0
-        rules["ends_early"] = not (heard or cut_off or measuring)
+        rules["choose_at"] = rules["hear_at"] = rules["overhear_at"] = 0
+        rules["batched"] = rules["acts"] = False
+        rules["ends_early"] = not (
+            heard or cut_off or measuring or rules["aborts"] or rules["slot_s"]
+        )
         for group, fields in SHOWN.items():
             rules[group] = reads is None or not set(fields).isdisjoint(reads)
 
@@ -115,6 +119,9 @@ class Engine:
         draws = generator(self.replication.seed, Stream.POLICY, number).random(len(requests))
         self.world = self._arrivals.expect(self.world, requests, draws)
         self._make_room_to_record()
+        if self.scenario.actions:
+            unset = np.full((len(requests), len(QUANTITIES)), UNSET)
+            self.world = self.world._replace(actions=unset)
         self._size_wheel(len(requests) / min(max(self.scenario.duration_s, 1), BLOCK_S))
 
         self._clock["next_request"] = self._clock["decided_requests"] = 0
@@ -158,7 +165,8 @@ class Engine:
                     " Lower the load, or let servers refuse tasks with edge_hold_pct."
                 )
             spare_slots = np.arange(2 * slots, dtype=Index)[::-1].copy()
-            by_slot = {key: _doubled(getattr(world, key)) for key in ("jobs", "queues", "events")}
+            keys = ("jobs", "queues", "events", *["alarms"] * (world.alarms is not None))
+            by_slot = {key: _doubled(getattr(world, key)) for key in keys}
             world = world._replace(**by_slot, spare_slots=spare_slots)
         self.world = world
 

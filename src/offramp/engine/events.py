@@ -12,6 +12,7 @@ import numpy as np
 from offramp.arrays import Index, Ints
 from offramp.arrays.intrinsics import prefetch, trailing_zeros
 from offramp.arrays.kernels import inline, lean_kernel
+from offramp.engine.extensions import next_slot_s
 from offramp.engine.heaps import insert, remove
 from offramp.engine.prefetch import is_large, prefetch_job, prefetch_path
 from offramp.engine.state import BUCKETS_PER_WORD, World
@@ -26,6 +27,7 @@ _GLANCE = 4 * BUCKETS_PER_WORD
 @inline
 def schedule(world: World, slot: int, time_s: float) -> None:
     """Give an event to a job that has none."""
+    time_s = next_slot_s(world, time_s)
     clock, due = world.clock[0], _slice_at(world, time_s)
     bucket, age = _bucket(world, due), world.jobs[slot].age
     # The bits are far likelier than the wheel to be in the processor's cache.

@@ -1,6 +1,6 @@
 """A task's life: it takes the steps of its option's plan one after another, and then it ends.
 
-    start_task ─► _go_on ─► _start_step ─► (its event) ─► resume ─► _finish_step ─► _go_on … ─► _end
+    start_task ─► _go_on ─► _start_step ─► (its event) ─► resume ─► _finish_step ─► _go_on … ─► end
 
 No route is named here. `models.routes` has the plans.
 """
@@ -9,24 +9,25 @@ import math
 
 from offramp.arrays import Index, Record
 from offramp.arrays.kernels import inline, inline_all
-from offramp.engine.airtime import cut_stretch
-from offramp.engine.events import schedule
+from offramp.engine.actions import apply_action, drawn_w, spend, take_action
+from offramp.engine.alarms import set_alarm
+from offramp.engine.events import schedule, unschedule
+from offramp.engine.extensions import expiry_s, extension, next_slot_s
 from offramp.engine.formula import count_attempt
-from offramp.engine.lines import change_left, join_line, leave_line
-from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote
+from offramp.engine.lines import is_in_line, join_line
+from offramp.engine.outcomes import account, drop, end, loss
+from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote, withdraw
 from offramp.engine.state import DROPPED, NO_MORE, World
 from offramp.engine.telemetry import book
+from offramp.engine.turns import give_up_turn, take_turn
 from offramp.mobility.coverage import covers, nearest_unit, squared_distance
 from offramp.mobility.motion import locate
 from offramp.models.estimator import least_s_per_kb, sending_time_s
-from offramp.models.local_statistics import fade, note_outcome, note_send
+from offramp.models.local_statistics import note_send
 from offramp.models.observation import NO_UNIT, Fate
 from offramp.models.topology import NONE, Amount, Discipline, Gateway, Place, Select, When
 
-inline_all(fade, note_outcome, note_send)
-
-#: A radio gives a transfer up after this long, however it is getting on.
-LONGEST_TRANSFER_S = 3600.0
+inline_all(note_send)
 
 
 @inline
@@ -34,8 +35,9 @@ def start_task(world: World, choice: int) -> None:
     """Send the next request by one of the options last observed, or drop it if that is NONE."""
     row = world.clock[0].next_request
     slot = _new_job(world, row)
+    _extend_job(world, slot)
     if choice == NONE:
-        _drop(world.jobs[slot], Fate.NO_COVERAGE)
+        drop(world, world.jobs[slot], Fate.NO_COVERAGE)
     else:
         _take_option(world, world.jobs[slot], row, choice)
     _go_on(world, slot)
@@ -47,9 +49,9 @@ def resume(world: World, slot: int) -> None:
     job = world.jobs[slot]
     job.due_s = world.clock[0].now_s
     if job.queued:
-        if job.line == NONE:
+        if not is_in_line(world, job):
             _leave_queue(world, slot)
-        elif _take_turn(world, slot):
+        elif take_turn(world, slot):
             return
         if job.due_s > world.clock[0].now_s:  # its last bit is still on the way
             schedule(world, slot, job.due_s)
@@ -57,6 +59,21 @@ def resume(world: World, slot: int) -> None:
     if job.step != DROPPED:
         _finish_step(world, job)
     _go_on(world, slot)
+
+
+@extension()
+def abort(world: World, slot: int) -> None:
+    """Drop a job whose deadline has come, and free what it held."""
+    job = world.jobs[slot]
+    if is_in_line(world, job):
+        give_up_turn(world, slot)
+    elif job.queued:
+        withdraw(world, slot)
+    else:  # a resource without a queue has kept nothing for it past this time
+        unschedule(world, slot)
+    job.queued, job.due_s = False, world.clock[0].now_s
+    drop(world, job, Fate.DEADLINE)
+    end(world, slot)
 
 
 @inline
@@ -68,7 +85,7 @@ def _go_on(world: World, slot: int) -> None:
         origin = _unit_for(job, detour)
         job.site = _destination(world, job, detour)
         if job.site == NO_UNIT:
-            _drop(job, Fate.MOBILITY)
+            drop(world, job, Fate.MOBILITY)
         elif job.site == origin:
             job.step = detour.next
         else:
@@ -80,7 +97,7 @@ def _go_on(world: World, slot: int) -> None:
         if ends_early and job.step == NO_MORE:
             _finish_step(world, job)
     if job.step < 0 and (ends_early or job.due_s == world.clock[0].now_s):
-        _end(world, slot)
+        end(world, slot)
     else:
         schedule(world, slot, job.due_s)
 
@@ -107,6 +124,7 @@ def _start_step(world: World, slot: int, step: Record) -> None:
     else:
         # The row is both the link and, unlike an old broadcast, its present state.
         job.work = sending_time_s(resource, resource, size_kb, _channel(world, job, resource))
+    apply_action(world, job, step, resource)
     if step.fragile:
         job.site = _present_unit(world, job)
 
@@ -118,7 +136,7 @@ def _start_step(world: World, slot: int, step: Record) -> None:
         elif accepted and job.work > 0:
             join_line(world, slot, job.work if step.amount == Amount.WORK else size_kb)
         elif accepted:  # with nothing to send, it needs neither a turn nor a signal
-            _account(job, resource, 0.0, 0.0)
+            account(world, job, resource, 0.0, 0.0)
             job.due_s += resource.propagation_s
     else:
         wait_s, service_s = quote(resource, now_s, job.work / resource.speed)
@@ -126,11 +144,33 @@ def _start_step(world: World, slot: int, step: Record) -> None:
         if resource.discipline == Discipline.FORMULA:
             count_attempt(resource, size_kb, accepted)
         if accepted:
-            resource.free_at_s = now_s + wait_s + service_s
-            job.due_s = resource.free_at_s + resource.propagation_s
-            _account(job, resource, wait_s, service_s)
+            _reserve(world, job, resource, wait_s, service_s)
     if not accepted:
-        _drop(job, _loss(job))
+        drop(world, job, loss(job))
+
+
+def _reserve_plainly(
+    world: World, job: Record, resource: Record, wait_s: float, service_s: float
+) -> None:
+    resource.free_at_s = job.since_s + wait_s + service_s
+    job.due_s = resource.free_at_s + resource.propagation_s
+    account(world, job, resource, wait_s, service_s)
+
+
+@extension(_reserve_plainly)
+def _reserve(world: World, job: Record, resource: Record, wait_s: float, service_s: float) -> None:
+    """Hold a resource that has no queue: in whole time slots, and no longer than the job lives."""
+    start_s = job.since_s + wait_s
+    end_s = next_slot_s(world, start_s + service_s)
+    held_s = (
+        min(end_s, max(expiry_s(world, job.outcome), start_s)) if world.rules[0].aborts else end_s
+    )
+    used_s = min(service_s, held_s - start_s) if held_s < end_s else service_s
+    if not spend(world, job.outcome.vehicle, drawn_w(world, job, resource) * used_s):
+        drop(world, job, Fate.BATTERY)
+        return
+    resource.free_at_s, job.due_s = held_s, end_s + resource.propagation_s
+    account(world, job, resource, wait_s + max(held_s - start_s - used_s, 0.0), used_s)
 
 
 @inline
@@ -163,59 +203,16 @@ def _leave_queue(world: World, slot: int) -> None:
     if resource.failed_s < job.since_s:
         service_s = job.work / resource.speed
         wait_s = max(job.due_s - job.since_s - service_s, 0.0)
-        _account(job, resource, wait_s, service_s)
+        account(world, job, resource, wait_s, service_s)
         job.due_s += resource.propagation_s
-
-
-@inline
-def _take_turn(world: World, slot: int) -> bool:
-    """Carry on with the job that holds a line. False if it has left it, whether done or dropped."""
-    job, now_s, resources = world.jobs[slot], world.clock[0].now_s, world.network.resources
-    joined, failed = resources[job.joined], resources[job.resource].failed_s >= job.since_s
-    if job.served:
-        dequeue(world, slot)
-        change_left(world, job, -job.stretch)
-        job.service_s += job.work / joined.speed
-        job.served, job.moved_s = False, now_s
-    stuck = now_s - job.moved_s > joined.max_wait_s or now_s - job.since_s > LONGEST_TRANSFER_S
-    if job.left > 0 and not (failed or (stuck and job.amount != Amount.WORK)):
-        job.work = job.stretch = job.left
-        pause_s = 0.0 if job.amount == Amount.WORK else cut_stretch(world, world.radios, job)
-        if pause_s:
-            schedule(world, slot, now_s + pause_s)
-            return True
-        if enqueue(world, slot):
-            job.served = True
-            return True
-    job.queued, lost = False, failed or job.left > 0
-    leave_line(world, slot)
-    _account(job, joined, max(now_s - job.since_s - job.service_s, 0.0), job.service_s)
-    if lost:
-        _drop(job, _loss(job))
-    else:
-        job.due_s += joined.propagation_s
-    return False
 
 
 @inline
 def _finish_step(world: World, job: Record) -> None:
     if world.network.resources[job.resource].failed_s >= job.since_s:
-        _drop(job, _loss(job))
+        drop(world, job, loss(job))
     elif job.fragile and _present_unit(world, job) != job.site:
-        _drop(job, Fate.MOBILITY)
-
-
-@inline
-def _account(job: Record, resource: Record, wait_s: float, service_s: float) -> None:
-    outcome = job.outcome
-    if job.amount == Amount.WORK:
-        outcome.computation_wait_s += wait_s
-        outcome.computation_s += service_s
-    else:
-        outcome.transmission_wait_s += wait_s
-        outcome.transmission_s += service_s
-    outcome.propagation_s += resource.propagation_s
-    outcome.energy_j += resource.vehicle_w * service_s
+        drop(world, job, Fate.MOBILITY)
 
 
 @inline
@@ -243,7 +240,6 @@ def _new_job(world: World, row: int) -> int:
     slot = world.spare_slots[clock.spare_slots]
     job = world.jobs[slot]
     outcome, job.age, job.server, job.due_s = job.outcome, clock.tasks_begun, NONE, clock.now_s
-    job.line = NONE
     outcome.id, outcome.time_s = world.arrivals[row].id, request.time_s
     outcome.vehicle, outcome.application = request.vehicle, request.application
     outcome.upload_kb, outcome.download_kb = request.upload_kb, request.download_kb
@@ -256,13 +252,22 @@ def _new_job(world: World, row: int) -> int:
     return slot
 
 
+@extension()
+def _extend_job(world: World, slot: int) -> None:
+    world.jobs[slot].line = NONE
+    take_action(world, world.jobs[slot])
+    set_alarm(world, slot)
+
+
 @inline
 def _take_option(world: World, job: Record, row: int, choice: int) -> None:
     request, option, outcome = world.requests[row], world.options[choice], job.outcome
     offer = world.network.offers[choice]
     outcome.option, outcome.route, job.step = choice, option.route, offer.first_step
     world.frames[0].sent_now[Index(option.route)] += 1
-    if world.rules[0].shares:
+    if offer.first_step == offer.end_step:
+        drop(world, job, Fate.DECLINED)
+    elif world.rules[0].shares:
         book(world, row, option, offer.first_step)
     if len(world.local_statistics):
         note_send(world.local_statistics[request.vehicle, choice], request.time_s)
@@ -270,33 +275,3 @@ def _take_option(world: World, job: Record, row: int, choice: int) -> None:
         outcome.unit = job.site = option.unit
         slack_m = world.coverage.units[option.unit].own_m - option.distance_m
         job.same_unit_until_s = request.time_s + slack_m * world.arrivals[row].slowness_s_per_m
-
-
-@inline
-def _loss(job: Record) -> Fate:
-    return Fate.CAPACITY if job.amount == Amount.WORK else Fate.NETWORK
-
-
-@inline
-def _drop(job: Record, cause: Fate) -> None:
-    """Nobody tells the vehicle, which finds out when the deadline passes."""
-    outcome, job.step = job.outcome, DROPPED
-    outcome.fate, outcome.delay_s = cause, math.nan
-    job.due_s = max(job.due_s, outcome.time_s + outcome.deadline_s)
-
-
-@inline
-def _end(world: World, slot: int) -> None:
-    clock, job = world.clock[0], world.jobs[slot]
-    world.outcomes[clock.outcomes] = job.outcome
-    outcome = world.outcomes[clock.outcomes]
-    outcome.heard_s, waited_s = job.due_s, job.due_s - outcome.time_s
-    if job.step == NO_MORE:
-        late = job.due_s > outcome.time_s + outcome.deadline_s
-        outcome.fate, outcome.delay_s = Fate.LATE if late else Fate.ON_TIME, waited_s
-    if len(world.local_statistics) and outcome.option != NONE:
-        own = world.local_statistics[outcome.vehicle, outcome.option]
-        note_outcome(own, job.due_s, waited_s, outcome.fate != Fate.ON_TIME)
-    clock.outcomes += 1
-    world.spare_slots[clock.spare_slots] = slot
-    clock.spare_slots += 1

@@ -1,14 +1,16 @@
 """Lines: jobs that use a resource one after another, while other lines use it beside them.
 
 Each vehicle has a line for its radio, so that vehicles share the airtime and their transfers do
-not. The job that holds a line is served in stretches, between which the channel may change. The
+not. A server may keep one for each vehicle too. The job that holds a line is served in stretches, between which the channel may change. The
 others wait in a heap, and have no event.
 """
 
 from offramp.arrays import Record
 from offramp.arrays.kernels import inline
 from offramp.engine.events import schedule
+from offramp.engine.extensions import extension
 from offramp.engine.heaps import insert, remove
+from offramp.engine.resources import received
 from offramp.engine.state import World
 from offramp.models.topology import NONE
 
@@ -18,7 +20,12 @@ def line_of(resource: Record, vehicle: int) -> int:
     return resource.first_line + vehicle * resource.by_vehicle
 
 
-@inline
+@extension(lambda world, job: False)
+def is_in_line(world: World, job: Record) -> bool:
+    return job.line != NONE
+
+
+@extension()
 def join_line(world: World, slot: int, amount: float) -> None:
     """Queue a job for its `resource`. It has an event when its turn comes."""
     job, now_s = world.jobs[slot], world.clock[0].now_s
@@ -38,14 +45,16 @@ def join_line(world: World, slot: int, amount: float) -> None:
 def leave_line(world: World, slot: int) -> None:
     job = world.jobs[slot]
     line = world.lines[job.line]
-    line.holder = line.waiting
     change_left(world, job, -job.left)
     job.line = NONE
-    if line.holder != NONE:
+    if line.holder != slot:
+        line.waiting = remove(world.queues, line.waiting, slot)
+    elif line.waiting != NONE:
+        line.holder = line.waiting
         line.waiting = remove(world.queues, line.holder, line.holder)
         schedule(world, line.holder, world.clock[0].now_s)
     else:
-        line.left = 0.0  # so that rounding does not build up
+        line.holder, line.left = NONE, 0.0  # so that rounding does not build up
 
 
 @inline
@@ -64,9 +73,5 @@ def own_backlog(world: World, resource: Record, vehicle: int) -> float:
     if not resource.by_vehicle or line.holder == NONE:
         return 0.0
     job = world.jobs[line.holder]
-    if not job.served:
-        return line.left
-    serving = world.network.resources[job.resource]
-    served = serving.served + (world.clock[0].now_s - serving.settled_s) * serving.speed_each
-    undone = max(world.queues[line.holder].rank - served, 0.0) / job.work
-    return max(line.left - job.stretch * (1 - undone), 0.0)
+    sent = job.stretch * min(received(world, line.holder), 1.0) if job.served else 0.0
+    return max(line.left - sent, 0.0)

@@ -1,6 +1,7 @@
 """The event loop: a state machine that runs until it needs Python, and can resume.
 
-At any one instant, timers come first, then jobs under way, oldest first, then new requests.
+At any one instant, timers come first, then jobs under way, oldest first, then deadlines,
+then new requests.
 """
 
 import math
@@ -8,10 +9,12 @@ from collections.abc import Callable
 
 from offramp.arrays import Bools, Records
 from offramp.arrays.kernels import inline, lean_kernel, specialise
+from offramp.engine.actions import is_in_range, recall_action
+from offramp.engine.alarms import first_alarm_s
 from offramp.engine.callbacks import ask_policy, tell_own_outcomes
 from offramp.engine.events import first_event_s, pop_first
 from offramp.engine.formula import close_windows
-from offramp.engine.lifecycle import resume, start_task
+from offramp.engine.lifecycle import abort, resume, start_task
 from offramp.engine.observations import find_units, observe
 from offramp.engine.prefetch import prefetch_requests
 from offramp.engine.reception import close_cell_windows
@@ -32,11 +35,12 @@ def advance(world: World, answering: bool, choice: int) -> int:
     rules, clock, has_option = world.rules[0], world.clock[0], True
     while True:
         if answering:
-            if has_option and not _is_available(world.options, choice):
+            if has_option and not (_is_available(world.options, choice) and is_in_range(world)):
                 clock.refused = choice
                 return Status.REFUSED.value
             _record(world, choice)
             start_task(world, choice)
+            clock.acted = False
             prefetch_requests(world)
 
         row = clock.next_request
@@ -57,6 +61,7 @@ def advance(world: World, answering: bool, choice: int) -> int:
         if rules.batched:
             has_option = find_units(world, world.arrivals[row], world.options)
             choice = world.arrivals[row].option if has_option else NONE
+            recall_action(world, row)
             continue
         has_option = observe(world, visible_telemetry(world), row, world.task[0], world.options)
         if has_option and not rules.choose_at:
@@ -66,7 +71,7 @@ def advance(world: World, answering: bool, choice: int) -> int:
 
 
 def loop_for(world: World) -> Callable[[World, bool, int], int]:
-    """`advance`, compiled for worlds with radios or for those without."""
+    """`advance`, compiled for basic worlds or for the others."""
     return specialise(advance, world.radios is None, world, False, NONE)
 
 
@@ -103,10 +108,14 @@ def _run_until(world: World, until_s: float) -> Status:
     while clock.spare_slots > 0 and clock.outcomes < len(world.outcomes):
         if last_tasks and clock.spare_slots == len(world.jobs):
             return Status.ENDED
-        event_s = first_event_s(world, min(timer_s, until_s))
-        if event_s < timer_s and event_s <= until_s:
+        alarm_s = first_alarm_s(world)
+        event_s = first_event_s(world, min(timer_s, until_s, alarm_s))
+        if event_s < timer_s and event_s <= min(until_s, alarm_s):
             clock.now_s = event_s
             resume(world, pop_first(world))
+        elif alarm_s < timer_s and alarm_s <= until_s:
+            clock.now_s = alarm_s
+            abort(world, clock.alarm)
         elif timer_s > until_s:
             clock.now_s = max(clock.now_s, until_s)
             return Status.DECIDE
@@ -115,7 +124,7 @@ def _run_until(world: World, until_s: float) -> Status:
             if timer_s == clock.window_ends_s:
                 end_window(world)
                 close_windows(world)
-                close_cell_windows(world.radios)
+                close_cell_windows(world)
             else:
                 take_broadcast(world)
             timer_s = min(clock.window_ends_s, clock.next_broadcast_s)

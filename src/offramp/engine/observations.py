@@ -4,6 +4,7 @@ import math
 
 from offramp.arrays import Index, Record, Records
 from offramp.arrays.kernels import inline, inline_all
+from offramp.engine.actions import show_battery
 from offramp.engine.reception import show_signals
 from offramp.engine.state import World
 from offramp.engine.telemetry import Telemetry, recent_tasks
@@ -19,6 +20,7 @@ inline_all(
     estimator.link_delay_s,
     estimator.transfer_times_s,
     estimator.measured,
+    estimator.in_slots_s,
     estimator.pool_time_s,
     estimator.onboard_time_s,
     estimator.utilisation_pct,
@@ -35,13 +37,14 @@ def observe(world: World, telemetry: Telemetry, row: int, task: Record, options:
         task.telemetry_age_s = task.time_s - telemetry.time_s
     has_option = find_units(world, arrival, options)
     if rules.signals:
-        show_signals(world, world.radios, arrival, task, options)
+        show_signals(world, arrival, task, options)
     telemetry = Telemetry(*telemetry[:-1], arrival.cell)
     if rules.links:
         estimator.show_links(world.network, telemetry, task, options)
     if rules.estimates:
         _show_estimates(world, telemetry, task, options)
     if rules.context:
+        show_battery(world, task)
         _show_context(world, world.frames[telemetry.frame], arrival, task, options)
     return has_option
 

@@ -1,13 +1,11 @@
-"""What a vehicle receives: its site and its SINR, as they are and as it has measured them.
-
-A function that takes `radios` beside the world is compiled to nothing where they are None.
-"""
+"""What a vehicle receives: its site and its SINR, as they are and as it has measured them."""
 
 import math
 from typing import NamedTuple
 
 from offramp.arrays import Index, Record, Records, Signed
 from offramp.arrays.kernels import inline
+from offramp.engine.extensions import extension
 from offramp.engine.lines import own_backlog
 from offramp.engine.state import WINDOW_S, World
 from offramp.mobility.coverage import squared_distance
@@ -76,7 +74,9 @@ def uplink_interference(
         if world.network.resources[link.first_server + rival].jobs:
             mast = radios.sites[way.first_site + rival]
             sender = Spot(mast.sender, time_s, mast.sender_x_m, mast.sender_y_m)
-            gains += ratio(gain_db(radios, world.coverage, way, site, sender, 0))
+            gains += mast.sender_power * ratio(
+                gain_db(radios, world.coverage, way, site, sender, 0)
+            )
     return gains
 
 
@@ -92,13 +92,10 @@ def phy_mbps(world: World, radios: Radios, link: Record, spot: Spot, sinr: float
     return min(shannon_mbps, way.bandwidth_mbps) if shannon_mbps >= LEAST_MBPS else 0.0
 
 
-@inline
-def show_signals(
-    world: World, radios: Radios | None, arrival: Record, task: Record, options: Records
-) -> None:
+@extension()
+def show_signals(world: World, arrival: Record, task: Record, options: Records) -> None:
     """Fill in what the vehicle has measured, for options that have their units already."""
-    if radios is None:
-        return
+    radios = world.radios
     constants, resources = world.network.constants[0], world.network.resources
     measured, reading = NONE, (0.0, 0.0, 0.0, 0.0, 0)
     for index in range(len(options) + 1):  # the last turn is the cell's
@@ -119,10 +116,9 @@ def show_signals(
     arrival.cell = reading[4]
 
 
-@inline
-def close_cell_windows(radios: Radios | None) -> None:
-    if radios is None:
-        return
+@extension()
+def close_cell_windows(world: World) -> None:
+    radios = world.radios
     for row in range(radios.ways[len(radios.ways) - 1].first_site, len(radios.sites)):
         mast = radios.sites[row]
         mast.busy_share = min(mast.downlink_s / WINDOW_S, 1.0)

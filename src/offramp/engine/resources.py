@@ -2,23 +2,24 @@
 
 Under SERIAL and FORMULA a job's wait is known as it arrives: see `quote`. Under the others it
 joins a queue, which is a heap. First come first served, that holds the waiting jobs by their
-arrival. Under processor sharing it holds them all, by the value of `served` at which each will be
-done, so that an arrival slows everyone without touching anyone. A new order of service is a new
-rank in `enqueue`.
+`ranking`. Under processor sharing it holds them all, by the value of `served` at which each will be
+done, so that an arrival slows everyone without touching anyone.
 """
 
 import math
 
 from offramp.arrays import Record, Records
 from offramp.arrays.kernels import inline
+from offramp.engine.actions import share_of
 from offramp.engine.events import schedule, unschedule
+from offramp.engine.extensions import extension
 from offramp.engine.formula import formula_times_s
 from offramp.engine.heaps import insert, remove
+from offramp.engine.ranking import rank_of
 from offramp.engine.state import World
 from offramp.models.estimator import FULL_PCT
 from offramp.models.topology import NONE, Discipline
 from offramp.radio.contention import MOST_SENDERS
-from offramp.radio.state import Radios
 
 
 @inline
@@ -59,12 +60,14 @@ def enqueue(world: World, slot: int) -> bool:
     _change_load(world, job, now_s, 1)
     sharing = resource.discipline == Discipline.SHARED
     if not sharing and resource.jobs <= resource.slots:
-        schedule(world, slot, now_s + job.work / resource.speed)
+        _run(world, resource, slot)
         return True
 
-    head, rank = resource.head, resource.served + job.work if sharing else now_s
+    finish = resource.served + job.work / share_of(world, job)
+    head, job.served = resource.head, False
+    rank = finish if sharing else rank_of(world, job, resource)
     resource.head = insert(world.queues, head, slot, rank, job.age)
-    if sharing and (resource.head != head or resource.jobs > resource.slots):
+    if sharing and (resource.head != head or resource.speed_each != resource.speed):
         if head != NONE:
             unschedule(world, head)
         _schedule_head(world, resource)
@@ -73,7 +76,7 @@ def enqueue(world: World, slot: int) -> bool:
 
 @inline
 def dequeue(world: World, slot: int) -> None:
-    """Take a job whose work is done off its resource, and let the others go on."""
+    """Take the job that had an event off its resource, and let the others go on."""
     job, now_s = world.jobs[slot], world.clock[0].now_s
     resource = world.network.resources[job.resource]
     _change_load(world, job, now_s, -1)
@@ -82,9 +85,42 @@ def dequeue(world: World, slot: int) -> None:
         return
     resource.head = remove(world.queues, head, head)
     if resource.discipline != Discipline.SHARED:
-        schedule(world, head, now_s + world.jobs[head].work / resource.speed)
+        _run(world, resource, head)
     elif resource.head != NONE:
         _schedule_head(world, resource)
+
+
+@inline
+def withdraw(world: World, slot: int) -> None:
+    """As `dequeue`, for any job that is not done."""
+    job = world.jobs[slot]
+    resource = world.network.resources[job.resource]
+    sharing = resource.discipline == Discipline.SHARED
+    if resource.head == slot if sharing else job.served:
+        unschedule(world, slot)
+        dequeue(world, slot)
+        return
+    _change_load(world, job, world.clock[0].now_s, -1)
+    resource.head = remove(world.queues, resource.head, slot)
+    if sharing:
+        unschedule(world, resource.head)
+        _schedule_head(world, resource)
+
+
+@inline
+def received(world: World, slot: int) -> float:
+    """What a job that shares a resource has had of it, as a multiple of its work."""
+    job = world.jobs[slot]
+    resource = world.network.resources[job.resource]
+    served = resource.served + (world.clock[0].now_s - resource.settled_s) * resource.speed_each
+    return max(1 + (served - world.queues[slot].rank) * job.share / job.work, 0.0)
+
+
+@inline
+def _run(world: World, resource: Record, slot: int) -> None:
+    job = world.jobs[slot]
+    job.served = True
+    schedule(world, slot, world.clock[0].now_s + job.work / (resource.speed * share_of(world, job)))
 
 
 @inline
@@ -103,16 +139,22 @@ def _change_load(world: World, job: Record, now_s: float, change: int) -> None:
     resource.served, resource.settled_s = served if resource.jobs else 0.0, now_s
     _count(resources, job, change)
     resource.speed_each = resource.speed
-    if resource.jobs > resource.slots:
-        resource.speed_each *= resource.slots / resource.jobs * _efficiency(world.radios, resource)
+    asked = _count_share(world, resource, job, change)
+    if asked > resource.slots:
+        resource.speed_each *= resource.slots / asked * _efficiency(world, resource)
 
 
-@inline
-def _efficiency(radios: Radios | None, medium: Record) -> float:
+@extension(lambda world, resource, job, change: resource.jobs)
+def _count_share(world: World, resource: Record, job: Record, change: int) -> float:
+    """Returns the slots that its jobs ask for."""
+    resource.shares = resource.shares + change * job.share if resource.jobs else 0.0
+    return resource.shares
+
+
+@extension(lambda world, medium: 1.0)
+def _efficiency(world: World, medium: Record) -> float:
     """What collisions leave of a medium's airtime."""
-    if radios is None:
-        return 1.0
-    return radios.efficiency[min(medium.jobs, MOST_SENDERS)] if medium.collides else 1.0
+    return world.radios.efficiency[min(medium.jobs, MOST_SENDERS)] if medium.collides else 1.0
 
 
 @inline

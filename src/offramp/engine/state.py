@@ -8,6 +8,7 @@ import numpy as np
 from offramp.arrays import Floats, Index, Ints, Records, record_type
 from offramp.mobility.coverage import Coverage
 from offramp.mobility.motion import Motion
+from offramp.models.actions import QUANTITIES
 from offramp.models.estimator import Network
 from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Channel, Probes
@@ -38,7 +39,7 @@ SHOWN = {
     ),
     "shares": ("upload_share", "download_share", "work_share"),
     "context": (
-        *("speed_mps", "vehicles", "recent_tasks", "coverage_left_s"),
+        *("speed_mps", "vehicles", "recent_tasks", "coverage_left_s", "battery_j"),
         *("own_delay_s", "own_missed_share", "own_in_flight", "own_recent_sends"),
     ),
 }
@@ -58,7 +59,7 @@ class Status(IntEnum):
     PAUSED = 1
     FULL = 2  # an array needs more room
     ENDED = 3
-    REFUSED = 4  # the policy's choice was not an available option
+    REFUSED = 4  # the policy's choice was not an available option, or out of range
 
 
 RULES = record_type(
@@ -69,8 +70,14 @@ RULES = record_type(
     common_rows=int,  # of resources, before the first unit's
     first_vehicle=int,  # the row of vehicle 0's processor, or NONE if no plan uses them
     formula=bool,  # some resource has that discipline
+    slot_s=float,  # or 0
+    aborts=bool,
+    **dict.fromkeys(("lowest", "highest", "nominal"), (float, len(QUANTITIES))),  # of an action
+    battery_j=float,  # its capacity
+    harvest_w=float,
     # The rest says how the policy is called.
     choose_at=int,  # the address of a compiled method, or 0
+    acts=bool,  # it returns an Action
     hear_at=int,
     overhear_at=int,
     **dict.fromkeys(SHOWN, bool),  # whether it reads any of those fields
@@ -93,6 +100,9 @@ CLOCK = record_type(
     decided_requests=int,  # by a batched policy, ahead of their time
     tasks_begun=int,
     closing=bool,  # no requests come after the present ones
+    alarm=np.int32,  # the slot whose deadline is next, or NONE
+    acted=bool,  # the present choice comes with an action
+    action=(float, len(QUANTITIES)),
     refused=int,  # the choice, if the status is REFUSED
     # How much of each array is in use.
     spare_slots=Index,
@@ -108,6 +118,7 @@ CONSTANTS = record_type(
     **dict.fromkeys(Channel.__slots__, float),
     unit_stride=int,
     delay_cap_s=float,
+    slot_s=float,
     broadcasting=bool,
 )
 RESOURCE = record_type(
@@ -118,6 +129,7 @@ RESOURCE = record_type(
     carries_control=bool,
     way=np.int8,
     sensed=bool,
+    order=np.int8,
     by_vehicle=bool,  # each has a line of its own here
     collides=bool,
     to_medium=np.int8,  # how many rows on is the one whose airtime it uses
@@ -135,6 +147,7 @@ RESOURCE = record_type(
     booked=float,  # work lately sent its way; see telemetry.book
     free_at_s=float,
     max_wait_s=float,
+    ranking_at=int,  # the address of a user's function
     speed=float,
     slots=float,
     # A pool's servers have rows of their own, in a run from the first.
@@ -146,6 +159,7 @@ RESOURCE = record_type(
     jobs=np.int32,
     head=np.int32,  # the slot at the head of its queue
     held_pct=float,
+    shares=float,  # that they ask for, in slots
     work=float,
     served=float,  # what a job sharing it since it was last idle would have received
     settled_s=float,  # when that was last worked out
@@ -189,31 +203,38 @@ ARRIVAL = record_type(
     cell=np.int32,  # the one that its vehicle has measured
 )
 SEEN = record_type(task=TASK, option=OPTION)
-JOB = record_type(
-    outcome=OUTCOME,
-    age=int,  # counts up in order of creation, and breaks every tie
-    step=np.int32,  # the next to start
-    resource=np.int32,  # that it is using
-    server=np.int32,  # if one was picked ahead of its step
-    site=np.int32,  # the unit that its data has come to
-    line=np.int32,  # that it is in, or NONE
-    amount=np.int8,  # this and `fragile` are its present step's
-    fragile=bool,
-    queued=bool,  # then its resource says when its next event is
-    work=float,  # of its present step
-    hold_pct=float,
-    since_s=float,  # when that began
-    due_s=float,  # of the event in hand, and then of its next
-    same_unit_until_s=float,  # before this its vehicle cannot have changed unit
-    # While it is in a line.
+_JOB = {
+    "outcome": OUTCOME,
+    "age": int,  # counts up in order of creation, and breaks every tie
+    "step": np.int32,  # the next to start
+    "resource": np.int32,  # that it is using
+    "server": np.int32,  # if one was picked ahead of its step
+    "site": np.int32,  # the unit that its data has come to
+    "amount": np.int8,  # this and `fragile` are its present step's
+    "fragile": bool,
+    "queued": bool,  # then its resource says when its next event is
+    "served": bool,  # it has a core of a FIFO server, or a stretch in its line
+    "work": float,  # of its present step
+    "hold_pct": float,
+    "since_s": float,  # when that began
+    "due_s": float,  # of the event in hand, and then of its next
+    "same_unit_until_s": float,  # before this its vehicle cannot have changed unit
+}
+JOB = record_type(**_JOB)
+EXTENDED_JOB = record_type(
+    **_JOB,
+    action=(float, len(QUANTITIES)),  # each over its nominal value
+    share=float,  # of a slot, that it asks of its present resource
+    effort=float,  # the vehicle's power meanwhile, over the nominal
+    line=np.int32,  # that it is in, or NONE. The rest is for there.
     joined=np.int32,  # the resource. A stretch may use another: a cell, or the uplink's medium.
-    served=bool,  # it is having a stretch
     left=float,  # kB or billions of instructions, with the present stretch
     stretch=float,
     service_s=float,  # so far
     moved_s=float,  # when it joined, or last ended a stretch
 )
 LINE = record_type(holder=np.int32, waiting=np.int32, left=float)
+BATTERY = record_type(charge_j=float, time_s=float)
 NODE = record_type(rank=float, age=int, left=np.int32, right=np.int32, parent=np.int32)
 
 
@@ -234,7 +255,6 @@ class World(NamedTuple):
     coverage: Coverage
     census: Records
     network: Network  # its resources go on past the topology's: cells, servers and vehicles
-    radios: Radios | None
     holds_pct: Floats  # (applications, Hold)
     policy: PolicyArrays
 
@@ -250,9 +270,15 @@ class World(NamedTuple):
 
     jobs: Records  # tasks under way, each in a slot
     spare_slots: Ints
-    lines: Records
     queues: Records  # a NODE by slot: its place in a resource's queue or in a line
     events: Records  # a NODE by slot, ranked by time
     wheel: Ints  # the head of each bucket of events; a power of two of them
     filled: Ints  # a bit for each of those buckets
     outcomes: Records
+
+    # These are None in a basic world; see `extensions`.
+    radios: Radios
+    lines: Records
+    alarms: Records  # a NODE by slot, ranked by deadline
+    batteries: Records  # by vehicle, or none
+    actions: Floats  # (requests, QUANTITIES), if a batched policy may choose them

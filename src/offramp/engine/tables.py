@@ -9,6 +9,7 @@ import numpy as np
 from offramp.arrays import Index, Records, copied, records
 from offramp.engine import state
 from offramp.engine.callbacks import policy_arrays
+from offramp.engine.extension_tables import lay_extensions, own_extensions
 from offramp.engine.formula import set_first_estimates
 from offramp.engine.state import ROOM, World
 from offramp.messages.errors import InputError
@@ -18,7 +19,7 @@ from offramp.models.estimator import Network
 from offramp.models.layout import Layout
 from offramp.models.local_statistics import LOCAL_STATISTICS
 from offramp.models.observation import OPTION, OUTCOME, TASK
-from offramp.models.topology import NONE, Access, Discipline, Select, Topology, Way
+from offramp.models.topology import NONE, Discipline, Select, Topology
 from offramp.radio.state import Radios
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
@@ -33,7 +34,8 @@ def build_world(
     network, offers = build_network(layout, units, fleet), topology.numbered_offers
     set_first_estimates(network.resources, topology, scenario, traffic.census.vehicles.max())
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
-    lines = _lay_lines(network.resources, topology, fleet)
+    extensions = lay_extensions(scenario, radios, network.resources, topology, fleet)
+    (lowest, highest), battery = scenario.action_ranges, scenario.onboard.battery
     told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
     broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
     frames = records(1 + len(broadcasts), state.FRAME, window_began_s=first_window_s)
@@ -49,6 +51,13 @@ def build_world(
             telemetry_age_s=scenario.telemetry_age_s,
             telemetry_period_s=scenario.telemetry_period_s,
             live=scenario.centralised,
+            slot_s=layout.slot_s,
+            aborts=scenario.abort_at_deadline,
+            lowest=lowest,
+            highest=highest,
+            nominal=scenario.nominal_action,
+            battery_j=battery.capacity_j if battery else 0,
+            harvest_w=battery.harvest_w if battery else 0,
             common_rows=len(topology.common),
             first_vehicle=onboard.first_server if topology.own_processors else NONE,
             **dict.fromkeys(state.SHOWN, True),
@@ -60,14 +69,13 @@ def build_world(
             window_ends_s=first_window_s + state.WINDOW_S,
             next_broadcast_s=0 if len(broadcasts) > 1 else math.inf,
             first_s=math.inf,
+            alarm=NONE,
             spare_slots=room,
         ),
         motion=traffic.vehicles,
         coverage=traffic.coverage,
         census=traffic.census,
         network=network,
-        radios=_own_radios(radios),
-        lines=records(lines, state.LINE, holder=NONE, waiting=NONE),
         holds_pct=np.array([kind.holds_pct for kind in layout.applications.values()], float),
         policy=policy_arrays(),
         frames=frames,
@@ -78,7 +86,8 @@ def build_world(
         seen=records(0, state.SEEN),
         task=records(1, TASK),
         options=records(len(offers), OPTION, route=[offer.code for offer in offers]),
-        **_room_for_jobs(room),
+        **_room_for_jobs(room, basic=radios is None),
+        **extensions,
     )
 
 
@@ -103,40 +112,17 @@ def copy_world(unused: World) -> World:
     changing = ("rules", "clock", "frames", "broadcasts", "local_statistics", "task", "options")
     return unused._replace(
         **{name: copied(getattr(unused, name)) for name in changing},
-        **_room_for_jobs(len(unused.jobs)),
+        **_room_for_jobs(len(unused.jobs), basic=unused.radios is None),
         motion=own_cursors(unused.motion),
-        radios=_own_radios(unused.radios),
-        lines=copied(unused.lines),
+        **own_extensions(unused),
         network=unused.network._replace(resources=copied(unused.network.resources)),
     )
 
 
-def _own_radios(radios: Radios | None) -> Radios | None:
-    return radios and radios._replace(sites=copied(radios.sites))
-
-
-def _lay_lines(resources: Records, topology: Topology, fleet: int) -> int:
-    """Give each radio its lines and its medium, by its access. Returns how many lines there are."""
-    lines = 0
-    for kind in topology.resources.values():
-        if kind.way == NONE:
-            continue
-        rows, contended = np.flatnonzero(resources.way == kind.way), kind.access == Access.CONTENDED
-        by_unit = contended and kind.way == Way.WLAN_DOWN  # on the uplink's medium, a row before
-        by_vehicle = kind.access != Access.QUEUE and not by_unit
-        # A vehicle has one radio, whichever site it uses.
-        resources.first_line[rows] = lines + np.arange(len(rows)) * (not by_vehicle)
-        lines += fleet if by_vehicle else len(rows)
-        resources.by_vehicle[rows], resources.to_medium[rows] = by_vehicle, -by_unit
-        resources.collides[rows] = contended
-        resources.slots[rows] = 1 if kind.access >= Access.SHARED else math.inf
-        resources.usual_kb_per_s[rows] = 1 / (kind.s_per_kb * kind.overhead)
-    return lines
-
-
-def _room_for_jobs(room: int) -> dict[str, Any]:
+def _room_for_jobs(room: int, *, basic: bool) -> dict[str, Any]:
     return {
-        "jobs": records(room, state.JOB),
+        "jobs": records(room, state.JOB if basic else state.EXTENDED_JOB),
+        "alarms": None if basic else records(room, state.NODE),
         "spare_slots": np.arange(room, dtype=Index)[::-1].copy(),
         "queues": records(room, state.NODE),
         "events": records(room, state.NODE),
@@ -147,7 +133,7 @@ def _room_for_jobs(room: int) -> dict[str, Any]:
 
 def count_broadcasts(scenario: Scenario) -> int:
     if scenario.centralised:
-        return 0
+        return 1 if scenario.slot_s else 0  # the state as the time slot began
     if scenario.observations == "client":
         return 1  # which stays the idle network that a client knows from its set-up
     # The broadcasts on their way, the one in force and one for rounding.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from offramp.arrays import Record, Records
 from offramp.arrays.kernels import inline, inline_all, inline_method
+from offramp.engine.extensions import extension
 from offramp.engine.resources import quote
 from offramp.engine.state import RECENT_S, WINDOW_S, World
 from offramp.models.estimator import least_s_per_kb, sending_time_s, shannon_rate_kb_per_s
@@ -51,8 +52,9 @@ class Telemetry(NamedTuple):
             share = link.booked * self.to_share
             return Lane(wait_s + service_s, share, link.slowdown, wait_s < math.inf, 1.0)
         medium, crowding = self.resources[_medium(link, row, self.cell)], 1.0
-        if medium.jobs >= medium.slots:
-            crowding = (medium.jobs + 1) / (medium.jobs * medium.speed_each)
+        if medium.shares + 1 > medium.slots and medium.jobs:
+            asked = max(medium.shares, medium.slots)
+            crowding = (medium.shares + 1) / (asked * medium.speed_each)
         wait_s = link.queued_kb * _usual_s_per_kb(link) * crowding
         share = medium.booked * self.to_share * (medium.slots == 1 or not link.by_vehicle)
         return Lane(wait_s, share, link.slowdown, medium.up, crowding)
@@ -72,7 +74,9 @@ class Telemetry(NamedTuple):
 @inline
 def visible_telemetry(world: World) -> Telemetry:
     rules, row, resources = world.rules[0], 0, world.network.resources
-    if rules.live:
+    if rules.live and _holds_still(world):
+        row, resources = 1, world.broadcasts[0]
+    elif rules.live:
         _update_frame(world)
     else:
         received = (world.clock[0].now_s - rules.telemetry_age_s) / rules.telemetry_period_s
@@ -83,9 +87,24 @@ def visible_telemetry(world: World) -> Telemetry:
     return Telemetry(row, frame.time_s, resources, to_share, NONE)
 
 
+@extension(lambda world: False)
+def _holds_still(world: World) -> bool:
+    """Under time slots, a slot's tasks all see a copy of the state as it began."""
+    slot_s, clock = world.rules[0].slot_s, world.clock[0]
+    if slot_s and (world.frames[1].time_s != clock.now_s or not clock.broadcasts):
+        _copy_counters(world)
+    return slot_s > 0
+
+
 @inline
 def take_broadcast(world: World) -> None:
-    """Copy the live counters over the oldest broadcast, which nobody can see any more."""
+    _copy_counters(world)
+    world.clock[0].next_broadcast_s = world.clock[0].broadcasts * world.rules[0].telemetry_period_s
+
+
+@inline
+def _copy_counters(world: World) -> None:
+    """Over the oldest broadcast, which nobody can see any more."""
     clock = world.clock[0]
     _update_frame(world)
     number = clock.broadcasts % len(world.broadcasts)
@@ -93,7 +112,6 @@ def take_broadcast(world: World) -> None:
     for row in range(len(copies)):
         copies[row] = world.network.resources[row]
     clock.broadcasts += 1
-    clock.next_broadcast_s = clock.broadcasts * world.rules[0].telemetry_period_s
 
 
 @inline

@@ -1,5 +1,6 @@
 """A scenario as the `Layout` that the engine runs, and that a model trained on it carries."""
 
+import math
 from dataclasses import fields, replace
 
 from offramp.models.layout import Application, Layout
@@ -11,6 +12,7 @@ from offramp.models.topology import (
     Discipline,
     Gateway,
     Hold,
+    Order,
     Resource,
     Scope,
     Topology,
@@ -37,6 +39,7 @@ def layout_of(scenario: Scenario) -> Layout:
         telemetry_age_s=age_s and age_s + scenario.telemetry_period_s,
         delay_cap_s=max(LEAST_DELAY_CAP_S, 2 * longest_deadline_s(scenario)),
         objective=scenario.weights,
+        slot_s=scenario.slot_s or 0.0,
     )
 
 
@@ -88,7 +91,7 @@ def _link(scenario: Scenario, name: str, link: Link | None) -> dict[str, Resourc
         Discipline.FORMULA if links.model == "windowed" else Discipline.SERIAL,
         max_wait_s=links.max_backlog_s,
         s_per_kb=1 / (link.bandwidth_mbps * KB_PER_MBIT),
-        propagation_s=link.propagation_s,
+        propagation_s=_in_whole_slots(link.propagation_s, scenario.slot_s),
         ranged=getattr(link, "shannon", None) is not None,
     )
     if isinstance(link, Radio) and link.modelled:
@@ -106,12 +109,19 @@ def _link(scenario: Scenario, name: str, link: Link | None) -> dict[str, Resourc
     return link_resources(name, either_way, *powers_w)
 
 
+def _in_whole_slots(time_s: float, slot_s: float | None) -> float:
+    return math.ceil(time_s / slot_s - 1e-9) * slot_s if slot_s else time_s
+
+
 def _pool(servers: Servers) -> Resource:
+    named = servers.discipline if isinstance(servers.discipline, str) else "own"
     return Resource(
-        Discipline[servers.discipline.upper()],
+        Discipline.SHARED if named in ("shared", "by-vehicle") else Discipline.FIFO,
         servers=servers.servers,
         slots=servers.cores,
         speed=servers.core_gips,
+        order={"edf": Order.DEADLINE, "own": Order.OWN}.get(named, Order.ARRIVAL),
+        access=Access.SHARED if named == "by-vehicle" else Access.QUEUE,
     )
 
 

@@ -27,7 +27,7 @@ _WLAN_UP, _WLAN_DOWN, _CELL_UP = int(Way.WLAN_UP), int(Way.WLAN_DOWN), int(Way.C
 class Network(NamedTuple):
     """A `Topology`'s rows, by their numbers."""
 
-    #: One row: `unit_stride`, `delay_cap_s`, `broadcasting`, and the `Probes` and `Channel`.
+    #: One row: `unit_stride`, `delay_cap_s`, `slot_s`, `broadcasting`, the `Probes` and `Channel`.
     constants: Records
     resources: Records
     steps: Records
@@ -126,6 +126,12 @@ def estimate(
             else:
                 down_s, down_share = down_s + delay_s, down_share if share < down_share else share
 
+    if offer.first_step == offer.end_step:  # a task that is declined never comes back
+        compute_s = idle_s = cap_s
+        option.utilisation_pct = option.work_share = 0.0
+    if constants.slot_s:
+        up_s, down_s = in_slots_s(constants, up_s), in_slots_s(constants, down_s)
+        compute_s = in_slots_s(constants, compute_s)
     option.upload_s = up_s = cap_s if up_s > cap_s else up_s
     option.compute_s = compute_s = cap_s if compute_s > cap_s else compute_s
     option.download_s = down_s = cap_s if down_s > cap_s else down_s
@@ -134,6 +140,13 @@ def estimate(
     option.idle_delay_s, option.energy_j = idle_s, energy_j
     # A link that is unknown has made its direction's delay NaN.
     option.upload_share, option.download_share = up_share + 0 * up_s, down_share + 0 * down_s
+
+
+def in_slots_s(constants: Record, delay_s: float) -> float:
+    """Rounded up to whole time slots."""
+    if not 0 < delay_s < math.inf:
+        return delay_s
+    return math.ceil(delay_s / constants.slot_s - 1e-9) * constants.slot_s
 
 
 def link_delay_s(

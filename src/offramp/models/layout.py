@@ -34,6 +34,7 @@ class Layout:
     telemetry_age_s: float  # the oldest that a broadcast gets
     delay_cap_s: float
     objective: Objective
+    slot_s: float = 0.0
 
     @property
     def routes(self) -> tuple[str, ...]:
@@ -57,6 +58,7 @@ class Layout:
             **{name: getattr(radio, name) for name in radio.__slots__},
             "unit_stride": len(topology.at_unit),
             "delay_cap_s": self.delay_cap_s,
+            "slot_s": self.slot_s,
             "broadcasting": self.observations != "client",
         }
 

@@ -19,6 +19,7 @@ class Route(IntEnum):
     CLOUD_RSU = 1
     CLOUD_CELL = 2
     LOCAL = 3
+    DECLINE = 4  # give the task up at once
 
 
 class Fate(IntEnum):
@@ -30,6 +31,9 @@ class Fate(IntEnum):
     CAPACITY = 3
     MOBILITY = 4
     NO_COVERAGE = 5
+    DEADLINE = 6  # under abort_at_deadline
+    DECLINED = 7
+    BATTERY = 8
 
 
 ROUTE_NAMES = tuple(route.name.lower().replace("_", "-") for route in Route)
@@ -74,6 +78,7 @@ class Task(NamedTuple):
     cell_up_mbps: float  # with the air to itself
     cell_down_mbps: float
     cell_backlog_s: float  # the airtime of its own uploads that are not yet sent
+    battery_j: float  # 0 without a battery
 
 
 class Option(NamedTuple):

@@ -49,6 +49,7 @@ def standard_plans(resources: Mapping[str, Resource], *, pooled: bool) -> dict[s
         "cloud-rsu": to_servers("cloud", Hold.CLOUD, ["wlan", "wan"], resources),
         "cloud-cell": to_servers("cloud", Hold.CLOUD, ["cell"], resources),
         "local": [Step("onboard", Amount.WORK)],
+        "decline": [],
     }
 
 
@@ -68,7 +69,7 @@ def offers_of(routes: Sequence[str], plans: Mapping[str, list[Step]], edge: Gate
     """From each option's route. `edge` says which unit those to the edge go through."""
     offers = []
     for index, route in enumerate(routes):
-        gateway = Gateway.SERVING if plans[route][0] == _up("wlan") else Gateway.NOT_NEEDED
+        gateway = Gateway.SERVING if plans[route][:1] == [_up("wlan")] else Gateway.NOT_NEEDED
         offers.append(
             Offer(route, edge if route == "edge" else gateway, routes[:index].count(route))
         )

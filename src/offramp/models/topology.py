@@ -26,6 +26,14 @@ class Discipline(IntEnum):
     SHARED = 3  # processor sharing
 
 
+class Order(IntEnum):
+    """Which waiting job a FIFO server takes next."""
+
+    ARRIVAL = 0
+    DEADLINE = 1
+    OWN = 2  # by a user's function
+
+
 class Scope(IntEnum):
     """How many there are of a resource."""
 
@@ -35,7 +43,7 @@ class Scope(IntEnum):
 
 
 class Access(IntEnum):
-    """How vehicles take turns on a radio."""
+    """How vehicles take turns on a radio. A server shares its cores likewise, or not at all."""
 
     QUEUE = 0  # all in one line
     DEDICATED = 1  # each in its own, at the full rate
@@ -119,9 +127,10 @@ class Resource:
     s_per_kb: float = 0.0
     propagation_s: float = 0.0
     ranged: bool = False  # its rate falls with distance, as `Channel` says
+    order: Order = Order.ARRIVAL
+    access: Access = Access.QUEUE
     # A radio that is more than a plain queue has a `Way`, and these.
     way: int = NONE
-    access: Access = Access.QUEUE
     cells: int = 0  # that each have the whole rate
     sensed: bool = False  # it has a channel, so only a measurement tells its rate
     overhead: float = 1.0  # a lone sender's airtime, over what the nominal rate would take

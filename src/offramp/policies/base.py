@@ -9,6 +9,7 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records
 from offramp.engine.snapshot import Snapshot
 from offramp.messages.errors import InputError
+from offramp.models.actions import Action
 from offramp.models.observation import Option, Outcome, Task
 from offramp.scenario.schema import Scenario
 
@@ -95,8 +96,8 @@ class Policy(BasePolicy, ABC):
     """
 
     @abstractmethod
-    def choose(self, task: Task, options: Sequence[Option]) -> int:
-        """The index of an available option. There is always one."""
+    def choose(self, task: Task, options: Sequence[Option]) -> int | Action:
+        """The index of an available option, of which there is always one, or an `Action`."""
 
     def hear(self, outcome: Outcome) -> None:
         """Learn of one of the vehicle's own outcomes: on arrival, or a drop at its deadline."""
@@ -128,5 +129,5 @@ class BatchedPolicy(BasePolicy, ABC):
     window_s: float = 0.025
 
     @abstractmethod
-    def choose_many(self, tasks: Records, options: Records) -> Ints:
+    def choose_many(self, tasks: Records, options: Records) -> Ints | Action:
         """An available option's index for each of `tasks` (n,), given `options` (n, options)."""

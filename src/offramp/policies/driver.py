@@ -9,26 +9,27 @@ import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
-from operator import index
 from typing import Any
 
 import numpy as np
 from numba.core.errors import NumbaError
 
-from offramp.arrays import Ints, Records, records
+from offramp.arrays import Floats, Ints, Records, records
 from offramp.arrays.streams import Stream, generator
-from offramp.engine.callbacks import compile_method, policy_arrays
+from offramp.engine.callbacks import ACTION, compile_method, policy_arrays
 from offramp.engine.engine import Engine, Sink
 from offramp.engine.loop import batch_size, loop_for, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import take_snapshot
 from offramp.engine.state import Status
 from offramp.messages.errors import InputError
-from offramp.models.observation import OPTION, TASK, Option, Outcome, Route, Task
+from offramp.models.actions import Action
+from offramp.models.observation import OPTION, TASK, Option, Outcome, Task
 from offramp.models.topology import NONE
+from offramp.policies.actions import out_of_range, quantities, refusal, submit
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy, Swap
 from offramp.policies.copies import by_vehicle
-from offramp.policies.mistakes import bad_choice, not_compiled, raised
+from offramp.policies.mistakes import bad_action, bad_choice, not_compiled, raised
 
 Listener = Callable[[Outcome], None]
 Decision = tuple[Task, list[Option]]
@@ -82,10 +83,10 @@ def drive(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None
 
 def decisions(
     engine: Engine, hear: Listener | None = None, overhear: Listener | None = None
-) -> Generator[Decision, int, None]:
+) -> Generator[Decision, int | Action, None]:
     """Yield each task with its options, and take the choice that is sent back.
 
-    A choice that is not an available option raises IndexError.
+    A choice that is not an available option, or is out of range, raises IndexError.
     """
     run_on = loop_for(engine.world)
     listeners, listening = _Listeners(engine, hear, overhear), hear or overhear
@@ -97,9 +98,10 @@ def decisions(
             if listening:
                 listeners.tell(task.time_s - task.telemetry_age_s)
             choice = yield task, [_make(Option, row) for row in option_rows()]
+            choice = choice if type(choice) is int else submit(engine.world, choice)
             status = run_on(engine.world, True, choice)
         elif status == _REFUSED:
-            raise IndexError(f"option {choice} is not available")
+            raise IndexError(refusal(engine) or f"option {choice} is not available")
         elif listeners.attend(status):
             status = run_on(engine.world, False, NONE)
         else:
@@ -111,7 +113,8 @@ def _drive_compiled(
 ) -> None:
     rules, world = engine.world.rules, engine.world
     for name, wanted in {"choose": True, "hear": hears, "overhear": overhears}.items():
-        rules[f"{name}_at"] = _address(policy, name) if wanted else 0
+        rules[f"{name}_at"], returns = _address(policy, name) if wanted else (0, None)
+        rules["acts"] |= returns == ACTION
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
     run_on, stale, going = loop_for(world), True, True
     while going:
@@ -125,6 +128,8 @@ def _drive_compiled(
         except Exception as error:
             raise raised(policy, error, world.task[0]) from error
         if status == _REFUSED:
+            if cause := refusal(engine):
+                raise bad_action(policy, world.task[0], cause)
             raise bad_choice(
                 policy, world.task[0], world.options, world.clock[0].refused, engine.scenario
             )
@@ -132,7 +137,7 @@ def _drive_compiled(
 
 
 def _drive_python(
-    engine: Engine, policy: Policy, choose: Callable[..., Any], run: Generator[Decision, int, None]
+    engine: Engine, policy: Policy, choose: Callable[..., Any], run: Generator[Decision, Any, None]
 ) -> None:
     decision = next(run, None)
     while decision:
@@ -142,10 +147,14 @@ def _drive_python(
         except Exception as error:
             raise raised(policy, error, task) from error
         try:
-            decision = run.send(choice if type(choice) is int else _as_index(choice))
+            decision = run.send(choice)
         except StopIteration:
             return
-        except (TypeError, IndexError, OverflowError):
+        except InputError:
+            raise
+        except (TypeError, ValueError, IndexError, OverflowError):
+            if cause := refusal(engine):
+                raise bad_action(policy, task, cause) from None
             raise bad_choice(policy, task, options, choice, engine.scenario) from None
 
 
@@ -158,7 +167,8 @@ def _drive_batched(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners
             f"The policy {policy.name} decides for many vehicles, so it has no outcomes of its own"
             " to hear. Rename hear to overhear."
         )
-    engine.world.rules.batched, engine.world.rules.batch_window_s = True, policy.window_s
+    window_s = policy.window_s * (policy.window_s > (engine.scenario.slot_s or 0))
+    engine.world.rules.batched, engine.world.rules.batch_window_s = True, window_s
     run_on = loop_for(engine.world)
     while True:
         status = run_on(engine.world, False, NONE)
@@ -180,16 +190,24 @@ def _decide_batch(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners"
         tasks, options = tasks[has_option], options[has_option]
     if len(tasks):
         rows = first + np.flatnonzero(has_option)
-        choices = world.arrivals["option"][rows] = _choose_many(engine, policy, tasks, options)
+        choices, values = _choose_many(engine, policy, tasks, options)
+        world.arrivals["option"][rows] = choices
+        if values is not None and engine.scenario.actions:
+            world.actions[rows] = values
         if len(world.seen):
             world.seen["task"][rows] = tasks
             world.seen["option"][rows] = options[np.arange(len(rows)), choices]
 
 
-def _choose_many(engine: Engine, policy: BatchedPolicy, tasks: Records, options: Records) -> Ints:
+def _choose_many(
+    engine: Engine, policy: BatchedPolicy, tasks: Records, options: Records
+) -> tuple[Ints, Floats | None]:
     available = np.array(options["available"])
     try:
-        choices = np.asarray(policy.choose_many(tasks, options))
+        answer, values = policy.choose_many(tasks, options), None
+        if isinstance(answer, Action):
+            answer, values = answer.option, quantities(answer, len(tasks))
+        choices = np.asarray(answer)
     except Exception as error:
         raise raised(policy, error, tasks[0]) from error
     if choices.shape != tasks.shape or choices.dtype.kind not in "iu":
@@ -201,7 +219,9 @@ def _choose_many(engine: Engine, policy: BatchedPolicy, tasks: Records, options:
     if not allowed.all():
         row = allowed.argmin()
         raise bad_choice(policy, tasks[row], options[row], choices[row], engine.scenario)
-    return choices
+    if values is not None and (fault := out_of_range(engine.scenario, values)):
+        raise bad_action(policy, tasks[fault[0]], fault[1])
+    return choices, values
 
 
 def _tick(engine: Engine, policy: BasePolicy, period_s: float, number: int) -> None:
@@ -249,17 +269,16 @@ class _Listeners:
         return self._engine.attend(status, overheard=self._overhear is not None)
 
 
-def _address(policy: CompiledPolicy, name: str) -> int:
+def _address(policy: CompiledPolicy, name: str) -> tuple[int, Any]:
+    """And the type that it returns."""
     try:
-        address, wrong_type = compile_method(getattr(type(policy), name), name)
+        address, returns, right = compile_method(getattr(type(policy), name), name)
     except NumbaError as error:
         raise not_compiled(policy, name, error) from error
-    if wrong_type:
-        wanted = "an option's index, as int(…), on every path" if name == "choose" else "nothing"
-        raise InputError(
-            f"The policy {policy.name}'s {name} returns {wrong_type}. Return {wanted}."
-        )
-    return address
+    if not right:
+        wanted = "an index as int(…) on every path, or an Action" if name == "choose" else "nothing"
+        raise InputError(f"The policy {policy.name}'s {name} returns {returns}. Return {wanted}.")
+    return address, returns
 
 
 def _numbers(policy: CompiledPolicy, name: str) -> Any:
@@ -270,12 +289,6 @@ def _numbers(policy: CompiledPolicy, name: str) -> Any:
         raise InputError(
             f"The policy {policy.name} is compiled, so its {name} must be an array of numbers."
         ) from None
-
-
-def _as_index(choice: Any) -> int:
-    if isinstance(choice, bool | Route):  # whole numbers, but not meant as an index
-        raise TypeError
-    return index(choice)
 
 
 def _guarded(policy: BasePolicy, listener: Listener) -> Listener:

@@ -1,11 +1,12 @@
 """Messages for a policy that goes wrong: which policy, which task, and the likely mistake."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from offramp.arrays.addresses import why_not_compiled
 from offramp.messages.errors import InputError, describe, suggest
+from offramp.models.actions import Action
 from offramp.models.observation import Option, Outcome, Route, Task
 from offramp.policies.base import BasePolicy
 from offramp.scenario.schema import Scenario
@@ -15,6 +16,8 @@ def bad_choice(
     policy: BasePolicy, task: Any, options: Sequence[Any], choice: Any, scenario: Scenario
 ) -> InputError:
     available = [index for index, option in enumerate(options) if option.available]
+    if isinstance(choice, Action) and all(isinstance(one, Real | None) for one in choice[1:]):
+        choice = choice.option
     if choice is None:
         cause = "returned nothing. Does every path through choose end in a return?"
     elif isinstance(choice, bool | Route) or not isinstance(choice, Integral):
@@ -28,6 +31,10 @@ def bad_choice(
             " coverage. Check option.available first."
         )
     return InputError(f"The policy {policy.name}, {_on(task)}, {cause} Available: {available}.")
+
+
+def bad_action(policy: BasePolicy, task: Any, cause: str) -> InputError:
+    return InputError(f"The policy {policy.name}, {_on(task)}, {cause}")
 
 
 def not_compiled(policy: BasePolicy, method: str, error: Exception) -> InputError:

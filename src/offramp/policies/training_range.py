@@ -7,7 +7,7 @@ from typing import Any
 from offramp.engine.wiring import layout_of
 from offramp.models.layout import Layout
 from offramp.models.routes import link_key
-from offramp.models.topology import KB_PER_MBIT, Discipline, Scope
+from offramp.models.topology import KB_PER_MBIT, Discipline, Order, Resource, Scope
 from offramp.scenario.schema import Scenario
 
 #: What a setting is about, by the first word of its name.
@@ -97,6 +97,11 @@ def _settings(scenario: Scenario) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
+def _discipline(pool: Resource) -> str:
+    orders = {Order.DEADLINE: "edf", Order.OWN: "a function"}
+    return "by-vehicle" if pool.access else orders.get(pool.order, pool.discipline.name.lower())
+
+
 def _layout_settings(layout: Layout) -> dict[str, Any]:
     """Under the scenario's own keys, where it has them. Parts that no route uses are left out."""
     topology = layout.topology
@@ -125,7 +130,7 @@ def _layout_settings(layout: Layout) -> dict[str, Any]:
         if used.scope != Scope.VEHICLE:
             settings |= {
                 f"{key}.cores": used.slots,
-                f"{key}.discipline": used.discipline.name.lower(),
+                f"{key}.discipline": _discipline(used),
             }
     for name, kind in layout.applications.items():
         settings |= {f"applications.{name}.{key}": value for key, value in asdict(kind).items()}

@@ -30,10 +30,10 @@ _EXAMPLE = RadioPath(0, 0.0, 100.0, 0.0, 0, 100.0, True, 0.5, 0)
 
 
 def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | None:
-    """None if every link is a plain queue."""
+    """None for a basic scenario."""
     wlan, cell = scenario.links.wlan, scenario.links.cell
     links: list[Radio] = [wlan, cell or Radio(bandwidth_mbps=1)]
-    if not any(link.modelled for link in links):
+    if scenario.basic:
         return None
     rng, units = generator(seed, Stream.CHANNEL), scenario.sites
     masts = tuple((site.x_m, site.y_m) for site in cell.sites) if cell else ()
@@ -47,7 +47,7 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
 
     ways = records(4, WAY, link=[0, 0, 1, 1], uplink=[1, 0, 1, 0], key=rng.integers(2**32, size=4))
     ways.first_site = len(units) * ways.link
-    ladders = np.stack([_fill_way(way, links[way.link]) for way in ways])
+    ladders = np.stack([_fill_way(way, links[way.link], scenario.slot_s) for way in ways])
     profiles = records((2, propagation.ROWS), propagation.PROFILE)
     for number, height_m in enumerate([scenario.rsus.height_m, cell.height_m if cell else 0]):
         if isinstance(channel := links[number].channel, ThreeGpp):
@@ -71,18 +71,20 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
     )
 
 
-def _fill_way(way: Any, link: Radio) -> Records:
+def _fill_way(way: Any, link: Radio, slot_s: float | None) -> Records:
     """Returns its ladder."""
     channel, way.framed = link.channel, link.access == "802.11p"
     way.bandwidth_mbps, way.handover_s = link.bandwidth_mbps, link.handover_s
     way.interference = bool(channel and link.cells and getattr(link, "interference", False))
     way.noise = 1.0
-    way.steady_s = way.coherence_s = STEADY_S if link.varies else math.inf
+    way.steady_s = way.coherence_s = (slot_s or STEADY_S) if link.varies else math.inf
     if not channel:
         return rates.ladder("", 0, uplink=way.uplink)
-    way.coherence_s = channel.coherence_s or (STEADY_S if channel.fading == "none" else FADING_S)
+    way.coherence_s = (
+        channel.coherence_s or slot_s or (STEADY_S if channel.fading == "none" else FADING_S)
+    )
     # A model's gains change slowly. A user's may hold a fading of their own.
-    way.steady_s = max(way.coherence_s, STEADY_S * isinstance(channel, ThreeGpp))
+    way.steady_s = max(way.coherence_s, slot_s or STEADY_S * isinstance(channel, ThreeGpp))
     way.report_age_s = channel.report_age_s
     site_dbm, antennas_db = channel.power_dbm, 0.0
     if isinstance(channel, ThreeGpp):

@@ -60,6 +60,7 @@ SITE = record_type(
     sender=int,
     sender_x_m=float,
     sender_y_m=float,
+    sender_power=float,  # over the nominal one
     # In this window: the airtime each way, and the integral of the uplink's interference.
     downlink_s=float,
     uplink_s=float,

@@ -90,7 +90,9 @@ def _close_up(comparison: Comparison) -> list[Part]:
     where = f", at {comparison.describe_point(point)}" if comparison.points[point] else ""
     scenario = load_scenario(comparison.scenario, comparison.points[point])
     causes = {"late_pct": "late"} | {
-        f"dropped_{cause}_pct": cause.replace("_", " ") for cause in FATE_NAMES[Fate.NETWORK :]
+        key: cause.replace("_", " ")
+        for cause in FATE_NAMES[Fate.NETWORK :]
+        if (key := f"dropped_{cause}_pct") in comparison.runs and comparison.runs[key].max()
     }
     delays = {part: part.removesuffix("_s").replace("_", " ") for part in DELAY_PARTS}
     over_time = f"The share missed among the tasks created at each time{where}."
@@ -101,7 +103,7 @@ def _close_up(comparison: Comparison) -> list[Part]:
     parts = [
         Part(
             "Why tasks were missed",
-            f"Late, or dropped for one of four causes{where}.",
+            f"Late, or dropped for some cause{where}.",
             {"causes": composition(comparison, point, causes, "Share of tasks (%)")},
         ),
         Part(

@@ -30,7 +30,7 @@ class Budget(Section):
     rician_k_db: Annotated[float, Field(ge=-30, le=30)] = 9.0
     """Under Rician fading, the direct ray's power over that of the scattered ones."""
     coherence_s: Annotated[float, Field(ge=1e-4, le=1e4)] | None = None
-    """How long a fade, or a gain of your own, lasts. Left out, 0.1, or 0.01 with fading."""
+    """How long a fade, or a gain of your own, lasts. Left out: slot_s, 0.1, or 0.01 if it fades."""
     report_age_s: Age = 0.1
     """How old the signal and rate are that a policy sees."""
 

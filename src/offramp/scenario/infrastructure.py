@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from offramp.scenario.actions import Battery
 from offramp.scenario.channels import Channel, ThreeGpp
+from offramp.scenario.functions import UserFunction
 from offramp.scenario.section import (
     Count,
     Decibels,
@@ -68,6 +70,14 @@ def _refuse_namesakes(sites: Sequence[Mast]) -> None:
             raise ValueError(f"{uses} sites are called '{name}'. Give each its own id.")
 
 
+_Named = Annotated[Literal["shared", "by-vehicle", "fifo", "edf"], Tag("")]
+_Own = Annotated[UserFunction, Tag("own")]
+
+
+def _kind_of_discipline(value: object) -> str:
+    return "own" if isinstance(value, dict | UserFunction) else ""
+
+
 class Servers(Section):
     """The cloud's servers, which take tasks in turn."""
 
@@ -77,8 +87,8 @@ class Servers(Section):
     """Cores of each server. A task runs on one."""
     core_gips: Gips
     """Speed of each core, in billions of instructions a second."""
-    discipline: Literal["shared", "fifo"] = "shared"
-    """shared: admitted tasks share the cores. fifo: they are served in order."""
+    discipline: Annotated[_Named | _Own, Discriminator(_kind_of_discipline)] = "shared"
+    """shared, by-vehicle (shared among vehicles), fifo, edf, or a ranking's file and function."""
 
 
 class EdgeServers(Servers):
@@ -117,6 +127,7 @@ class Onboard(Section):
     """Power while receiving over the cellular network."""
     misses_per_j: Annotated[float, Field(ge=0, le=1e6)] = 0.0
     """What learned policies count a joule as, in missed tasks."""
+    battery: Battery | None = None
 
 
 class Link(Section):

@@ -116,6 +116,8 @@ def _dotted(location: tuple[int | str, ...], table: Any) -> str:
     for part in location:
         if isinstance(table, dict) and table.get("kind") == part:
             continue
+        if parts[-1:] == ["discipline"] and part in ("", "own"):
+            continue
         parts.append(str(part))
         table = table[int(part)] if isinstance(table, list) else dict(table or {}).get(part)
     return ".".join(parts)

@@ -5,16 +5,28 @@ import re
 from itertools import product
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from offramp.arrays import Floats
 from offramp.messages.errors import suggest
 from offramp.models.objective import Objective
 from offramp.models.observation import MAX_TIERS, ROUTE_NAMES
 from offramp.models.routes import LINKS
+from offramp.scenario.actions import Actions
 from offramp.scenario.changes import Change
 from offramp.scenario.channels import Buildings, ThreeGpp
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
-from offramp.scenario.infrastructure import EdgeServers, Links, Onboard, Rsus, Servers, Site, Tier
+from offramp.scenario.infrastructure import (
+    EdgeServers,
+    Links,
+    Onboard,
+    Radio,
+    Rsus,
+    Servers,
+    Site,
+    Tier,
+)
 from offramp.scenario.objective import Metric, MetricName, StatedObjective, weighted_objective
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.section import Factor, PositiveSeconds, Seconds, Section
@@ -26,7 +38,7 @@ MAX_BROADCASTS_IN_FLIGHT = 1000
 #: Results have a key NAME_pct for each route, which these words would clash with.
 _TAKEN = re.compile(r"(missed|late|dropped|modelled|on-time|all|none)(-.*)?|edge-\d+")
 #: A log's reader takes these for the usual routes, with or without hyphens.
-_SPELLINGS = re.compile("edge|local|cloud((via)?(rsu|cell|gsm))?")
+_SPELLINGS = re.compile("edge|local|decline|cloud((via)?(rsu|cell|gsm))?")
 
 
 class Scenario(Section):
@@ -44,6 +56,10 @@ class Scenario(Section):
     """How long tasks are created, warm-up included."""
     warmup_s: Seconds = 0.0
     """Tasks created before this time are simulated but not counted."""
+    slot_s: PositiveSeconds | None = None
+    """If given, tasks arrive, are decided together and move on only at multiples of it."""
+    abort_at_deadline: bool = False
+    """Whether a task that reaches its deadline is dropped wherever it is."""
     telemetry_age_s: Seconds = 0.0
     """How old a broadcast is when sent. 0 is a central orchestrator with live counters."""
     telemetry_period_s: Annotated[float, Field(ge=1e-3, le=1e4)] = 0.1
@@ -51,7 +67,7 @@ class Scenario(Section):
     observations: Literal["broadcast", "client", "both"] = "broadcast"
     """What policies see: the broadcast telemetry, what a client measures for itself, or both."""
     options: list[str] = Field(default=["edge", "cloud-rsu", "cloud-cell"], min_length=1)
-    """Where a task may go: edge, cloud-rsu, cloud-cell, local, or the name of a tier."""
+    """Where a task may go: edge, cloud-rsu, cloud-cell, local, decline, or the name of a tier."""
 
     mobility: Annotated[RingRoad | ReplayedTrace | CrossingRoad, Field(discriminator="kind")]
     workload: Annotated[PoissonTasks | CrowdTasks | ReplayedTasks, Field(discriminator="kind")] = (
@@ -65,6 +81,7 @@ class Scenario(Section):
     links: Links
     rsus: Rsus
     buildings: Buildings | None = None
+    actions: Actions | None = None
     changes: list[Change] = Field(default=[], max_length=10_000)
     objective: StatedObjective | None = None
     metrics: dict[MetricName, Metric] = Field(default={}, max_length=100)
@@ -88,6 +105,39 @@ class Scenario(Section):
     def weights(self) -> Objective:
         """Those of the objective. `engine.scoring` also follows one that is a function."""
         return weighted_objective(self.objective, self.applications, self.onboard.misses_per_j)
+
+    @property
+    def pools(self) -> dict[str, Servers]:
+        """Every kind of server, by its key."""
+        tiers = {f"tiers.{name}": tier for name, tier in self.tiers.items()}
+        return {"edge": self.edge, **({"cloud": self.cloud} if self.cloud else {}), **tiers}
+
+    @property
+    def radios(self) -> dict[str, Radio]:
+        """Those that some option starts on."""
+        starts = {"edge": "wlan", "cloud-rsu": "wlan", "cloud-cell": "cell"}
+        starts |= {name: tier.access for name, tier in self.tiers.items()}
+        used = (starts[route] for route in self.options if route in starts)
+        return {name: getattr(self.links, name) for name in used}
+
+    @property
+    def action_ranges(self) -> Floats:
+        """(2, quantities): the lowest and the highest of each, or NaN if it is not on offer."""
+        return np.array([ends or [math.nan] * 2 for _, ends in self.actions or Actions()]).T
+
+    @property
+    def nominal_action(self) -> tuple[float, ...]:
+        """What each quantity is unless a policy chooses it."""
+        dbm = [radio.channel.power_dbm for radio in self.radios.values() if radio.channel] or [30]
+        return 10 ** (dbm[0] / 10 - 3), self.onboard.core_gips, 1.0, 1.0
+
+    @property
+    def basic(self) -> bool:
+        """Whether it uses none of the engine's extensions."""
+        radios = (link for link in (self.links.wlan, self.links.cell) if link and link.modelled)
+        others = (pool for pool in self.pools.values() if pool.discipline not in ("shared", "fifo"))
+        keys = self.slot_s, self.abort_at_deadline, self.actions, self.onboard.battery
+        return not any([*radios, *others, *keys])
 
     @property
     def centralised(self) -> bool:
@@ -142,6 +192,8 @@ class Scenario(Section):
     def _check_options(self) -> Self:
         if len(set(self.options)) < len(self.options):
             raise ValueError("options names a route twice. List each once.")
+        if self.options == ["decline"]:
+            raise ValueError("options has only decline. Add a place to compute.")
         routes = [*ROUTE_NAMES, *self.tiers]
         for route in set(self.options) - set(routes):
             raise ValueError(f"options has no route '{route}'. {suggest(route, routes)}")
@@ -189,6 +241,37 @@ class Scenario(Section):
             if (name := getattr(change, key, None)) is not None and name not in names:
                 hint = suggest(name, names) if names else "Add links.cell.sites."
                 raise ValueError(f"no {what} is called '{name}'. {hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_actions(self) -> Self:
+        offered, radios = self.actions or Actions(), self.radios.values()
+        if offered.cpu_gips and "local" not in self.options:
+            raise ValueError("actions.cpu_gips needs the option local. Add it to options.")
+        if offered.power_w and not all(hasattr(radio.channel, "power_dbm") for radio in radios):
+            raise ValueError(
+                "actions.power_w needs a channel with a power_dbm on each radio in use."
+            )
+        if (
+            offered.power_w
+            and len({getattr(radio.channel, "power_dbm", 0) for radio in radios}) > 1
+        ):
+            raise ValueError(
+                "actions.power_w needs one nominal power. Give both the same power_dbm."
+            )
+        if offered.band_share and {radio.sharing for radio in radios} - {"shared", "dedicated"}:
+            raise ValueError(
+                'actions.band_share needs access "shared" or "dedicated" on each radio.'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_slots(self) -> Self:
+        for name, application in self.applications.items():
+            if self.slot_s and application.deadline_s < self.slot_s * (1 - 1e-9):
+                raise ValueError(
+                    f"applications.{name}.deadline_s is under one slot. Shorten slot_s."
+                )
         return self
 
     @model_validator(mode="after")

@@ -102,7 +102,7 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
         reached = (serving != NO_UNIT) | (offer.gateway == Gateway.NOT_NEEDED)
         return _Way(reached & (idle_s <= tasks.deadline_s), uses)
 
-    return [way(offer) for offer in topology.numbered_offers]
+    return [way(offer) for offer in topology.numbered_offers if topology.plans[offer.route]]
 
 
 def _most_on_time(ways: list[_Way], resources: int, span_s: float) -> float:

@@ -1,0 +1,51 @@
+"""What only some scenarios use: radios, time slots, aborts, other disciplines, actions, batteries.
+
+The loop is compiled twice. For a basic world these mechanisms are left out, and cost it nothing.
+"""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numba
+
+from offramp.arrays import Record
+from offramp.arrays.kernels import compile_by_type
+from offramp.engine.state import World
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: A time this many slots past the start of one still counts as its start.
+_ROUNDING = 1e-9
+
+
+def extension(otherwise: Callable[..., Any] = lambda *_: None) -> Callable[[F], F]:
+    """As `inline`, for a function of a world. In a basic one, `otherwise` takes its place."""
+
+    def decorate(function: F) -> F:
+        @wraps(function)
+        def either(world: World, *others: Any) -> Any:
+            return (otherwise if world.radios is None else function)(world, *others)
+
+        def pick(world: Any, *_: Any) -> Callable[..., Any]:
+            return otherwise if world[World._fields.index("radios")] == numba.none else function
+
+        compile_by_type(either, pick)
+        return cast(F, either)
+
+    return decorate
+
+
+@extension(lambda world, time_s: time_s)
+def next_slot_s(world: World, time_s: float) -> float:
+    """The first time from then on at which anything can happen."""
+    slot_s = world.rules[0].slot_s
+    return math.ceil(time_s / slot_s - _ROUNDING) * slot_s if slot_s else time_s
+
+
+@extension(lambda world, outcome: outcome.time_s + outcome.deadline_s)
+def expiry_s(world: World, outcome: Record) -> float:
+    """The last time at which a task can end on time."""
+    time_s, slot_s = outcome.time_s + outcome.deadline_s, world.rules[0].slot_s
+    return math.floor(time_s / slot_s + _ROUNDING) * slot_s if slot_s else time_s

@@ -1,0 +1,23 @@
+"""What a policy may choose beside the option."""
+
+import math
+from typing import Any, NamedTuple
+
+
+class Action(NamedTuple):
+    """An option's index, with any of the quantities that the scenario's [actions] offers.
+
+    One that is left out is nominal. From `choose_many`, each field is an array or one number.
+    """
+
+    option: Any
+    power_w: Any = None  # at which the task is uploaded
+    cpu_gips: Any = None  # at which the vehicle computes it
+    server_share: Any = None  # of one core
+    band_share: Any = None  # of the uplink's airtime
+
+
+QUANTITIES = Action._fields[1:]
+POWER_W, CPU_GIPS, SERVER_SHARE, BAND_SHARE = range(len(QUANTITIES))
+#: In arrays, a quantity that is left out. NaN would let a diverged network pass for a choice.
+UNSET = -math.inf
