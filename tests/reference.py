@@ -7,6 +7,9 @@ Each task is a generator that yields the time at which it wants to go on.
 import bisect
 import heapq
 import math
+import runpy
+from collections import defaultdict
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -15,6 +18,7 @@ from types import SimpleNamespace
 import numpy as np
 from reference_radio import Air
 
+from offramp import Action
 from offramp.arrays.streams import Stream, generator
 from offramp.mobility.traffic import build_traffic
 from offramp.workload.kinds import build_workload
@@ -57,15 +61,28 @@ class Server:
     unit: int | None
     cores: int
     gips: float
-    fifo: bool
+    discipline: object
     tasks: list = field(default_factory=list)
     updated_s: float = 0.0
 
+    @property
+    def fifo(self):
+        return self.discipline not in ("shared", "by-vehicle")
+
     def running(self):
-        """The tasks that are being served, and the speed of each."""
-        if self.fifo:
-            return self.tasks[: self.cores], self.gips
-        return self.tasks, self.gips * min(1, self.cores / max(len(self.tasks), 1))
+        """The tasks that are being served, and the speed of one that asks for a whole core."""
+        if not self.fifo:
+            asked = sum(task.share for task in self.tasks)
+            return self.tasks, self.gips * self.cores / max(asked, self.cores)
+        self.tasks.sort(key=lambda task: (task.rank, task.id))
+        for task in self.tasks[: self.cores]:
+            task.rank = -math.inf  # nothing interrupts it
+        return self.tasks[: self.cores], self.gips
+
+    def rank(self, task, now):
+        if isinstance(self.discipline, str):
+            return task.time_s + task.deadline_s if self.discipline == "edf" else now
+        return runpy.run_path(self.discipline.file)[self.discipline.function](task)
 
 
 def holds_at(change, time_s):
@@ -90,7 +107,8 @@ class Reference:
         self.windowed = scenario.links.model == "windowed"
         self.cap_s = max(7.5, 2 * max(kind.deadline_s for kind in self.kinds))
         self.now, self.events, self.ended = 0.0, [], []
-        self.onboard_free_s, self.broadcasts = {}, []
+        self.onboard_free_s, self.broadcasts, self.deadlines = {}, [], []
+        self.lines, self.batteries = defaultdict(list), {}
         self._build_road()
         self._build_links()
         self._build_servers()
@@ -107,8 +125,9 @@ class Reference:
                 (start_s + 0.5 * (windows + 1), 0),
                 (len(self.broadcasts) * self.scenario.telemetry_period_s if aged else math.inf, 1),
                 (self.events[0][0] if self.events else math.inf, 2),
-                (changes[0], 3),
-                (task.time_s if task else math.inf, 4),
+                (self.deadlines[0][0] if self.deadlines else math.inf, 3),
+                (changes[0], 4),
+                (task.time_s if task else math.inf, 5),
             )
             if what == 0:
                 windows += 1
@@ -120,9 +139,16 @@ class Reference:
                 if turn == waiting.turn:
                     self._resume(waiting)
             elif what == 3:
+                if not hasattr(late := heapq.heappop(self.deadlines)[2], "fate"):
+                    self.wake(late, None)
+                    self._resume(late, DroppedError("deadline"))
+            elif what == 4:
                 self._change(changes.pop(0))
             else:
                 task.id, task.turn, task.process = begun, 0, self._life(task)
+                task.expiry_s = self.in_slots(task.time_s + task.deadline_s, math.floor)
+                if self.scenario.abort_at_deadline:
+                    heapq.heappush(self.deadlines, (task.expiry_s, task.id, task))
                 self._resume(task)
                 task, begun = next(requests, None), begun + 1
         return sorted(self.ended, key=lambda task: task.id)
@@ -137,18 +163,22 @@ class Reference:
                 if task.time_s < self.scenario.duration_s:
                     yield task
 
+    def in_slots(self, time_s, rounded=math.ceil):
+        slot_s = self.scenario.slot_s
+        return rounded(round(time_s / slot_s, 9)) * slot_s if slot_s else time_s
+
     def wake(self, task, time_s):
         task.turn += 1
         if time_s is not None:
-            heapq.heappush(self.events, (time_s, task.id, task.turn, task))
+            heapq.heappush(self.events, (self.in_slots(time_s), task.id, task.turn, task))
 
-    def _resume(self, task):
+    def _resume(self, task, error=None):
         try:
-            if (time_s := next(task.process)) is not None:
+            if (time_s := task.process.throw(error) if error else next(task.process)) is not None:
                 self.wake(task, time_s)
         except StopIteration:
             task.delay_s = self.now - task.time_s
-            task.fate = "late" if self.now > task.time_s + task.deadline_s else "on_time"
+            task.fate = "late" if self.now > task.expiry_s else "on_time"
             self.ended.append(task)
         except DroppedError as cause:
             task.delay_s, task.fate = math.nan, str(cause)
@@ -161,8 +191,12 @@ class Reference:
         options = self._options(task)
         if not any(option.available for option in options):
             raise DroppedError("no_coverage")
-        task.option = self.choose(task, options)
+        choice = self.choose(task, options)
+        task.action = choice if isinstance(choice, Action) else Action(choice)
+        task.option = task.action.option
         route, unit = options[task.option].route, options[task.option].unit
+        if route == "decline":
+            raise DroppedError("declined")
         if route == "local":
             yield from self._work_onboard(task)
         elif route == "cloud-cell":
@@ -211,15 +245,55 @@ class Reference:
         wait_s, sending_s = self._quote(link, name, task, size_kb, self.now)
         if wait_s is None:
             raise DroppedError("network")
-        link.free_at_s, link.usable = self.now + wait_s + sending_s, (link.gap_s, link.mean_kb)
-        task.transmission_wait_s += wait_s
+        link.usable = (link.gap_s, link.mean_kb)
+        link.free_at_s, end_s = self._reserve(task, wait_s, sending_s, link.watts)
+        task.transmission_wait_s += end_s - self.now - sending_s
         task.transmission_s += sending_s
-        task.propagation_s += link.spec.propagation_s
-        task.energy_j += link.watts * sending_s
+        task.propagation_s += self.in_slots(link.spec.propagation_s)
         began_s = self.now
-        yield link.free_at_s + link.spec.propagation_s
+        yield end_s + self.in_slots(link.spec.propagation_s)
         if self.failed_since(name, began_s, link=True):
             raise DroppedError("network")
+
+    def _reserve(self, task, wait_s, service_s, watts):
+        """When a resource that serves in order is free again, and when the task would be done."""
+        start_s = self.now + wait_s
+        free_s = end_s = self.in_slots(start_s + service_s)
+        if self.scenario.abort_at_deadline and task.expiry_s < end_s:
+            free_s = max(task.expiry_s, start_s)
+            service_s = min(service_s, free_s - start_s)
+        self.spend(task, watts * service_s)
+        return free_s, end_s
+
+    def spend(self, task, energy_j):
+        if battery := self.scenario.onboard.battery:
+            first_j = battery.capacity_j if battery.initial_j is None else battery.initial_j
+            charge_j, then_s = self.batteries.get(task.vehicle, (first_j, 0))
+            charge_j = min(charge_j + battery.harvest_w * (self.now - then_s), battery.capacity_j)
+            if energy_j > charge_j:
+                raise DroppedError("battery")
+            self.batteries[task.vehicle] = charge_j - energy_j, self.now
+        task.energy_j += energy_j
+
+    @contextmanager
+    def in_line(self, name, task):
+        """Gives what to yield to wait for the task's turn."""
+        line = self.lines[name]
+        line.append(task)
+        try:
+            yield self.now if len(line) == 1 else None
+        finally:
+            if line[0] is task and len(line) > 1:
+                self.wake(line[1], self.now)
+            line.remove(task)
+
+    def serve(self, server, task, amount, share):
+        task.left_gi, task.share = amount, share or 1
+        self.reschedule(server, server.tasks.append, task)
+        try:
+            yield None
+        finally:
+            self.reschedule(server, server.tasks.remove, task)
 
     def _cross_air(self, task, name, way, size_kb, link):
         began_s, airtime_s, site = self.now, 0, None if self.down(name, link=True) else name
@@ -229,8 +303,7 @@ class Reference:
             raise DroppedError("network")
         task.transmission_s += airtime_s
         task.transmission_wait_s += self.now - began_s - airtime_s
-        task.propagation_s += link.spec.propagation_s
-        task.energy_j += link.watts * airtime_s
+        task.propagation_s += self.in_slots(link.spec.propagation_s)
         if link.spec.propagation_s:
             yield self.now + link.spec.propagation_s
         if self.failed_since(site, began_s, link=True):
@@ -261,15 +334,22 @@ class Reference:
         return 1 / (mu - lam) - 1 / mu, 1 / mu
 
     def _work(self, task, server):
+        began_s = self.now
+        if server.discipline == "by-vehicle":
+            with self.in_line((server, task.vehicle), task) as turn:
+                yield turn
+                yield from self._compute(task, server, began_s)
+        else:
+            yield from self._compute(task, server, began_s)
+
+    def _compute(self, task, server, began_s):
         kind = self.kinds[task.application]
         task.hold_pct = kind.cloud_hold_pct if server.unit is None else kind.edge_hold_pct
         held_pct = sum(other.hold_pct for other in server.tasks)
         if held_pct + task.hold_pct > 100 + 1e-6 or self.down(server.unit):
             raise DroppedError("capacity")
-        task.left_gi, began_s = task.work_gi, self.now
-        self.reschedule(server, server.tasks.append, task)
-        yield None
-        self.reschedule(server, server.tasks.remove, task)
+        task.rank = server.rank(task, self.now)
+        yield from self.serve(server, task, task.work_gi, task.action.server_share)
         if self.failed_since(server.unit, began_s):
             raise DroppedError("capacity")
         task.computation_s = task.work_gi / server.gips
@@ -278,22 +358,29 @@ class Reference:
     def reschedule(self, server, change, task):
         running, gips = server.running()
         for other in running:
-            other.left_gi -= (self.now - server.updated_s) * gips
+            other.left_gi -= (self.now - server.updated_s) * gips * other.share
         server.updated_s = self.now
         change(task)
         running, gips = server.running()
-        for other in running:
-            self.wake(other, self.now + max(other.left_gi, 0) / gips)
+        running = sorted(running, key=lambda other: (other.left_gi / other.share, other.id))
+        for place, other in enumerate(running):
+            # Of those that share, the one that was done first leaves first.
+            due_s = self.now + max(other.left_gi, 0) / (gips * other.share)
+            self.wake(other, due_s if server.fifo or not place else None)
 
     def _work_onboard(self, task):
         onboard = self.scenario.onboard
-        task.computation_wait_s = max(self.onboard_free_s.get(task.vehicle, 0) - self.now, 0)
-        if task.computation_wait_s > onboard.max_backlog_s:
+        wait_s = max(self.onboard_free_s.get(task.vehicle, 0) - self.now, 0)
+        if wait_s > onboard.max_backlog_s:
             raise DroppedError("capacity")
-        task.computation_s = task.work_gi / onboard.core_gips
-        task.energy_j = task.computation_s * onboard.processor_w
-        self.onboard_free_s[task.vehicle] = self.now + task.computation_wait_s + task.computation_s
-        yield self.onboard_free_s[task.vehicle]
+        gips = task.action.cpu_gips or onboard.core_gips
+        watts = onboard.processor_w * (gips / onboard.core_gips) ** 3
+        task.computation_s = task.work_gi / gips
+        self.onboard_free_s[task.vehicle], end_s = self._reserve(
+            task, wait_s, task.computation_s, watts
+        )
+        task.computation_wait_s = end_s - self.now - task.computation_s
+        yield end_s
 
     # What a policy is told
 
@@ -311,7 +398,7 @@ class Reference:
             SimpleNamespace(
                 route=route,
                 unit=unit,
-                available=unit in covering or route in ("cloud-cell", "local"),
+                available=unit in covering or route in ("cloud-cell", "local", "decline"),
                 delay_s=lambda route=route, unit=unit: self._estimate_s(task, route, unit),
             )
             for route, unit in places
@@ -323,6 +410,8 @@ class Reference:
 
     def _estimate_s(self, task, route, unit):
         scenario = self.scenario
+        if route == "decline":
+            return 1.001 * task.deadline_s
         if route == "local":
             wait_s = max(self.onboard_free_s.get(task.vehicle, 0) - self.now, 0)
             usable = wait_s <= scenario.onboard.max_backlog_s
@@ -483,15 +572,13 @@ class Reference:
                 unit,
                 site.cores or edge.cores,
                 site.core_gips or edge.core_gips,
-                edge.discipline == "fifo",
+                edge.discipline,
             )
             for unit, site in enumerate(self.sites)
             for _ in range(site.servers or edge.servers)
         ]
         self.turns = {"edge": cycle(list(self.servers))}
         for _ in range(cloud.servers if cloud else 0):
-            self.servers.append(
-                Server(None, cloud.cores, cloud.core_gips, cloud.discipline == "fifo")
-            )
+            self.servers.append(Server(None, cloud.cores, cloud.core_gips, cloud.discipline))
         for name, unit in [("cloud", None), *((u, u) for u in range(len(self.sites)))]:
             self.turns[name] = cycle([server for server in self.servers if server.unit == unit])

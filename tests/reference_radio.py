@@ -5,7 +5,6 @@ those, and 802.11p's times, against published values.
 """
 
 import math
-from collections import defaultdict
 
 from offramp.radio import contention
 from offramp.radio.building import build_radios
@@ -20,15 +19,23 @@ def began_s(time_s, period_s):
     return math.floor((time_s + 1e-9) / period_s) * period_s
 
 
+def _boost(task, way, spec):
+    """Its transmit power, over the nominal."""
+    chosen_w = task.action.power_w
+    return chosen_w / 10 ** (spec.channel.power_dbm / 10 - 3) if chosen_w and way == UP else 1
+
+
 class Medium:
     """The airtime of one site, served as `reference.Server` is."""
+
+    fifo = False
 
     def __init__(self, spec):
         self.spec, self.tasks, self.updated_s, self.last_sender = spec, [], 0.0, None
 
     def running(self):
-        senders = len(self.tasks)
-        if self.spec.sharing in ("queue", "dedicated") or senders < 2:
+        senders = sum(task.share for task in self.tasks)
+        if self.spec.sharing in ("queue", "dedicated") or senders <= 1:
             return self.tasks, 1
         if self.spec.sharing == "shared":
             return self.tasks, 1 / senders
@@ -39,18 +46,24 @@ class Air:
     def __init__(self, world):
         self.world, self.links = world, world.scenario.links
         self.radios = build_radios(world.scenario, world.traffic, world.seed)
-        self.lines, self.media = defaultdict(list), {}
+        self.media = {}
 
     def send(self, task, name, way, size_kb, link):
         """Yields as a task does. Returns its airtime, and where it ended or None if it was lost."""
-        world, spec, kind = self.world, link.spec, "cell" if name == "cell" else "wlan"
+        spec, kind, joined_s = link.spec, "cell" if name == "cell" else "wlan", self.world.now
         one_line = spec.sharing == "queue" or (spec.sharing == "802.11p" and way == DOWN)
-        line = self.lines[(name, way) if one_line else (kind, way, task.vehicle)]
-        line.append(task)
-        joined_s = moved_s = world.now
-        yield world.now if len(line) == 1 else None
+        line = (name, way) if one_line else (kind, way, task.vehicle)
+        with self.world.in_line(line, task) as turn:
+            yield turn
+            return (yield from self._stretches(task, name, way, size_kb, link, joined_s))
 
-        left_kb, airtime_s, site = size_kb, 0.0, name
+    def _stretches(self, task, name, way, size_kb, link, joined_s):
+        world, spec, kind = self.world, link.spec, "cell" if name == "cell" else "wlan"
+        left_kb, airtime_s, site, moved_s = size_kb, 0.0, name, joined_s
+        share, watts = (
+            task.action.band_share if way == UP else 1,
+            link.watts * _boost(task, way, spec),
+        )
         while left_kb and not world.failed_since(site, joined_s, link=True):
             if world.now - moved_s > self.links.max_backlog_s:
                 break
@@ -60,7 +73,7 @@ class Air:
             if pause_s := self._handover_left_s(task, kind, spec):
                 yield world.now + pause_s
                 continue
-            stretch_s = 0.0
+            stretch_s, before_kb = 0.0, left_kb
             for mbps, lasts_s in self._rates(task, site, way, spec):
                 if not (mbps and left_kb):
                     break
@@ -77,14 +90,16 @@ class Air:
             if world.down(site, link=True):
                 left_kb = size_kb
                 break
-            task.left_gi = stretch_s
-            world.reschedule(medium, medium.tasks.append, task)
-            yield None
-            world.reschedule(medium, medium.tasks.remove, task)
+            if world.scenario.slot_s and spec.varies:  # it sends at this rate until the slot ends
+                kb_per_s = (before_kb - left_kb) / stretch_s
+                yield from world.serve(medium, task, 1e-8, share)
+                stretch_s = min(1e-8 - task.left_gi, before_kb / kb_per_s)
+                left_kb = round(before_kb - kb_per_s * stretch_s, 9)
+                world.spend(task, watts * stretch_s)
+            else:
+                world.spend(task, watts * stretch_s)
+                yield from world.serve(medium, task, stretch_s, share)
             airtime_s, moved_s = airtime_s + stretch_s, world.now
-        line.pop(0)
-        if line:
-            world.wake(line[0], world.now)
         return airtime_s, None if left_kb else site
 
     def _medium(self, site, way, spec):
@@ -140,7 +155,7 @@ class Air:
                 path = (number, medium.last_sender) if way == UP else (other, spot)
                 noise += 10 ** (self._gain(kind, way, *path) / 10)
         self._medium(site, way, spec).last_sender = spot
-        sinr = 10 ** (self._gain(kind, way, number, spot) / 10) / noise
+        sinr = _boost(task, way, spec) * 10 ** (self._gain(kind, way, number, spot) / 10) / noise
         rungs = self.radios.ladders[2 * (kind == "cell") + way]
         period_s = STEADY_S if spec.channel.fading == "none" else FADING_S
         while time_s < until_s - 1e-9:

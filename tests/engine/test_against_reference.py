@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from reference import PARTS, Reference, choose_at_random, choose_least_delay
 from worlds import on_trace, outcomes_of, small_ring
 
+from offramp import Action, Policy
 from offramp.engine.state import ROOM
 from offramp.models.observation import FATE_NAMES, Fate
 from offramp.policies.rules import LeastDelay, Random
@@ -30,9 +31,21 @@ CHANGES = [
 ]
 
 
+class Acting(Policy):
+    """Chooses everything that is on offer at random."""
+
+    def __init__(self, scenario):
+        self.ranges = {name: ends for name, ends in scenario.actions if ends}
+
+    def choose(self, task, options):
+        draw = task.draw * 1000 % 1
+        chosen = {name: low + draw * (high - low) for name, (low, high) in self.ranges.items()}
+        return Action(choose_at_random(task, options), **chosen)
+
+
 def check(scenario, policy, seed=0, atol=1e-8):
     """Returns the fates that occurred."""
-    compiled, choose = POLICIES[policy]
+    compiled, choose = POLICIES.get(policy) or (lambda: Acting(scenario), Acting(scenario).choose)
     ours, plain = outcomes_of(scenario, compiled(), seed), Reference(scenario, seed, choose).run()
     assert [FATE_NAMES[fate] for fate in ours.fate] == [task.fate for task in plain]
     assert ours.option.tolist() == [task.option for task in plain]
@@ -160,3 +173,58 @@ def test_so_many_under_way_that_the_arrays_grow_and_the_loop_prefetches():
     assert "network" in check(scenario, "random")
     outcomes = outcomes_of(scenario, Random())
     assert (outcomes.heard_s > scenario.duration_s).sum() > ROOM
+
+
+QUEUES = {"links__model": "queue", "duration_s": 28, "onboard__core_gips": 9}
+EVERYWHERE = ["edge", "cloud-rsu", "cloud-cell", "local", "decline"]
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("aborts", [False, True])
+@pytest.mark.parametrize("discipline", ["shared", "by-vehicle", "edf", "own"])
+def test_disciplines_aborts_and_declining(tmp_path, policy, aborts, discipline):
+    if discipline == "own":
+        (tmp_path / "ranks.py").write_text("def rank(task):\n    return -task.upload_kb\n")
+        discipline = {"file": tmp_path / "ranks.py", "function": "rank"}
+    scenario = small_ring(
+        **QUEUES,
+        load=2,
+        options=EVERYWHERE,
+        abort_at_deadline=aborts,
+        edge__discipline=discipline,
+        edge__core_gips=4,
+    )
+    assert check(scenario, policy) >= {"on_time", "declined", "deadline" if aborts else "late"}
+
+
+@pytest.mark.parametrize("discipline", ["by-vehicle", "edf", "shared"])
+@pytest.mark.parametrize("wlan", ["queue", "dedicated", "shared", "channel"])
+def test_slots(discipline, wlan):
+    radio = {"access": "shared", "channel": STREET} if wlan == "channel" else {"access": wlan}
+    scenario = small_ring(
+        **QUEUES,
+        slot_s=0.1,
+        options=EVERYWHERE,
+        abort_at_deadline=True,
+        edge__discipline=discipline,
+        links__max_backlog_s=0.95,
+        links__wlan={"bandwidth_mbps": 6, "propagation_s": 0.02} | radio,
+        rsus__height_m=5,
+    )
+    assert check(scenario, "random", atol=1e-5) >= {"on_time", "deadline"}
+
+
+@pytest.mark.parametrize("discipline", ["shared", "fifo"])
+@pytest.mark.parametrize("access", ["dedicated", "shared"])
+def test_actions_on_a_battery(discipline, access):
+    shares = dict.fromkeys(["server_share", "band_share"], [0.3, 1])
+    scenario = small_ring(
+        **QUEUES,
+        options=["edge", "cloud-rsu", "local"],
+        actions={"power_w": [0.002, 0.02], "cpu_gips": [4, 12]} | shares,
+        onboard__battery={"capacity_j": 8, "initial_j": 1, "harvest_w": 0.2},
+        edge__discipline=discipline,
+        links__wlan={"bandwidth_mbps": 6, "access": access, "channel": STREET},
+        rsus__height_m=5,
+    )
+    assert check(scenario, "acting", atol=1e-5) >= {"on_time", "late", "battery"}

@@ -107,7 +107,8 @@ def test_a_declined_task_is_missed_at_once_and_uses_nothing():
         1,
         0,
     )
-    assert set(outcomes_of(scenario, LeastDelay(), at=[1, 5]).option) == {1}
+    hopeful_and_not = outcomes_of(scenario, LeastDelay(), at=[1, 5], deadline_s=[1.16, 1.14])
+    assert hopeful_and_not.option.tolist() == [1, 0]
     summary = run(scenario, "decline")
     assert summary["missed_pct"] == summary["dropped_declined_pct"] == summary["decline_pct"] == 100
 
@@ -163,7 +164,10 @@ def test_more_power_buys_rate_with_energy(tmp_path):
     budget = {"width_mhz": 1, "power_dbm": 30, "noise_dbm": 30}  # an SNR of 1 at 1 W
     channel = {"kind": "table", "file": tmp_path / "gains.csv"} | budget
     scenario = plain(
-        links__wlan__channel=channel, actions={"power_w": [0.1, 3]}, app__download_kb=0
+        options=["edge"],
+        links__wlan__channel=channel,
+        actions={"power_w": [0.1, 3]},
+        app__download_kb=0,
     )
     task = outcomes_of(scenario, acting("plain", EDGE, power_w=3), at=[1])[0]
     assert (task.transmission_s, task.energy_j) == pytest.approx((0.4, 1.2))
@@ -186,7 +190,7 @@ def test_shares(name, shares, delays):
     sizes = (
         {"work_gi": 1, "upload_kb": 0} if "server" in name else {"work_gi": 0, "upload_kb": 1000}
     )
-    settings = {"links__wlan__access": "shared", "app__download_kb": 0}
+    settings = {"options": ["edge"], "links__wlan__access": "shared", "app__download_kb": 0}
     scenario = plain(vehicles=2, actions={name: [0.1, 1]}, **settings)
     tasks = outcomes_of(scenario, Shares(name, shares), at=[1, 1], vehicle=[0, 1], **sizes)
     assert tasks.delay_s == pytest.approx(delays)

@@ -25,7 +25,7 @@ def _or_unset(value: float | None) -> float:
     return float(value)
 
 
-def _as_tuple(
+def as_tuple(
     option: int,
     power_w: Any = None,
     cpu_gips: Any = None,
@@ -37,7 +37,7 @@ def _as_tuple(
     return option + 0, _or_unset(power_w), _or_unset(cpu_gips), shares[0], shares[1]
 
 
-compile_as(Action, _as_tuple)
+compile_as(Action, as_tuple)
 
 
 @inline

@@ -1,6 +1,7 @@
 """A compiled policy's methods, and how the loop calls them. It is compiled once, for all."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -11,9 +12,9 @@ from numpy.typing import ArrayLike
 from offramp.arrays import Floats, Index, read_only
 from offramp.arrays.addresses import caller, compile_at
 from offramp.arrays.kernels import inline
-from offramp.engine.actions import keep_action
+from offramp.engine.actions import as_tuple, keep_action
 from offramp.engine.state import PolicyArrays, World
-from offramp.models.actions import QUANTITIES
+from offramp.models.actions import QUANTITIES, Action
 from offramp.models.observation import OPTION, OUTCOME, TASK
 
 
@@ -92,5 +93,12 @@ _ask, _ask_action, _tell = caller(types.int64), caller(ACTION), caller(types.non
 
 def compile_method(method: Callable[..., Any], name: str) -> tuple[int, Any, bool]:
     """Its address, the type that it returns, and whether that is right. Raises NumbaError."""
+    if numba.config.DISABLE_JIT and name == "choose":  # nothing tells what it will return
+        return compile_at(partial(_as_action, method), ())[0], ACTION, True
     address, returns = compile_at(method, _ARGUMENTS[name])
     return address, returns, returns is None or returns in _RETURNS[name]
+
+
+def _as_action(choose: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
+    choice = choose(*arguments)
+    return as_tuple(*(choice if isinstance(choice, Action) else Action(choice)))

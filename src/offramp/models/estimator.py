@@ -16,6 +16,8 @@ from offramp.models.topology import KB_PER_MBIT, NONE, Amount, Discipline, Selec
 FULL_PCT = 100 + 1e-6
 #: The time left in a unit's range reads no more than this.
 LONGEST_STAY_S = 60.0
+#: Declining reads as this many deadlines: worse than being on time, and better than being late.
+JUST_LATE = 1.001
 
 # Python takes longer to look a member up in its enum than to use it.
 _INPUT, _WORK = int(Amount.INPUT), int(Amount.WORK)
@@ -126,12 +128,12 @@ def estimate(
             else:
                 down_s, down_share = down_s + delay_s, down_share if share < down_share else share
 
-    if offer.first_step == offer.end_step:  # a task that is declined never comes back
-        compute_s = idle_s = cap_s
-        option.utilisation_pct = option.work_share = 0.0
     if constants.slot_s:
         up_s, down_s = in_slots_s(constants, up_s), in_slots_s(constants, down_s)
         compute_s = in_slots_s(constants, compute_s)
+    if offer.first_step == offer.end_step:
+        compute_s = idle_s = JUST_LATE * task.deadline_s
+        option.utilisation_pct = option.work_share = 0.0
     option.upload_s = up_s = cap_s if up_s > cap_s else up_s
     option.compute_s = compute_s = cap_s if compute_s > cap_s else compute_s
     option.download_s = down_s = cap_s if down_s > cap_s else down_s

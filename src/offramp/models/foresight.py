@@ -17,11 +17,11 @@ import numpy as np
 
 from offramp.arrays import Floats
 from offramp.messages.errors import InputError
-from offramp.models.costs import bounded_exp, chance
+from offramp.models.costs import MOST_LOG, bounded_exp, chance
 from offramp.models.file import ModelFile
 from offramp.models.layout import Layout
 from offramp.models.objective import Objective, Weights, expected_cost
-from offramp.models.observation import ROUTE_NAMES, Option, Task
+from offramp.models.observation import ROUTE_NAMES, Option, Route, Task
 from offramp.models.topology import Topology
 
 KIND = "foresight"
@@ -141,6 +141,9 @@ class Network:
         # Only a route through a unit can lose its result when the vehicle leaves.
         unmoved = [not topology.uses_unit(route) for route in topology.route_names]
         weights[unmoved, :, INPUTS.index("leaving")] = 0
+        # To decline is a sure miss that uses nothing.
+        weights[Route.DECLINE] = 0
+        weights[Route.DECLINE, :-1, INPUTS.index("one")] = MOST_LOG * np.array([1, -1, -1, -1])
         return replace(self, weights=weights, routes=topology.route_names)
 
     def slopes(self, topology: Topology, observations: str = "both") -> Floats:

@@ -61,7 +61,7 @@ class Foresight(Frozen):
     def cautions(self, scenario: Scenario) -> list[str]:
         if not (trained := self._trained):
             return []
-        new = [route for route in scenario.options if route not in trained.routes]
+        new = [route for route in scenario.options if route not in (*trained.routes, "decline")]
         untrained = [f"It never met {route}, and judges it by untrained weights." for route in new]
         unlike = objective_cautions(self.network.objective, scenario)
         return untrained + trained.cautions(scenario) + unlike

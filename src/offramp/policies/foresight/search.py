@@ -141,7 +141,8 @@ def _unused(scenarios: Sequence[Scenario]) -> set[str]:
 
 def _directions(network: Network, scenarios: Sequence[Scenario]) -> Floats:
     """Steps in the weights: for each one of the prior, all routes' together and each one's own."""
-    routes = sorted({network.routes.index(name) for one in scenarios for name in one.options})
+    offered = {name for one in scenarios for name in one.options} - {"decline"}
+    routes = sorted(map(network.routes.index, offered))
     groups = [routes, *([route] for route in routes if len(routes) > 1)]
     directions, unused = [], _unused(scenarios)
     for (head, terms), group in product(_prior(scenarios).items(), groups):
