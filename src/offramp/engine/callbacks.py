@@ -101,4 +101,5 @@ def compile_method(method: Callable[..., Any], name: str) -> tuple[int, Any, boo
 
 def _as_action(choose: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
     choice = choose(*arguments)
-    return as_tuple(*(choice if isinstance(choice, Action) else Action(choice)))
+    action = choice if isinstance(choice, Action) else Action(choice)
+    return as_tuple(action.option, *action.quantities)

@@ -1,8 +1,8 @@
 """Lines: jobs that use a resource one after another, while other lines use it beside them.
 
 Each vehicle has a line for its radio, so that vehicles share the airtime and their transfers do
-not. A server may keep one for each vehicle too. The job that holds a line is served in stretches, between which the channel may change. The
-others wait in a heap, and have no event.
+not. A server may keep one for each vehicle too. The job that holds a line is served in stretches,
+between which the channel may change. The others wait in a heap, and have no event.
 """
 
 from offramp.arrays import Record

@@ -1,10 +1,12 @@
 """What a policy may choose beside the option."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any
 
 
-class Action(NamedTuple):
+@dataclass(slots=True)
+class Action:
     """An option's index, with any of the quantities that the scenario's [actions] offers.
 
     One that is left out is nominal. From `choose_many`, each field is an array or one number.
@@ -16,8 +18,12 @@ class Action(NamedTuple):
     server_share: Any = None  # of one core
     band_share: Any = None  # of the uplink's airtime
 
+    @property
+    def quantities(self) -> list[Any]:
+        return [getattr(self, name) for name in QUANTITIES]
 
-QUANTITIES = Action._fields[1:]
+
+QUANTITIES = tuple(field.name for field in fields(Action))[1:]
 POWER_W, CPU_GIPS, SERVER_SHARE, BAND_SHARE = range(len(QUANTITIES))
 #: In arrays, a quantity that is left out. NaN would let a diverged network pass for a choice.
 UNSET = -math.inf

@@ -16,7 +16,9 @@ from offramp.scenario.schema import Scenario
 def submit(world: World, choice: Any) -> int:
     """The option's index, with any quantities left for the engine. Raises TypeError."""
     if isinstance(choice, Action):
-        world.clock["action"][0] = [UNSET if one is None else float(one) for one in choice[1:]]
+        world.clock["action"][0] = [
+            UNSET if one is None else float(one) for one in choice.quantities
+        ]
         world.clock["acted"][0], choice = True, choice.option
     if isinstance(choice, bool | Route):  # whole numbers, but not meant as an index
         raise TypeError
@@ -25,7 +27,7 @@ def submit(world: World, choice: Any) -> int:
 
 def quantities(action: Action, tasks: int) -> Floats:
     """(tasks, QUANTITIES), from a batched policy. Raises TypeError or ValueError."""
-    columns = (np.asarray(UNSET if one is None else one, float) for one in action[1:])
+    columns = (np.asarray(UNSET if one is None else one, float) for one in action.quantities)
     return np.column_stack([np.broadcast_to(column, tasks) for column in columns])
 
 

@@ -16,7 +16,9 @@ def bad_choice(
     policy: BasePolicy, task: Any, options: Sequence[Any], choice: Any, scenario: Scenario
 ) -> InputError:
     available = [index for index, option in enumerate(options) if option.available]
-    if isinstance(choice, Action) and all(isinstance(one, Real | None) for one in choice[1:]):
+    if isinstance(choice, Action) and all(
+        isinstance(one, Real | None) for one in choice.quantities
+    ):
         choice = choice.option
     if choice is None:
         cause = "returned nothing. Does every path through choose end in a return?"
