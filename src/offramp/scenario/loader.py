@@ -112,7 +112,7 @@ def _or_a_namesake(location: tuple[int | str, ...], table: Mapping[str, Any]) ->
 
 def _dotted(location: tuple[int | str, ...], table: Any) -> str:
     """The key as users write it. Pydantic's path also holds the `kind` of each table."""
-    parts = []
+    parts: list[str] = []
     for part in location:
         if isinstance(table, dict) and table.get("kind") == part:
             continue

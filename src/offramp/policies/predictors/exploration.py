@@ -59,7 +59,7 @@ class _BatchedExplorer(_Exploring, BatchedPolicy):
     others: BatchedPolicy
 
     def choose_many(self, tasks: Records, options: Records) -> Ints:
-        choices = self.others.choose_many(tasks, options)
+        choices = np.asarray(self.others.choose_many(tasks, options))
         for row in np.flatnonzero(tasks["draw"] < self.fleet[0]):
             choices[row] = _at_random(self.fleet, tasks[row], options[row])
         return choices
