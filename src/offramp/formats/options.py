@@ -14,6 +14,8 @@ Movers: TypeAlias = Literal["vehicles", "pedestrians"]
 
 METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048}
 SECONDS_PER = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "days": 86400}
+KB_PER = {"kb": 1.0, "mb": 1e3, "bytes": 1e-3, "bits": 1 / 8e3, "kbit": 1 / 8, "mbit": 125.0}
+KB_PER |= {"kib": 1.024, "mib": 1048.576}
 #: The fields of `TraceOptions` that keep part of a trace, and those that only a table needs.
 SELECTING = ("begin", "end", "area", "every_s")
 FOR_TABLES = ["id_column", "time_column", "x_column", "y_column", "time_unit", "frame_rate_hz"]

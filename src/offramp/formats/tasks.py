@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from offramp.formats.options import SECONDS_PER
+from offramp.formats.options import KB_PER, SECONDS_PER
 from offramp.formats.tables.cells import numbers
 from offramp.formats.tables.columns import Header, column_key
 from offramp.formats.tables.reader import read_table
@@ -17,13 +17,12 @@ from offramp.messages.errors import InputError
 _VEHICLES = ["vehicle", "vehicle_id", "veh_id", "veh", "sender", "device_id", "node_id"]
 _APPLICATIONS = ["application", "app"]
 _TIMES = ["time", "timestamp", "t", "arrival", "arrival_time", "created", "start_time"]
-_KB_PER = {"kb": 1.0, "mb": 1e3, "bytes": 1e-3, "bits": 1 / 8e3, "kbit": 1 / 8, "mbit": 125.0}
 _GI_PER = {"gi": 1.0, "mi": 1e-3, "instructions": 1e-9}
 _GI_PER |= {"gcycles": 1.0, "mcycles": 1e-3, "cycles": 1e-9}
 #: Our name, then what else it may be called, its units and its range.
 _QUANTITIES = {
-    "upload_kb": (["upload", "input", "input_size", "size", "data_size"], _KB_PER, 0.0, 1e7),
-    "download_kb": (["download", "output", "output_size", "result"], _KB_PER, 0.0, 1e7),
+    "upload_kb": (["upload", "input", "input_size", "size", "data_size"], KB_PER, 0.0, 1e7),
+    "download_kb": (["download", "output", "output_size", "result"], KB_PER, 0.0, 1e7),
     "work_gi": (["work", "length", "task_length", "cpu"], _GI_PER, 0.0, 1e6),
     "deadline_s": (["deadline", "max_delay"], SECONDS_PER, 1e-6, 1e7),
 }
