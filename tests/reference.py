@@ -242,11 +242,16 @@ class Reference:
             return
         link.count += 1
         link.total_kb += size_kb
-        wait_s, sending_s = self._quote(link, name, task, size_kb, self.now)
-        if wait_s is None:
+        if link.spec.measured:
+            sending_s, end_s = self.air.replay(task, name, way, size_kb, link)
+        else:
+            wait_s, sending_s = self._quote(link, name, task, size_kb, self.now)
+            end_s = None
+            if wait_s is not None:
+                link.usable = (link.gap_s, link.mean_kb)
+                link.free_at_s, end_s = self.reserve(task, wait_s, sending_s, link.watts)
+        if end_s is None:
             raise DroppedError("network")
-        link.usable = (link.gap_s, link.mean_kb)
-        link.free_at_s, end_s = self._reserve(task, wait_s, sending_s, link.watts)
         task.transmission_wait_s += end_s - self.now - sending_s
         task.transmission_s += sending_s
         task.propagation_s += self.in_slots(link.spec.propagation_s)
@@ -255,7 +260,7 @@ class Reference:
         if self.failed_since(name, began_s, link=True):
             raise DroppedError("network")
 
-    def _reserve(self, task, wait_s, service_s, watts):
+    def reserve(self, task, wait_s, service_s, watts):
         """When a resource that serves in order is free again, and when the task would be done."""
         start_s = self.now + wait_s
         free_s = end_s = self.in_slots(start_s + service_s)
@@ -376,7 +381,7 @@ class Reference:
         gips = task.action.cpu_gips or onboard.core_gips
         watts = onboard.processor_w * (gips / onboard.core_gips) ** 3
         task.computation_s = task.work_gi / gips
-        self.onboard_free_s[task.vehicle], end_s = self._reserve(
+        self.onboard_free_s[task.vehicle], end_s = self.reserve(
             task, wait_s, task.computation_s, watts
         )
         task.computation_wait_s = end_s - self.now - task.computation_s

@@ -1,7 +1,7 @@
-"""The reference simulator's radios: lines, shared airtime, cells, handovers and 802.11p.
+"""The reference simulator's radios: lines, shared airtime, cells, handovers, 802.11p and drives.
 
-A path's gain and fade, and the rate at an SINR, are inputs, as positions are. Other tests check
-those, and 802.11p's times, against published values.
+A path's gain and fade, the rate at an SINR, and the logged request that a vehicle meets are inputs,
+as positions are. Other tests check those, and 802.11p's times, against published values and logs.
 """
 
 import math
@@ -9,7 +9,9 @@ import math
 from offramp.radio import contention
 from offramp.radio.building import build_radios
 from offramp.radio.gains import Spot, fade, gain_db
+from offramp.radio.measured import experienced
 from offramp.radio.rates import rate_mbps
+from offramp.radio.tapes import build_measured
 
 UP, DOWN = 0, 1
 STEADY_S, FADING_S = 0.1, 0.01
@@ -46,7 +48,29 @@ class Air:
     def __init__(self, world):
         self.world, self.links = world, world.scenario.links
         self.radios = build_radios(world.scenario, world.traffic, world.seed)
-        self.media = {}
+        self.media, self.sent_s = {}, {}
+        if world.scenario.measured_links:
+            self.measured = build_measured(world.scenario, world.fleet, world.seed)
+
+    def replay(self, task, name, way, size_kb, link):
+        """How long a measured transfer takes, and when it ends or None if it is lost."""
+        world, kind = self.world, name if isinstance(name, str) else "wlan"
+        number, own = list(world.scenario.measured_links).index(kind), (kind, way, task.vehicle)
+        time_s, bytes_s = experienced(
+            self.measured,
+            2 * number + way,
+            world.traffic.vehicles,
+            task.vehicle,
+            world.now,
+            size_kb,
+        )
+        time_s, bytes_s = float(time_s) / link.factor, float(bytes_s) / link.factor
+        wait_s = max(self.sent_s.get(own, 0) - world.now, 0)
+        if time_s == math.inf or wait_s > self.links.max_backlog_s or world.down(name, link=True):
+            return None, None
+        free_s, end_s = world.reserve(task, wait_s, time_s, link.watts)
+        self.sent_s[own] = min(free_s, world.in_slots(world.now + wait_s + bytes_s))
+        return time_s, end_s
 
     def send(self, task, name, way, size_kb, link):
         """Yields as a task does. Returns its airtime, and where it ended or None if it was lost."""

@@ -1,13 +1,17 @@
 """Small scenarios, and ways to see every outcome of a run."""
 
 import numpy as np
+import polars as pl
 
 from offramp import Policy
 from offramp.arrays import records
 from offramp.engine.replication import Replication
 from offramp.engine.state import ROOM
+from offramp.formats.drives import DriveOptions, read_drives
+from offramp.formats.recordings import write_recording
 from offramp.policies.driver import simulate
 from offramp.policies.rules import Random
+from offramp.radio.calibration import fit_recording
 from offramp.scenario.loader import load_scenario, validate_scenario
 from offramp.workload.requests import BLOCK_S, REQUEST
 
@@ -85,6 +89,14 @@ def small_ring(**settings):
     return load_scenario(
         "ring-congested", tenth | {key.replace("__", "."): v for key, v in settings.items()}
     )
+
+
+def measured(folder, name="link", **columns):
+    """The channel that a drive log with these columns gives."""
+    log, file = folder / f"{name}.csv", folder / f"{name}.parquet"
+    pl.DataFrame(columns).write_csv(log)
+    write_recording(fit_recording(read_drives([log], DriveOptions()), name), file)
+    return {"kind": "measured", "file": file}
 
 
 class Listening(Random):

@@ -1,5 +1,6 @@
 # The public names. __init__.py reads this file, and imports each on first use.
 from .checks.scenario import check as check
+from .commands.calibrate import calibrate as calibrate
 from .commands.compare import compare as compare
 from .commands.forecast import score_forecasters as score_forecasters
 from .commands.imports import import_edgecloudsim as import_edgecloudsim
@@ -11,6 +12,7 @@ from .commands.run import run as run
 from .commands.train import collect as collect
 from .commands.train import train as train
 from .forecast.scene import Corridor as Corridor
+from .formats.drives import DriveOptions as DriveOptions
 from .formats.options import LogOptions as LogOptions
 from .formats.options import SiteOptions as SiteOptions
 from .formats.options import TraceOptions as TraceOptions

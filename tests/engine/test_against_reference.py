@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import PARTS, Reference, choose_at_random, choose_least_delay
-from worlds import on_trace, outcomes_of, small_ring
+from worlds import measured, on_trace, outcomes_of, small_ring
 
 from offramp import Action, Policy
 from offramp.engine.state import ROOM
@@ -165,6 +165,35 @@ def test_radios(radio):
     # on a shared medium, which moves the next one's stretch by a little.
     atol = 0.005 if radio == "everything" else 1e-6
     assert check(scenario, "random", atol=atol) >= {"on_time", "late", "network"}
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {},
+        {"abort_at_deadline": True, "onboard__battery": {"capacity_j": 3, "harvest_w": 0.1}},
+        {"abort_at_deadline": True, "slot_s": 0.1},
+    ],
+)
+def test_measured_links(tmp_path, rules):
+    rng = np.random.default_rng(0)
+    size_kb, slowness = rng.uniform(5, 100, 400), rng.lognormal(0, 1, 400)
+    slowness[rng.random(400) < 0.03] = np.nan
+    sent = {"direction": ["up", "down"] * 200, "size_kb": size_kb}
+    transfers = measured(tmp_path, **sent, transfer_s=slowness * (0.02 + size_kb / 200))
+    pings = measured(tmp_path, "pings", rtt_s=0.05 * slowness)
+    scenario = small_ring(
+        vehicles=60,
+        load=4,
+        links__model="queue",
+        links__max_backlog_s=0.65,
+        links__wlan__channel=transfers,
+        links__cell__channel=transfers,
+        links__wan={"bandwidth_mbps": 5, "channel": pings},
+        changes=[c | {k: c[k] + 1e-3 for k in c if k.endswith("_s")} for c in CHANGES],
+        **rules,
+    )
+    assert check(scenario, "random", atol=1e-5) >= {"on_time", "network"}
 
 
 def test_so_many_under_way_that_the_arrays_grow_and_the_loop_prefetches():

@@ -27,7 +27,7 @@ def table(header, rows):
     [
         "time_s,rtt_ms\n0,20.5\n1,\n2,30",
         "Time (ms);Latency [s]\n0;0,0205\n1000;Timeout\n2000;0,03",
-        "timestamp,ping_ms\n2024-03-01 10:00:00,20.5\n2024-03-01 10:00:01,*\n2024-03-01 10:00:02,30",
+        "utc,ping_ms\n2024-03-01 10:00:00,20.5\n2024-03-01 10:00:01,*\n2024-03-01 10:00:02,30",
         "t,delay_us,lost\n2,30000,0\n0,20500,0\n1,5000000,1",
         "t,rtt_ms,status\n0,20.5,ok\n1,0,timeout\n2,30,ok",
     ],

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     POLICY = 3
     TUNING = 4
     CHANNEL = 5
+    MEASURED = 6
 
 
 def generator(seed: int, stream: Stream, block: int = 0) -> np.random.Generator:

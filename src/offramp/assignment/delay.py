@@ -50,7 +50,7 @@ def unsuitable(scenario: Scenario) -> str | None:
             f"{scenario.name} gives tasks no choice of unit."
             ' Set edge.placement = "choice", and edge.choices to 2 or more.'
         )
-    if scenario.links.wlan.modelled:
+    if scenario.links.wlan.modelled or scenario.links.wlan.measured:
         return (
             f"{scenario.name}'s radio has a channel, an access or a handover, which the modelled"
             " delay of an assignment leaves out. Use links.wlan.shannon."

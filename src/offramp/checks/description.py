@@ -89,7 +89,7 @@ def _links(scenario: Scenario) -> str:
     names = {"each unit's radio": links.wlan, "backhaul": links.backhaul}
     tiers = [(name, tier.link) for name, tier in scenario.tiers.items()]
     rates = [
-        f"{name} {link.bandwidth_mbps:,g}"
+        f"{name} as measured" if link.measured else f"{name} {link.bandwidth_mbps:,g}"
         for name, link in [*names.items(), ("WAN", links.wan), ("cellular", links.cell), *tiers]
         if link
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offramp.engine.wiring import topology_of
-from offramp.models.topology import Amount, Select, Step, Topology, When
+from offramp.models.topology import NONE, Amount, Select, Step, Topology, When
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import Application
@@ -72,6 +72,7 @@ def _least_delay_s(topology: Topology, task: Application) -> float:
             return task.work_gi / topology.fastest(step.resource)
         link = topology.resources[step.resource]
         size_kb = task.upload_kb if step.amount == Amount.INPUT else task.download_kb
+        size_kb *= link.replay == NONE  # a measured link may beat its bandwidth
         return size_kb * link.s_per_kb + link.propagation_s if step.when == When.ALWAYS else 0.0
 
     return min((sum(map(idle_s, plan)) for plan in topology.plans.values() if plan), default=0)

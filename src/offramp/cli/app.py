@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from offramp.cli import check, export, forecast, imports, learning, simulation
+from offramp.cli import calibrate, check, export, forecast, imports, learning, simulation
 from offramp.messages.errors import InputError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(simulation.run)
 app.command()(simulation.compare)
 app.command()(check.check)
 app.add_typer(imports.app, name="import")
+app.command()(calibrate.calibrate)
 app.command()(learning.collect)
 app.command()(learning.train)
 app.command()(learning.predict)

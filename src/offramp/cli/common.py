@@ -30,12 +30,12 @@ Sweeps = Annotated[
 
 
 def parse_settings(texts: Sequence[str] | None, option: str = "--set") -> dict[str, Any]:
-    return {key: _value(text) for key, text in _pairs(option, texts).items()}
+    return {key: _value(text) for key, text in pairs(option, texts).items()}
 
 
 def parse_sweeps(texts: Sequence[str] | None) -> dict[str, list[Any]]:
     sweeps = {}
-    for key, text in _pairs("--vary", texts).items():
+    for key, text in pairs("--vary", texts).items():
         values = _value(f"[{text}]")  # which fails, giving text, if any is a bare word
         sweeps[key] = values if isinstance(values, list) else list(map(_value, text.split(",")))
     return sweeps
@@ -70,16 +70,16 @@ def print_frame(table: "pl.DataFrame") -> None:
     print_table(table.columns, as_cells(table), names)
 
 
-def _pairs(option: str, texts: Sequence[str] | None) -> dict[str, str]:
-    pairs = {}
+def pairs(option: str, texts: Sequence[str] | None) -> dict[str, str]:
+    found = {}
     for text in texts or ():
         key, equals, value = (part.strip() for part in text.partition("="))
         if not (key and equals and value):
             raise InputError(f"{option} {text}: write it as KEY=VALUE, as in {option} load=2.")
-        if key in pairs:
+        if key in found:
             raise InputError(f"{option} names {key} twice. Give it once.")
-        pairs[key] = value
-    return pairs
+        found[key] = value
+    return found
 
 
 def _value(text: str) -> Any:

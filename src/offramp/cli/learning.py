@@ -24,11 +24,24 @@ TableOut = Annotated[Path, typer.Option(metavar="TABLE", help="A .parquet, .csv 
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 
 
-def _column(meaning: str) -> Any:
+def column(meaning: str) -> Any:
     return typer.Option(metavar="COLUMN", help=meaning)
 
 
-RouteColumn = Annotated[str | None, _column("The route taken.")]
+RouteColumn = Annotated[str | None, column("The route taken.")]
+ResultColumn = Annotated[str | None, column("Success or failure.")]
+DelayColumn = Annotated[str | None, column("The delay, blank if never finished.")]
+SentColumn = Annotated[str | None, column("When it was sent, in place of a delay.")]
+ReceivedColumn = Annotated[str | None, column("When its reply came.")]
+LostValues = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="A delay that marks a lost task. May be repeated."),
+]
+SuccessValues = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="A result that means success. May be repeated."),
+]
+DelayUnit = Annotated[str | None, typer.Option(metavar="UNIT", help="s, ms or us.")]
 
 
 def collect(
@@ -80,22 +93,16 @@ def train(
     features: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="The columns to predict from.")
     ] = None,
-    group: Annotated[str | None, _column("Hold out whole groups of this.")] = None,
+    group: Annotated[str | None, column("Hold out whole groups of this.")] = None,
     route_column: RouteColumn = None,
-    result_column: Annotated[str | None, _column("Success or failure.")] = None,
-    delay_column: Annotated[str | None, _column("The delay, blank if never finished.")] = None,
-    sent_column: Annotated[str | None, _column("When it was sent, in place of a delay.")] = None,
-    received_column: Annotated[str | None, _column("When its reply came.")] = None,
-    lost_value: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="A delay that marks a lost task. May be repeated."),
-    ] = None,
-    success_value: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="A result that means success. May be repeated."),
-    ] = None,
-    delay_unit: Annotated[str | None, typer.Option(metavar="UNIT", help="s, ms or us.")] = None,
-    time_column: Annotated[str | None, _column("Puts the rows in order.")] = None,
+    result_column: ResultColumn = None,
+    delay_column: DelayColumn = None,
+    sent_column: SentColumn = None,
+    received_column: ReceivedColumn = None,
+    lost_value: LostValues = None,
+    success_value: SuccessValues = None,
+    delay_unit: DelayUnit = None,
+    time_column: Annotated[str | None, column("Puts the rows in order.")] = None,
     time_format: TimeFormat = None,
     vary: Sweeps = None,
     settings: Settings = None,

@@ -11,6 +11,7 @@ from offramp.engine.state import BATTERY, LINE, World
 from offramp.messages.errors import InputError
 from offramp.models.actions import QUANTITIES
 from offramp.models.topology import NONE, Access, Topology, Way
+from offramp.radio.measured import Measured
 from offramp.radio.state import Radios
 from offramp.scenario.functions import UserFunction
 from offramp.scenario.schema import Scenario
@@ -19,12 +20,20 @@ MAX_LINES = 50_000_000
 
 
 def lay_extensions(
-    scenario: Scenario, radios: Radios | None, resources: Records, topology: Topology, fleet: int
+    scenario: Scenario,
+    radios: Radios | None,
+    measured: Measured,
+    resources: Records,
+    topology: Topology,
+    fleet: int,
 ) -> dict[str, Any]:
     """Returns a world's fields, having told the resources of them."""
     if radios is None:
-        return dict.fromkeys(("radios", "lines", "batteries", "actions"))
+        return dict.fromkeys(("radios", "measured", "lines", "batteries", "actions"))
     lines = _lay_lines(resources, topology, fleet)
+    # A vehicle measures only its radios. Of a measured wire it is told what is usual.
+    wires = np.flatnonzero((resources.replay != NONE) & (resources.way == NONE))
+    resources.usual_s[wires] = measured.replays.usual_s[resources.replay[wires]]
     for key, pool in scenario.pools.items():
         whole = resources[topology.row_of(f"{key}.servers" if "." in key else key)]
         servers = resources[whole.first_server : whole.first_server + whole.servers]
@@ -43,7 +52,7 @@ def lay_extensions(
         initial_j = battery.capacity_j if battery.initial_j is None else battery.initial_j
         batteries = records(fleet, BATTERY, charge_j=initial_j)
     return {
-        "radios": _own_radios(radios),
+        **_own_links(radios, measured),
         "lines": records(lines, LINE, holder=NONE, waiting=NONE),
         "batteries": batteries,
         "actions": np.zeros((0, len(QUANTITIES))),
@@ -55,11 +64,14 @@ def own_extensions(unused: World) -> dict[str, Any]:
     if unused.radios is None:
         return {}
     changing = {name: copied(getattr(unused, name)) for name in ("lines", "batteries")}
-    return changing | {"radios": _own_radios(unused.radios)}
+    return changing | _own_links(unused.radios, unused.measured)
 
 
-def _own_radios(radios: Radios) -> Radios:
-    return radios._replace(sites=copied(radios.sites))
+def _own_links(radios: Radios, measured: Measured) -> dict[str, Any]:
+    return {
+        "radios": radios._replace(sites=copied(radios.sites)),
+        "measured": measured._replace(free_at_s=measured.free_at_s.copy()),
+    }
 
 
 def _lay_lines(resources: Records, topology: Topology, fleet: int) -> int:

@@ -1,4 +1,4 @@
-"""What only some scenarios use: radios, time slots, aborts, other disciplines, actions, batteries.
+"""What only some scenarios use: radios, measured links, time slots, aborts, actions and the like.
 
 The loop is compiled twice. For a basic world these mechanisms are left out, and cost it nothing.
 """

@@ -16,6 +16,7 @@ from offramp.engine.extensions import expiry_s, extension, next_slot_s
 from offramp.engine.formula import count_attempt
 from offramp.engine.lines import is_in_line, join_line
 from offramp.engine.outcomes import account, drop, end, loss
+from offramp.engine.replays import is_replayed, keep_own_place, quote_replayed
 from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote, withdraw
 from offramp.engine.state import DROPPED, NO_MORE, World
 from offramp.engine.telemetry import book
@@ -138,6 +139,8 @@ def _start_step(world: World, slot: int, step: Record) -> None:
         elif accepted:  # with nothing to send, it needs neither a turn nor a signal
             account(world, job, resource, 0.0, 0.0)
             job.due_s += resource.propagation_s
+    elif is_replayed(world, resource):
+        accepted = _replay(world, job, resource, size_kb)
     else:
         wait_s, service_s = quote(resource, now_s, job.work / resource.speed)
         accepted = wait_s + service_s < math.inf
@@ -171,6 +174,17 @@ def _reserve(world: World, job: Record, resource: Record, wait_s: float, service
         return
     resource.free_at_s, job.due_s = held_s, end_s + resource.propagation_s
     account(world, job, resource, wait_s + max(held_s - start_s - used_s, 0.0), used_s)
+
+
+@extension(lambda world, job, link, size_kb: False)
+def _replay(world: World, job: Record, link: Record, size_kb: float) -> bool:
+    """Send over a measured link. False if the transfer is lost."""
+    wait_s, time_s, busy_s = quote_replayed(world, job, link, size_kb)
+    if wait_s + time_s == math.inf:
+        return False
+    _reserve(world, job, link, wait_s, time_s)
+    keep_own_place(world, job, link, job.since_s + wait_s + busy_s)
+    return True
 
 
 @inline

@@ -6,6 +6,7 @@ from offramp.arrays import Index, Record, Records
 from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.actions import show_battery
 from offramp.engine.reception import show_signals
+from offramp.engine.replays import show_replayed
 from offramp.engine.state import World
 from offramp.engine.telemetry import Telemetry, recent_tasks
 from offramp.mobility.coverage import nearest_unit, reach_m, time_in_range_s
@@ -38,6 +39,7 @@ def observe(world: World, telemetry: Telemetry, row: int, task: Record, options:
     has_option = find_units(world, arrival, options)
     if rules.signals:
         show_signals(world, arrival, task, options)
+        show_replayed(world, task, options)
     telemetry = Telemetry(*telemetry[:-1], arrival.cell)
     if rules.links:
         estimator.show_links(world.network, telemetry, task, options)

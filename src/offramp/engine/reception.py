@@ -104,7 +104,7 @@ def show_signals(world: World, arrival: Record, task: Record, options: Records) 
             option = options[index]
             row = constants.wlan_up + option.unit * constants.unit_stride
             row = NONE if option.distance_m == OUT_OF_REACH else row
-        if row == NONE or resources[row].way == NONE:
+        if row == NONE or resources[row].way == NONE or resources[row].replay != NONE:
             measured, reading = NONE, (0.0, 0.0, 0.0, 0.0, 0)
         elif row != measured:  # neighbouring options mostly go through the same one
             measured, reading = row, _measure(world, radios, row, task)

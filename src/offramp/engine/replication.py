@@ -8,6 +8,7 @@ from offramp.engine.wiring import layout_of
 from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.layout import Layout
 from offramp.radio.building import build_radios
+from offramp.radio.measured import UNMEASURED
 from offramp.scenario.schema import Scenario
 from offramp.workload.kinds import build_workload
 from offramp.workload.requests import Workload
@@ -36,7 +37,14 @@ class Replication:
         self.workload = workload or build_workload(scenario, self.traffic, seed)
         self.layout = layout or layout_of(scenario)
         self.radios = build_radios(scenario, self.traffic, seed)
+        self.measured = UNMEASURED
+        if scenario.measured_links:
+            from offramp.radio.tapes import build_measured  # tables are slow to import
+
+            self.measured = build_measured(scenario, len(self.traffic.vehicles.movers), seed)
         self.build_s = time.perf_counter() - started_s
 
     def new_world(self) -> World:
-        return build_world(self.scenario, self.traffic, self.layout, self.radios, self._room)
+        return build_world(
+            self.scenario, self.traffic, self.layout, self.radios, self.measured, self._room
+        )

@@ -12,6 +12,7 @@ from offramp.models.actions import QUANTITIES
 from offramp.models.estimator import Network
 from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Channel, Probes
+from offramp.radio.measured import Measured
 from offramp.radio.state import Radios
 
 #: A job's next step while it is on its last one, and once it has been dropped.
@@ -128,6 +129,7 @@ RESOURCE = record_type(
     formula_stale=bool,
     carries_control=bool,
     way=np.int8,
+    replay=np.int8,
     sensed=bool,
     order=np.int8,
     by_vehicle=bool,  # each has a line of its own here
@@ -139,6 +141,7 @@ RESOURCE = record_type(
     overhead=np.float32,
     queued_kb=np.float32,  # in its line, if it has just one
     usual_kb_per_s=np.float32,  # of its latest transfers
+    usual_s=np.float32,  # what a measured wire is expected to add to its bandwidth's time
     failed_s=float,  # when it last went down
     s_per_kb=float,
     slowdown=float,  # by timed changes
@@ -278,6 +281,7 @@ class World(NamedTuple):
 
     # These are None in a basic world; see `extensions`.
     radios: Radios
+    measured: Measured
     lines: Records
     alarms: Records  # a NODE by slot, ranked by deadline
     batteries: Records  # by vehicle, or none

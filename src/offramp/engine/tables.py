@@ -20,6 +20,7 @@ from offramp.models.layout import Layout
 from offramp.models.local_statistics import LOCAL_STATISTICS
 from offramp.models.observation import OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Discipline, Select, Topology
+from offramp.radio.measured import Measured
 from offramp.radio.state import Radios
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
@@ -28,19 +29,25 @@ MAX_TELEMETRY_CELLS = 10_000_000
 
 
 def build_world(
-    scenario: Scenario, traffic: Traffic, layout: Layout, radios: Radios | None, room: int = ROOM
+    scenario: Scenario,
+    traffic: Traffic,
+    layout: Layout,
+    radios: Radios | None,
+    measured: Measured,
+    room: int = ROOM,
 ) -> World:
     topology, units, fleet = layout.topology, len(scenario.sites), len(traffic.vehicles.movers)
     network, offers = build_network(layout, units, fleet), topology.numbered_offers
     set_first_estimates(network.resources, topology, scenario, traffic.census.vehicles.max())
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
-    extensions = lay_extensions(scenario, radios, network.resources, topology, fleet)
+    extensions = lay_extensions(scenario, radios, measured, network.resources, topology, fleet)
     (lowest, highest), battery = scenario.action_ranges, scenario.onboard.battery
     told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
     broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
     frames = records(1 + len(broadcasts), state.FRAME, window_began_s=first_window_s)
     if scenario.observations == "client":  # the formula would give the expected load away
         broadcasts["discipline"][broadcasts["discipline"] == Discipline.FORMULA] = Discipline.SERIAL
+        broadcasts["usual_s"] = 0
     onboard = network.resources[topology.row_of("onboard")]
     measuring = fleet * (scenario.observations != "broadcast")
     return World(

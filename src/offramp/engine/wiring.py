@@ -7,6 +7,7 @@ from offramp.models.layout import Application, Layout
 from offramp.models.routes import LINKS, link_resources, offers_of, standard_plans, to_servers
 from offramp.models.topology import (
     KB_PER_MBIT,
+    NONE,
     Access,
     Channel,
     Discipline,
@@ -94,12 +95,22 @@ def _link(scenario: Scenario, name: str, link: Link | None) -> dict[str, Resourc
         propagation_s=_in_whole_slots(link.propagation_s, scenario.slot_s),
         ranged=getattr(link, "shannon", None) is not None,
     )
-    if isinstance(link, Radio) and link.modelled:
+    way = {"wlan": Way.WLAN_UP, "cell": Way.CELL_UP}.get(name, NONE)
+    if link.measured:
+        either_way = replace(
+            either_way,
+            discipline=Discipline.SERIAL,
+            replay=2 * [*scenario.measured_links].index(name),
+            way=way,
+            access=Access.DEDICATED,
+            sensed=way != NONE,
+        )
+    elif isinstance(link, Radio) and link.modelled:
         framed, mbps = link.access == "802.11p", link.bandwidth_mbps
         either_way = replace(
             either_way,
             discipline=Discipline.SHARED,
-            way=Way.WLAN_UP if name == "wlan" else Way.CELL_UP,
+            way=way,
             access=Access.CONTENDED if framed else Access[link.sharing.upper()],
             cells=link.cells,
             sensed=link.channel is not None,

@@ -54,8 +54,8 @@ _TECHNOLOGY = ("technology", "tech", "rat", "network_type")
 _SERIES, _PASSING = ("run", "sender", "operator", "down"), ("radio", "area")
 #: Names of a signal, and the noise in dBm that is taken off it: that of a subcarrier for RSRP.
 _SIGNALS = {("sinr", "snr", "rssnr", "ss_sinr"): 0, ("rsrp", "ss_rsrp"): -125, ("rssi",): -95}
-_LOST = ("timeout", "time out", "timed out", "request timed out", "lost", "loss", "dropped")
-_LOST += ("failed", "fail", "error", "unreachable", "no reply", "*", "inf", "infinity")
+_LOST = ["timeout", "time out", "timed out", "request timed out", "lost", "loss", "dropped"]
+_LOST += ["failed", "fail", "error", "unreachable", "no reply", "*", "inf", "infinity"]
 
 
 @dataclass(frozen=True, kw_only=True)

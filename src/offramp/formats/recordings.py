@@ -84,11 +84,12 @@ def _is_sound(recording: Recording) -> bool:
     sizes_kb, times_s = rows["sizes_kb"].to_numpy(), rows["times_s"].to_numpy()
     return bool(
         complete
+        and rows.select("down", "network").equals(rows.select("down", "network").sort(pl.all()))
         and (times_s >= 0).all()
         and (np.diff(sizes_kb) >= 0).all()
         and (sizes_kb[:, 0] == 0).all()
         and rows.select(
-            (pl.col("answered") <= pl.int_range(pl.len()).over("drive")).all()
+            (pl.col("answered") <= pl.int_range(pl.len()).over("down", "network", "area")).all()
             & pl.col("period_s").is_between(1e-9, 1e9).all()
             & (pl.col("x_m") + pl.col("y_m")).is_finite().all()
             & (pl.col("x_m").is_null() == pl.col("y_m").is_null()).all()

@@ -35,10 +35,10 @@ def link_resources(
 ) -> dict[str, Resource]:
     """A link's two directions. Each unit has a WLAN of its own."""
     link = replace(either_way, link=name, scope=Scope.UNIT if name == "wlan" else Scope.ONE)
-    down = NONE if link.way == NONE else link.way + 1
+    way, replay = (NONE if up == NONE else up + 1 for up in (link.way, link.replay))
     return {
         f"{link_path(name)}.uplink": replace(link, vehicle_w=send_w),
-        f"{link_path(name)}.downlink": replace(link, vehicle_w=receive_w, way=down),
+        f"{link_path(name)}.downlink": replace(link, vehicle_w=receive_w, way=way, replay=replay),
     }
 
 

@@ -129,6 +129,7 @@ class Resource:
     ranged: bool = False  # its rate falls with distance, as `Channel` says
     order: Order = Order.ARRIVAL
     access: Access = Access.QUEUE
+    replay: int = NONE  # its number among the directions of links that replay measured drives
     # A radio that is more than a plain queue has a `Way`, and these.
     way: int = NONE
     cells: int = 0  # that each have the whole rate

@@ -54,7 +54,7 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
             own = ways[2 * number : 2 * number + 2]
             profiles[number] = _fill_model(own, channel, height_m, bool(scenario.buildings))
             _check_reach(scenario, ("wlan", "cell")[number], own, profiles[number], ladders)
-    fading = [(one.channel or Budget()) for one in links]
+    fading = [(one.budget or Budget()) for one in links]
     return Radios(
         ways,
         sites,
@@ -73,7 +73,7 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
 
 def _fill_way(way: Any, link: Radio, slot_s: float | None) -> Records:
     """Returns its ladder."""
-    channel, way.framed = link.channel, link.access == "802.11p"
+    channel, way.framed = link.budget, link.access == "802.11p"
     way.bandwidth_mbps, way.handover_s = link.bandwidth_mbps, link.handover_s
     way.interference = bool(channel and link.cells and getattr(link, "interference", False))
     way.noise = 1.0

@@ -93,7 +93,25 @@ class GainFunction(UserFunction, Budget):
     kind: Literal["function"] = "function"
 
 
-Channel = Annotated[ThreeGpp | GainTable | GainFunction, Field(discriminator="kind")]
+class MeasuredChannel(Section):
+    """Measured drives, which each vehicle replays. `offramp calibrate` writes them."""
+
+    kind: Literal["measured"] = "measured"
+    file: File
+    """The measured link, relative to this file."""
+    by_place: bool = False
+    """Whether a vehicle meets what was measured where it is. It must drive the same roads."""
+    network: str | None = None
+    """The one operator or band that all vehicles use. Left out, each keeps one of the file's."""
+    area: str | None = None
+    """The one area whose drives are used. Left out, all are."""
+    report_age_s: Age = 0.0
+    """How long the vehicle's own measurements take to reach its policy."""
+
+
+Channel = Annotated[
+    ThreeGpp | GainTable | GainFunction | MeasuredChannel, Field(discriminator="kind")
+]
 
 
 class Buildings(Section):

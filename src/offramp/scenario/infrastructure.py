@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from offramp.scenario.actions import Battery
-from offramp.scenario.channels import Channel, ThreeGpp
+from offramp.scenario.channels import Budget, Channel, MeasuredChannel, ThreeGpp
 from offramp.scenario.functions import UserFunction
 from offramp.scenario.section import (
     Count,
@@ -138,6 +138,17 @@ class Link(Section):
     propagation_s: Seconds = 0.0
     """Added to every transfer, each way."""
 
+    @property
+    def measured(self) -> MeasuredChannel | None:
+        channel = getattr(self, "channel", None)
+        return channel if isinstance(channel, MeasuredChannel) else None
+
+
+class Wire(Link):
+    """A link. Each direction has the whole bandwidth to itself."""
+
+    channel: MeasuredChannel | None = None
+
 
 class Shannon(Section):
     """A rate that falls with distance: width × log₂(1 + SNR), up to the link's bandwidth."""
@@ -167,7 +178,14 @@ class Radio(Link):
         return 0
 
     @property
+    def budget(self) -> Budget | None:
+        """Its channel, if that gives a gain."""
+        return self.channel if isinstance(self.channel, Budget) else None
+
+    @property
     def sharing(self) -> str:
+        if self.measured:
+            return "dedicated"
         return self.access or ("shared" if self.cells else "queue")
 
     @property
@@ -178,7 +196,20 @@ class Radio(Link):
     @property
     def modelled(self) -> bool:
         """Whether it is more than a queue in which a transfer's end is known as it joins."""
-        return bool(self.channel or self.handover_s) or self.sharing != "queue"
+        return not self.measured and (
+            bool(self.channel or self.handover_s) or self.sharing != "queue"
+        )
+
+    @model_validator(mode="after")
+    def _check_measured(self) -> Self:
+        if self.measured and (
+            self.handover_s or self.cells or self.access in ("shared", "802.11p")
+        ):
+            raise ValueError(
+                "a measured channel includes its sharing and its handovers. Leave out access,"
+                " sites and handover_s."
+            )
+        return self
 
 
 class Wlan(Radio):
@@ -194,7 +225,7 @@ class Wlan(Radio):
             raise ValueError("shannon and channel both give the rate. Keep one.")
         if self.access == "802.11p" and not 3 <= self.bandwidth_mbps <= 27:
             raise ValueError("802.11p has PHY rates of 3 to 27. Set bandwidth_mbps to one.")
-        if self.access == "802.11p" and self.channel and self.channel.width_mhz != 10:
+        if self.access == "802.11p" and self.budget and self.budget.width_mhz != 10:
             raise ValueError("802.11p is 10 MHz wide. Leave channel.width_mhz out.")
         return self
 
@@ -235,7 +266,7 @@ class Links(Section):
     wlan: Wlan
     backhaul: Link = Link(bandwidth_mbps=1000)
     """Between units."""
-    wan: Link | None = None
+    wan: Wire | None = None
     """Between the units and the cloud."""
     cell: Cellular | None = None
     """Between vehicles and the cloud."""
@@ -254,7 +285,7 @@ class Tier(Servers):
 
     access: Literal["wlan", "cell"] = "wlan"
     """The link that a task takes first, and whose propagation_s it pays too."""
-    link: Link
+    link: Wire
     """From there to the tier's servers."""
     holds_as: Literal["edge", "cloud"] = "cloud"
     """Whether a task holds its edge_hold_pct of a server here, or its cloud_hold_pct."""

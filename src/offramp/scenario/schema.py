@@ -15,10 +15,11 @@ from offramp.models.observation import MAX_TIERS, ROUTE_NAMES
 from offramp.models.routes import LINKS
 from offramp.scenario.actions import Actions
 from offramp.scenario.changes import Change
-from offramp.scenario.channels import Buildings, ThreeGpp
+from offramp.scenario.channels import Buildings, MeasuredChannel, ThreeGpp
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
 from offramp.scenario.infrastructure import (
     EdgeServers,
+    Link,
     Links,
     Onboard,
     Radio,
@@ -128,7 +129,7 @@ class Scenario(Section):
     @property
     def nominal_action(self) -> tuple[float, ...]:
         """What each quantity is unless a policy chooses it."""
-        dbm = [radio.channel.power_dbm for radio in self.radios.values() if radio.channel] or [30]
+        dbm = [radio.budget.power_dbm for radio in self.radios.values() if radio.budget] or [30]
         return 10 ** (dbm[0] / 10 - 3), self.onboard.core_gips, 1.0, 1.0
 
     @property
@@ -137,7 +138,17 @@ class Scenario(Section):
         radios = (link for link in (self.links.wlan, self.links.cell) if link and link.modelled)
         others = (pool for pool in self.pools.values() if pool.discipline not in ("shared", "fifo"))
         keys = self.slot_s, self.abort_at_deadline, self.actions, self.onboard.battery
-        return not any([*radios, *others, *keys])
+        return not any([*radios, *others, *keys, *self.measured_links])
+
+    @property
+    def named_links(self) -> dict[str, Link]:
+        """Those of `LINKS` that it has, and then its tiers'."""
+        links = {name: link for name in LINKS if (link := getattr(self.links, name))}
+        return links | {name: tier.link for name, tier in self.tiers.items()}
+
+    @property
+    def measured_links(self) -> dict[str, tuple[Link, MeasuredChannel]]:
+        return {name: (one, one.measured) for name, one in self.named_links.items() if one.measured}
 
     @property
     def centralised(self) -> bool:
@@ -259,6 +270,8 @@ class Scenario(Section):
             raise ValueError(
                 "actions.power_w needs one nominal power. Give both the same power_dbm."
             )
+        if offered.band_share and any(radio.measured for radio in radios):
+            raise ValueError("a measured radio has no band to share. Leave actions.band_share out.")
         if offered.band_share and {radio.sharing for radio in radios} - {"shared", "dedicated"}:
             raise ValueError(
                 'actions.band_share needs access "shared" or "dedicated" on each radio.'

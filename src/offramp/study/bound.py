@@ -22,7 +22,7 @@ from offramp.messages.errors import InputError
 from offramp.mobility.coverage import serving_units
 from offramp.mobility.motion import locate_many
 from offramp.models.observation import NO_UNIT
-from offramp.models.topology import Access, Amount, Discipline, Gateway, Offer, Select, When
+from offramp.models.topology import NONE, Access, Amount, Discipline, Gateway, Offer, Select, When
 from offramp.scenario.changes import BandwidthChange
 from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.workload.requests import BLOCK_S
@@ -76,6 +76,7 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
     gains = math.prod(max(c.factor, 1) for c in scenario.changes if isinstance(c, BandwidthChange))
     # The formula lets a window carry any amount if the one before was quiet, so it limits nothing.
     s_per_kb = resources.s_per_kb / gains * (resources.discipline != Discipline.FORMULA)
+    s_per_kb[resources.replay != NONE] = 0  # a measured link may beat its bandwidth
     # How many transfers a link carries at its full rate at once.
     abreast = np.maximum(resources.cells, 1.0)
     for name, kind in topology.resources.items():
