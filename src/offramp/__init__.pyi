@@ -34,13 +34,14 @@ from .policies.base import CompiledPolicy as CompiledPolicy
 from .policies.base import Policy as Policy
 from .policies.base import Swap as Swap
 from .policies.base import UnfitError as UnfitError
+from .policies.copies import copies_of as copies_of
 from .policies.foresight.simulator_tuner import SimulatorTuner as SimulatorTuner
 from .policies.predictors.policy import predictive_policy as predictive_policy
 from .policies.predictors.training import Schedule as Schedule
+from .report.display import Comparison as Comparison
 from .report.map import draw_map as draw_map
 from .scenario.loader import load_scenario as load_scenario
 from .scenario.schema import Scenario as Scenario
 from .study.bound import miss_bound_pct as miss_bound_pct
-from .study.comparison import Comparison as Comparison
 
 __version__: str

@@ -7,6 +7,7 @@ from typing import SupportsInt
 import numpy as np
 
 from offramp.checks.loads import Demand, pools_gips
+from offramp.checks.objective import describe_objective
 from offramp.engine.wiring import topology_of
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
@@ -16,7 +17,7 @@ from offramp.scenario.traffic import ReplayedTrace
 _PLACEMENTS = {
     "serving": "Each unit serves its own vehicles.",
     "pool": "All units take tasks in turn.",
-    "choice": "A task chooses among the nearest {choices}.",
+    "choice": "A task chooses among the nearest {choices}, listed {order}.",
 }
 
 
@@ -26,6 +27,7 @@ def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: D
     at_edge, others = (topology := topology_of(scenario)).resources["edge"], pools_gips(topology)
     names = {"cloud": "the cloud"} | {f"tiers.{name}.servers": name for name in scenario.tiers}
     cloud = "".join(f", and {names[key]} {others[key]:,.0f} GIPS" for key in names if key in others)
+    order = "by unit" if scenario.edge_order == "unit" else "nearest first"
     topics = {
         "Traffic": _traffic(scenario, traffic),
         "Units": f"{count(len(scenario.sites), 'roadside unit')} with a range of {ranges_m} m. "
@@ -34,12 +36,12 @@ def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: D
         f"of work and {demand.upload_mbps:,.1f} Mbit/s of uploads. " + _source(scenario),
         "Servers": f"The edge has {at_edge.capacity:,.0f} GIPS in "
         f"{count(at_edge.servers, 'server')}{cloud}. "
-        f"{_PLACEMENTS[edge.placement].format(choices=edge.choices)}",
+        f"{_PLACEMENTS[edge.placement].format(choices=edge.choices, order=order)}",
         "Links": _links(scenario),
         "Run": f"{scenario.duration_s:g} s, of which the first {scenario.warmup_s:g} s are not "
         f"counted. Options: {', '.join(scenario.options)}. "
         f"Telemetry is {f'{age_s:g} s old when sent' if age_s else 'live'}.",
-    }
+    } | ({"Cost": describe_objective(scenario)} if scenario.objective else {})
     return [
         fill(text, 100, initial_indent=f"{topic:9}", subsequent_indent=9 * " ")
         for topic, text in topics.items()

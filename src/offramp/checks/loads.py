@@ -1,11 +1,22 @@
 """What a scenario's tasks ask of its servers and links, on average."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from offramp.engine.wiring import topology_of
-from offramp.models.topology import NONE, Amount, Select, Step, Topology, When
+from offramp.models.topology import (
+    KB_PER_MBIT,
+    NONE,
+    Access,
+    Amount,
+    Scope,
+    Select,
+    Step,
+    Topology,
+    When,
+)
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import Application
@@ -56,6 +67,12 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
             f"Tasks bring {demand.work_gips:,.0f} GIPS of work and the servers can do "
             f"{supply_gips:,.0f}, so every policy will miss many."
         )
+    if 0 < (radios_mbps := _radios_mbps(scenario, topology)) < demand.upload_mbps:
+        warnings.append(
+            f"Tasks bring {demand.upload_mbps:,.1f} Mbit/s of uploads and the radios can carry "
+            f"{radios_mbps:,.1f}, so at most {radios_mbps / demand.upload_mbps:.0%} of that data "
+            'can be offloaded. If vehicles send side by side, set access = "dedicated".'
+        )
     nominal = {} if isinstance(scenario.workload, ReplayedTasks) else scenario.applications
     for name, application in nominal.items():
         if (least_s := _least_delay_s(topology, application)) > application.deadline_s:
@@ -64,6 +81,17 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
                 f"in its way, and its deadline is {application.deadline_s:g} s."
             )
     return warnings
+
+
+def _radios_mbps(scenario: Scenario, topology: Topology) -> float:
+    """The top rates of all the uplinks that a plan starts on, together."""
+    starts = {step.resource for plan in topology.plans.values() for step in plan[:1]}
+    total_mbps = 0.0
+    for radio in (topology.resources[name] for name in starts if topology.resources[name].link):
+        copies = len(scenario.sites) if radio.scope == Scope.UNIT else radio.cells or 1
+        each_mbps = 1 / (radio.s_per_kb * radio.overhead * KB_PER_MBIT)
+        total_mbps += math.inf if radio.access == Access.DEDICATED else copies * each_mbps
+    return total_mbps
 
 
 def _least_delay_s(topology: Topology, task: Application) -> float:

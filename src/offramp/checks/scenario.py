@@ -9,6 +9,7 @@ from offramp.arrays import Ints, Records, record_type, records
 from offramp.checks.description import count, describe, some_of
 from offramp.checks.loads import demand_warnings, measure_demand
 from offramp.engine.replication import Replication
+from offramp.engine.scoring import metric_scorers, scorer_of
 from offramp.formats.trace import GAP_PERIODS, Trace
 from offramp.mobility.coverage import Coverage, serving_units
 from offramp.mobility.motion import IMPOSSIBLE_SPEED_MPS, positions_at
@@ -53,6 +54,7 @@ class Check:
 def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Check:
     """Load a scenario and its files, and report on them without simulating any task."""
     world = load_scenario(scenario, settings)
+    scorer_of(world), metric_scorers(world)  # which load the user's functions
     replication = Replication(world, seed=0)
     traffic, trace = replication.traffic, replication.traffic.trace
     visits, demand = _visits(world, traffic), measure_demand(world, replication.workload)

@@ -20,7 +20,7 @@ from offramp.cli.common import (
     print_json,
 )
 
-POLICY_HELP = "A built-in name, a model file, or file.py:Name."
+POLICY_HELP = "A built-in name, a model file, file.py:Name, or with arguments 'file.py:Name(0.9)'."
 Folder = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Folder for the report.  [default: a new one in results/]"),
@@ -39,12 +39,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Simulate one policy on one seed."""
-    summary = offramp.run(
-        scenario, policy, settings=parse_settings(settings), seed=seed, out=out, force=force
-    )
+    changed = parse_settings(settings)
+    summary = offramp.run(scenario, policy, settings=changed, seed=seed, out=out, force=force)
     if as_json:
-        single = {key: value for key, value in summary.items() if not isinstance(value, list)}
-        print_json(single | {"warnings": summary["warnings"]})
+        print_json(summary.shown())
         return
     print(
         f"{summary['policy']}: {summary['tasks']:,} tasks, {summary['active_vehicles']:,} vehicles"
@@ -56,6 +54,14 @@ def run(
     )
     if summary["dropped_pct"] < 100:
         print(f"Mean delay {summary['delay_s']:.4g} s, energy {summary['energy_j']:.3g} J a task")
+        print(
+            "95% finished within {delay_p95_s:.3g} s, 99% within {delay_p99_s:.3g} s".format(
+                **summary
+            )
+        )
+    world = offramp.load_scenario(scenario, changed)
+    for key in [*["cost"] * bool(world.objective), *world.metrics]:
+        print(f"{'Cost' if key == 'cost' else key} {summary[key]:.4g}")
     if "optimum_ratio" in summary:
         print(f"Modelled delay {summary['optimum_ratio']:.3f} times the optimum")
     if out:
@@ -79,6 +85,16 @@ def compare(
     bound: Annotated[
         bool, typer.Option("--bound", help="Add a lower bound on what any policy misses.")
     ] = False,
+    rank_by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KEY",
+            help="Rank by this measure, or KEY:lower or KEY:higher.  [default: the objective]",
+        ),
+    ] = None,
+    keep_tasks: Annotated[
+        bool, typer.Option("--keep-tasks", help="Write every task's record too.")
+    ] = False,
     out: Folder = None,
     force: Force = False,
     as_json: Json = False,
@@ -99,13 +115,15 @@ def compare(
         workers=workers,
         cluster=cluster,
         bound=bound,
+        rank_by=rank_by,
+        keep_tasks=keep_tasks,
     )
     if as_json:
-        keys = ("results", "left_out", "failures", "warnings")
+        keys = ("results", "left_out", "failures", "warnings", "rank_by")
         facts = {key: getattr(comparison, key) for key in keys}
         print_json(facts | {"finding": finding(comparison), "report": out / "report.html"})
     else:
-        print_frame(results_table(comparison))
+        print_frame(results_table(comparison, brief=True))
         print("", *[BOUND_NOTE] * bound, *comparison.warnings, finding(comparison), sep="\n")
         print(f"Report: {out / 'report.html'}")
     if comparison.failures:

@@ -1,32 +1,30 @@
 """`compare`: policies side by side, on the same tasks, over a sweep and several seeds."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from offramp.assignment.delay import unsuitable
 from offramp.commands import RESULT_FILES
-from offramp.commands.results import save_comparison
+from offramp.commands.results import TaskParts, kept_tasks, save_comparison
 from offramp.files.outputs import claim
 from offramp.messages.errors import InputError
-from offramp.messages.progress import notify
-from offramp.models.observation import ROUTE_NAMES, Route
-from offramp.policies.base import BatchedPolicy, UnfitError
-from offramp.policies.catalogue import PolicyFactory, PolicyLike, factory_for, needs_training
+from offramp.policies.base import BatchedPolicy
+from offramp.policies.catalogue import PolicyLike
+from offramp.report.display import Comparison
 from offramp.report.finding import busiest_point, rankings
 from offramp.scenario.fingerprints import Inputs, recording_reads, versions
 from offramp.scenario.loader import ScenarioLike
 from offramp.scenario.schema import Scenario
 from offramp.study.bound import miss_bound_pct
 from offramp.study.cautions import gather_cautions
-from offramp.study.comparison import Comparison
+from offramp.study.entrants import ROUTE_POLICIES, entrants, listed
 from offramp.study.jobs import Failure, Job
 from offramp.study.points import rank, scenarios_at, sweep_points, usual_sweep
+from offramp.study.ranking import ranking
 from offramp.study.replay import record_replay
 from offramp.study.statistics import estimate
 from offramp.study.store import forget
@@ -35,14 +33,10 @@ from offramp.study.sweep import own_code_keys, run_jobs
 
 _Case = tuple[int, str, int]  # a point, a policy and a seed
 
-#: The usual rivals for a choice among routes, and for a cycle's tasks to be assigned to units.
-ROUTE_POLICIES = ("foresight", "dmnet", "least-delay", "random", *ROUTE_NAMES[: Route.DECLINE])
-CYCLE_POLICIES = ("foresight", "fine-tuned", "dqn", "optimal", "random", "nearest")
-
 
 def compare(
     scenario: ScenarioLike,
-    policies: Sequence[PolicyLike] = (),
+    policies: PolicyLike | Sequence[PolicyLike] = (),
     *,
     vary: Mapping[str, Sequence[Any]] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -52,39 +46,49 @@ def compare(
     workers: int | None = None,
     cluster: str | None = None,
     bound: bool = False,
+    rank_by: str | None = None,
+    keep_tasks: bool = False,
 ) -> Comparison:
     """Run each policy at each combination of `vary`, on seeds 0 to `seeds` − 1.
 
     With no `policies`, the usual ones are run, and with no `vary` either, over a range of loads.
     `out` is a folder for the results and their report, and `cluster` a Dask scheduler's address.
-    `bound` adds a lower bound on the misses of any policy.
+    `bound` adds a lower bound on the misses of any policy. `rank_by` is a measure, with `:lower`
+    or `:higher` if need be. `keep_tasks` keeps every task's record, as the result's `tasks`.
     """
-    settings = dict(settings or {})
+    settings, policies = dict(settings or {}), listed(policies)
     if seeds < 1:
         raise InputError(f"The number of seeds is {seeds}. Give 1 or more.")
-    with claim(out, force=force, inputs=[scenario], holds=RESULT_FILES):
+    with (
+        claim(out, force=force, inputs=[scenario], holds=RESULT_FILES),
+        closing(TaskParts()) as parts,
+    ):
         if not vary and not policies:
             vary = usual_sweep(scenario, settings)
         points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
         scenarios = scenarios_at(scenario, settings, points)
-        inputs = Inputs(scenarios)
+        inputs, (rank_by, higher_is_better) = Inputs(scenarios), ranking(rank_by, scenarios)
         # A model is trained on them in this order, which must not be the order of typing.
         order = sorted(range(len(points)), key=lambda point: rank(points[point]))
         in_order = [scenarios[point] for point in order]
-        factories, left_out = _factories(policies, in_order)
+        rows, left_out = entrants(policies, in_order)
+        factories = [row[0] for row in rows]
         cautions = gather_cautions([points[point] for point in order], in_order, factories)
         bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
 
         built = [factory.build() for factory in factories]
         windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
         jobs = {
-            (point, factory.name, seed): Job(
-                scenarios[point], factory, seed, max(windows_s, default=None)
+            (point, row[place].name, seed): Job(
+                scenarios[point], row[place], seed, max(windows_s, default=None), keep_tasks
             )
-            for point, factory, seed in product(range(len(points)), factories, range(seeds))
+            for place, point in sorted(enumerate(order), key=lambda pair: pair[1])
+            for row in rows
+            for seed in range(seeds)
         }
         provisional = own_code_keys(jobs.values())
-        runs, failures = _gather(jobs, run_jobs(list(jobs.values()), inputs, workers, cluster))
+        results = run_jobs(list(jobs.values()), inputs, workers, cluster, parts.add)
+        runs, failures = _gather(jobs, results)
         comparison = Comparison(
             scenarios[0],
             points,
@@ -96,12 +100,18 @@ def compare(
             {factory.name: factory.metadata for factory in factories if factory.metadata},
             bounds_pct,
             cautions=cautions,
+            rank_by=rank_by,
+            higher_is_better=higher_is_better,
+            kept_tasks=parts.scan(list(jobs)),
         )
         if out is not None:
             with recording_reads() as reads:
                 comparison = replace(comparison, replay=_replay(comparison, jobs))
             inputs.confirm(reads)
             save_comparison(comparison, Path(out), force=force)
+        if (tasks := comparison.kept_tasks) is not None:  # whose parts are about to go
+            tasks = tasks.collect().lazy() if out is None else kept_tasks(Path(out))
+            comparison = replace(comparison, kept_tasks=tasks)
     for key in provisional:
         forget(key)
     return comparison
@@ -134,30 +144,3 @@ def _replay(comparison: Comparison, jobs: Mapping[_Case, Job]) -> dict[str, Any]
 
 def _mean_bound_pct(scenario: Scenario, seeds: int) -> float:
     return estimate(miss_bound_pct(scenario, seed=seed) for seed in range(seeds)).mean
-
-
-def _factories(
-    policies: Sequence[PolicyLike], scenarios: Sequence[Scenario]
-) -> tuple[list[PolicyFactory], dict[str, str]]:
-    """The policies that fit, each under its own name, and why the others were left out."""
-    tiers = (name for scenario in scenarios for name in scenario.tiers)
-    usual = (*ROUTE_POLICIES, *tiers) if unsuitable(scenarios[0]) else CYCLE_POLICIES
-    wanted = list(dict.fromkeys(policies or usual))
-    found, left_out = {}, {}
-    for policy in sorted(wanted, key=needs_training):  # a typing mistake shows before any training
-        try:
-            found[policy] = factory_for(policy, scenarios)
-        except UnfitError as reason:
-            if policies:
-                name = str(getattr(policy, "name", policy))
-                left_out[name] = str(reason)
-                notify(f"Leaving out {name}: {reason}")
-    if not found:
-        raise InputError(f"No policy fits {scenarios[0].name}. Choose others.")
-
-    factories, uses = [], Counter[str]()
-    for factory in (found[policy] for policy in wanted if policy in found):
-        uses[factory.name] += 1
-        suffix = f" ({uses[factory.name]})" if uses[factory.name] > 1 else ""
-        factories.append(replace(factory, name=factory.name + suffix))
-    return factories, left_out

@@ -1,41 +1,85 @@
 """A folder of results: written whole, and read back by any later release."""
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from os import fspath
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from offramp.engine.replication import Replication
+from offramp.files.inputs import unwatched
 from offramp.files.outputs import atomic_folder, claim
 from offramp.messages.errors import InputError
 from offramp.policies.base import BasePolicy
 from offramp.report import PAGE_FILES
 from offramp.report.comparison_page import comparison_page
+from offramp.report.display import Comparison
 from offramp.report.page import write_page
 from offramp.scenario.fingerprints import named_files, versions
 from offramp.scenario.loader import load_scenario
 from offramp.scenario.writer import scenario_toml
-from offramp.study.comparison import Comparison
+from offramp.study.ranking import ranking
 from offramp.study.summary import Summary, measure
 from offramp.study.task_log import TaskLog
 
 FORMAT_VERSION = 1
 #: What only some studies write, and would be stale beside another's results.
 _OPTIONAL_TABLES = ("differences", "model-cards")
-_OPTIONAL_FIGURES = ("optimum-ratio", "calibration", "routes")
+_OPTIONAL_FIGURES = ("optimum-ratio", "calibration", "routes", "ranked", "metrics")
 _OPTIONAL = [
     *(f"tables/{name}.{kind}" for name in _OPTIONAL_TABLES for kind in ("csv", "tex")),
     *(f"figures/{name}.{kind}" for name in _OPTIONAL_FIGURES for kind in ("pdf", "svg")),
 ]
 _DAMAGE = (json.JSONDecodeError, UnicodeError, KeyError, TypeError, pl.exceptions.PolarsError)
-_IN_MANIFEST = [f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay")]
+_IN_MANIFEST = [
+    f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay", "kept_tasks")
+]
+#: What older manifests lack.
+_UNSAID = {"cautions": [], "rank_by": "missed_pct", "higher_is_better": False}
+
+
+class TaskParts:
+    """The tasks of a sweep's runs, on disk until they are gathered."""
+
+    def __init__(self) -> None:
+        self._scratch: TemporaryDirectory[str] | None = None
+        self._paths: dict[int, Path] = {}
+
+    def add(self, number: int, parquet: bytes) -> None:
+        self._scratch = self._scratch or TemporaryDirectory(prefix="offramp-")
+        self._paths[number] = Path(self._scratch.name, f"{number}.parquet")
+        self._paths[number].write_bytes(parquet)
+
+    def scan(self, cases: Sequence[tuple[int, str, int]]) -> pl.LazyFrame | None:
+        """`cases` has each run's point, policy and seed, by its number."""
+        parts = [_of_run(path, *cases[number]) for number, path in sorted(self._paths.items())]
+        return pl.concat(parts, how="diagonal_relaxed") if parts else None
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+
+
+def _of_run(path: Path, point: int, policy: str, seed: int) -> pl.LazyFrame:
+    numbers = (pl.lit(n, pl.Int64).alias(key) for key, n in {"point": point, "seed": seed}.items())
+    return pl.scan_parquet(path, glob=False).select(
+        pl.lit(policy).alias("policy"), *numbers, pl.all()
+    )
+
+
+def kept_tasks(folder: Path) -> pl.LazyFrame:
+    return pl.scan_parquet((folder / "tasks.parquet").absolute(), glob=False)
 
 
 def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
     with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
+        if comparison.kept_tasks is not None:
+            comparison.kept_tasks.sink_parquet(draft / "tasks.parquet")
         _write(comparison, draft, folder)
 
 
@@ -50,9 +94,9 @@ def save_run(
 ) -> Summary:
     """Measure one run, and store it as a comparison of one, beside the record of every task."""
     with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
-        scenario, trace = replication.scenario, replication.traffic.trace
-        summary = measure(replication, policy, log := TaskLog(scenario, draft), progress=True)
-        log.write(draft / "tasks.parquet", trace.vehicles.ids if trace else None)
+        scenario = replication.scenario
+        summary = measure(replication, policy, log := TaskLog(replication, draft), progress=True)
+        log.write(draft / "tasks.parquet")
         alone = Comparison(
             scenario,
             [{}],
@@ -61,6 +105,7 @@ def save_run(
             sees_more={policy.name: policy.sees_more} if policy.sees_more else {},
             models={policy.name: metadata} if metadata else {},
             cautions=cautions,
+            rank_by=ranking(None, [scenario])[0],
         )
         _write(alone, draft, folder)
     return summary
@@ -71,13 +116,21 @@ def _outdated(folder: Path) -> list[str]:
     replay = folder / "replay.json"
     if not (replay.is_file() and (folder / "study.json").is_file()):
         return []
-    was_run = replay.stat().st_size == len("null")  # only `run` has no replay, and writes tasks
-    return [*_OPTIONAL, "tasks.parquet"] if was_run else _OPTIONAL
+    return [*_OPTIONAL, "tasks.parquet"] if _has_tasks(folder) else _OPTIONAL
+
+
+def _has_tasks(folder: Path) -> bool:
+    """`run` always writes them, and it alone has no replay."""
+    with suppress(*_DAMAGE):
+        if json.loads(unwatched((folder / "study.json").read_bytes))["keep_tasks"]:
+            return True
+    return (folder / "replay.json").stat().st_size == len("null")
 
 
 def _write(comparison: Comparison, draft: Path, folder: Path) -> None:
     """Fill `draft`, which will become `folder`."""
     manifest = {"format_version": FORMAT_VERSION, "seeds": comparison.seeds}
+    manifest["keep_tasks"] = comparison.kept_tasks is not None
     manifest |= {key: getattr(comparison, key) for key in _IN_MANIFEST}
     (draft / "study.json").write_text(json.dumps(manifest, indent=2, default=fspath), "utf-8")
     (draft / "scenario.toml").write_text(scenario_toml(comparison.scenario, folder), "utf-8")
@@ -96,8 +149,10 @@ def load_comparison(folder: Path | str) -> Comparison:
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has a newer format. Upgrade offramp.")
         runs = pl.read_parquet(path.with_name("runs.parquet"), glob=False)
-        recorded = {key: ({"cautions": []} | manifest)[key] for key in _IN_MANIFEST}
+        recorded = {key: (_UNSAID | manifest)[key] for key in _IN_MANIFEST}
         recorded["replay"] = json.loads(path.with_name("replay.json").read_bytes())
+        if _has_tasks(path.parent) and path.with_name("tasks.parquet").is_file():
+            recorded["kept_tasks"] = kept_tasks(path.parent)
     except _DAMAGE as error:
         raise InputError(f"The results in {folder} are damaged: {error!r}.") from None
     return Comparison(load_scenario(path.with_name("scenario.toml")), runs=runs, **recorded)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,29 @@ from offramp.arrays.streams import check_evaluation_seed
 from offramp.commands import RESULT_FILES
 from offramp.files.outputs import claim
 from offramp.policies.base import BasePolicy
-from offramp.policies.catalogue import PolicyLike, factory_for
+from offramp.policies.catalogue import PolicyLike, factory_for, one_policy
 from offramp.policies.own.isolation import seeded
 from offramp.scenario.fingerprints import named_files
 from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.study.cautions import gather_cautions
-from offramp.study.summary import Summary, dry_run, measure
+from offramp.study.summary import dry_run, measure
+
+
+class RunResult(dict[str, Any]):
+    """A run's summary. It is shown without its histograms, which hold hundreds of numbers."""
+
+    def shown(self) -> dict[str, Any]:
+        return {k: v for k, v in self.items() if k == "warnings" or not isinstance(v, list)}
+
+    def __repr__(self) -> str:
+        return f"{repr(self.shown())[:-1]}, ...}}"
+
+    def _repr_html_(self) -> str:
+        shown = self.shown()
+        notes = "".join(f"<p>{escape(warning)}</p>" for warning in shown.pop("warnings", ()))
+        texts = {k: f"{v:.4g}" if isinstance(v, float) else str(v) for k, v in shown.items()}
+        rows = (f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in texts.items())
+        return f"<table>{''.join(rows)}</table>{notes}"
 
 
 def run(
@@ -25,10 +43,10 @@ def run(
     seed: int = 0,
     out: Path | str | None = None,
     force: bool = False,
-) -> Summary:
+) -> RunResult:
     """Simulate, and return the summary. `out` is a folder for it, a report and every task."""
     check_evaluation_seed(seed)
-    world = load_scenario(scenario, settings)
+    world, policy = load_scenario(scenario, settings), one_policy(policy)
     with claim(
         out, force=force, inputs=[scenario, *named_files(world).values()], holds=RESULT_FILES
     ):
@@ -49,4 +67,4 @@ def run(
                     replication, chosen, factory.metadata, cautions, Path(out), force=force
                 )
     unfair = [f"† {chosen.name} sees more: {chosen.sees_more}."] if chosen.sees_more else []
-    return summary | {"warnings": unfair + cautions}
+    return RunResult(summary, warnings=unfair + cautions)

@@ -85,7 +85,9 @@ def train(
     scenario = _scenario_in(source)
     trained: Predictor | ModelFile
     with claim(
-        out, force=force, inputs=[scenario] if scenario else [*_paths(source), *_paths(test)]
+        out,
+        force=force,
+        inputs=[scenario] if scenario is not None else [*_paths(source), *_paths(test)],
     ):
         if scenario is None:
             if vary or settings or schedule or not predicts:
@@ -119,7 +121,7 @@ def train(
 
 
 def _scenario_in(source: ScenarioLike | Tables) -> ScenarioLike | None:
-    if isinstance(source, Scenario):
+    if isinstance(source, Scenario | Mapping):
         return source
     paths = _paths(source)
     if not paths:

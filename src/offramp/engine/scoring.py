@@ -33,6 +33,13 @@ def scorer_of(scenario: Scenario) -> "WeightedScorer | FunctionScorer":
     return WeightedScorer(np.ravel(scenario.weights.of(scenario.applications)).astype(float))
 
 
+def metric_scorers(scenario: Scenario) -> dict[str, "FunctionScorer"]:
+    return {
+        name: FunctionScorer(metric.file, metric.function, gaps=True)
+        for name, metric in scenario.metrics.items()
+    }
+
+
 @inline
 def charged_delay_s(outcome: Record) -> float:
     """A dropped task's is its deadline, or the time that it lasted if that is longer."""

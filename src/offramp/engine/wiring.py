@@ -78,7 +78,7 @@ def topology_of(scenario: Scenario) -> Topology:
 
     gateway = Gateway.SERVING
     if edge.placement == "choice":
-        gateway = Gateway.NUMBERED if edge.choices == len(sites) else Gateway.NTH_NEAREST
+        gateway = Gateway.NUMBERED if scenario.edge_order == "unit" else Gateway.NTH_NEAREST
     offers = offers_of(scenario.option_routes, plans, gateway)
     offered = {route: plans[route] for route in scenario.options}
     return Topology(resources, offered, offers, _radio(scenario), {"servers": unusual})

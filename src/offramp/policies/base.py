@@ -63,6 +63,9 @@ class BasePolicy:
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         """Get ready for a run, forgetting any earlier one. `rng` is the policy's own."""
 
+    def hear(self, outcome: Outcome) -> None:
+        """Learn of one of the vehicle's own outcomes: on arrival, or a drop at its deadline."""
+
     def overhear(self, outcome: Outcome) -> None:
         """Learn of any vehicle's outcome, once the telemetry is as recent as it."""
 
@@ -99,9 +102,6 @@ class Policy(BasePolicy, ABC):
     def choose(self, task: Task, options: Sequence[Option]) -> int | Action:
         """The index of an available option, of which there is always one, or an `Action`."""
 
-    def hear(self, outcome: Outcome) -> None:
-        """Learn of one of the vehicle's own outcomes: on arrival, or a drop at its deadline."""
-
 
 class CompiledPolicy(Policy):
     """A policy whose `choose`, `hear` and `overhear` run inside the compiled loop.
@@ -127,6 +127,15 @@ class BatchedPolicy(BasePolicy, ABC):
     """
 
     window_s: float = 0.025
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        cautions = super().cautions(scenario)
+        if self.defines("hear") and not (scenario.centralised or self.sees_more):
+            cautions.append(
+                "It hears every vehicle's outcomes ahead of the telemetry, which is fair only if"
+                " each sways no other vehicle's choices."
+            )
+        return cautions
 
     @abstractmethod
     def choose_many(self, tasks: Records, options: Records) -> Ints | Action:

@@ -2,28 +2,77 @@
 
 import copy
 import random
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from offramp.arrays import read_only
+from offramp.arrays import Floats, read_only
 from offramp.messages.errors import InputError
-from offramp.policies.base import Policy
+from offramp.policies.base import BasePolicy, Policy
 from offramp.scenario.schema import Scenario
 
 #: Generators stay shared, or every vehicle would make the same draws.
 _SHARED = (np.random.Generator, np.random.RandomState, random.Random, Scenario, ModuleType)
+_KEPT = "_offramp_copies"
+
+P = TypeVar("P", bound=BasePolicy)
+
+
+class _Kept:
+    """What a policy holds of its last run. It follows the policy into no copy and no process."""
+
+    def __init__(self, read: Callable[[], dict[int, Any]] | None = None) -> None:
+        self.read = read
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, ()
+
+
+def copies_of(policy: P) -> dict[int, P]:
+    """After `run`, each vehicle's copy of the policy object as the run left it, by vehicle.
+
+    A vehicle that never decided has none. The copies of a compiled policy differ in `memory`.
+    """
+    read = isinstance(policy, BasePolicy) and vars(policy).get(_KEPT, _Kept()).read
+    if not read:
+        raise InputError(
+            "No vehicle has a copy of this policy. Pass the object itself to run. If it decided"
+            " for all vehicles, as with live telemetry, then it holds what it recorded."
+        )
+    return read()
+
+
+def keep_copies(policy: BasePolicy, read: Callable[[], dict[int, Any]] | None) -> None:
+    vars(policy)[_KEPT] = _Kept(read)
+
+
+def keep_memories(policy: BasePolicy, memories: Floats) -> None:
+    """Those of a compiled policy, with a row for each vehicle."""
+    keep_copies(policy, partial(_with_memories, _bare(policy), memories) if memories.size else None)
+
+
+def _with_memories(policy: BasePolicy, memories: Floats) -> dict[int, Any]:
+    return {vehicle: _bare(policy, memory=row) for vehicle, row in enumerate(memories)}
+
+
+def _bare(policy: P, **others: Any) -> P:
+    """The same attributes and some others, without what it keeps of a run."""
+    twin = object.__new__(type(policy))
+    vars(twin).update(vars(policy), **others, **{_KEPT: _Kept()})
+    return twin
 
 
 def by_vehicle(policy: Policy, scenario: Scenario) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """`choose` and `hear`: the central policy's, or else those of the vehicle's own copy."""
     if scenario.centralised or policy.sees_more:
+        keep_copies(policy, None)
         return policy.choose, policy.hear
-    call = _Copies(policy).call
+    call = (copies := _Copies(policy)).call
+    keep_copies(policy, copies.recorded)
     return (
         lambda task, options: call(task.vehicle, "choose", task, options),
         lambda outcome: call(outcome.vehicle, "hear", outcome),
@@ -59,6 +108,13 @@ class _Copies:
             return getattr(its, method)(*arguments)
         finally:
             self._exchange(of_classes)
+
+    def recorded(self) -> dict[int, Policy]:
+        """The copies, each with its values of the classes' attributes as its own."""
+        for its, of_classes in self._copies.values():
+            for name, value in ChainMap(*of_classes).items():
+                vars(its).setdefault(name, value)
+        return {vehicle: its for vehicle, (its, _) in sorted(self._copies.items())}
 
     def _exchange(self, of_classes: list[dict[str, Any]]) -> None:
         """Give the classes these attributes, and keep their present ones in their place."""

@@ -28,7 +28,7 @@ from offramp.models.observation import OPTION, TASK, Option, Outcome, Task
 from offramp.models.topology import NONE
 from offramp.policies.actions import out_of_range, quantities, refusal, submit
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, Policy, Swap
-from offramp.policies.copies import by_vehicle
+from offramp.policies.copies import by_vehicle, keep_memories
 from offramp.policies.mistakes import bad_action, bad_choice, not_compiled, raised
 
 Listener = Callable[[Outcome], None]
@@ -65,7 +65,7 @@ def drive(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None
             raise InputError(f"The policy {policy.name} has tick_period_s {period_s}. Use over 0.")
         engine.call_at(0.0, partial(_tick, engine, policy, period_s, 0))
     engine.stop_at(until_s)
-    hears = hasattr(policy, "hear") and policy.defines("hear")
+    hears = policy.defines("hear")
     overhears = policy.overhears_in(engine.scenario)
     reads = policy._reads if isinstance(policy, CompiledPolicy) else None
     engine.change_policy(reads, heard=hears or overhears)
@@ -78,7 +78,8 @@ def drive(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None
         run = decisions(engine, _guarded(policy, hear) if hears else None, overhear)
         _drive_python(engine, policy, choose, run)
     elif isinstance(policy, BatchedPolicy):
-        _drive_batched(engine, policy, _Listeners(engine, None, overhear))
+        listener = _guarded(policy, policy.hear) if hears else None
+        _drive_batched(engine, policy, _Listeners(engine, listener, overhear))
 
 
 def decisions(
@@ -116,6 +117,7 @@ def _drive_compiled(
         rules[f"{name}_at"], returns = _address(policy, name) if wanted else (0, None)
         rules["acts"] |= returns == ACTION
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
+    keep_memories(policy, memories)
     run_on, stale, going = loop_for(world), True, True
     while going:
         if stale:
@@ -162,11 +164,6 @@ def _drive_batched(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners
     """Each window's tasks are decided at its start, and sent on time."""
     if not 0 <= policy.window_s < np.inf:
         raise InputError(f"The policy {policy.name} has window_s {policy.window_s}. Use 0 or more.")
-    if hasattr(policy, "hear"):
-        raise InputError(
-            f"The policy {policy.name} decides for many vehicles, so it has no outcomes of its own"
-            " to hear. Rename hear to overhear."
-        )
     window_s = policy.window_s * (policy.window_s > (engine.scenario.slot_s or 0))
     engine.world.rules.batched, engine.world.rules.batch_window_s = True, window_s
     run_on = loop_for(engine.world)

@@ -27,7 +27,7 @@ def bad_choice(
     elif not 0 <= int(choice) < len(options):
         cause = f"chose option {choice}, and there are {len(options)}, counted from 0."
     else:
-        route = scenario.option_routes[int(choice)]
+        route = scenario.option_names[int(choice)]
         cause = (
             f"chose option {choice} ({route}), which is masked because the vehicle is out of"
             " coverage. Check option.available first."

@@ -94,7 +94,14 @@ def fit_objective(scenario: Scenario, outcomes: Records) -> Objective:
     probes.fate, probes.delay_s = Fate.CAPACITY, np.nan
     probes.heard_s = probes.time_s + probes.deadline_s
     outcomes = np.concatenate([outcomes, probes]).view(np.recarray)
-    costs = scorer_of(scenario)(outcomes)
+    costs, function = scorer_of(scenario)(outcomes), str(function_of(scenario))
+    unfit = InputError(
+        f"The objective's function {function.split()[0]} does not rise with misses, delay or"
+        " energy, so no model can follow it. It is a cost: return the negative of a reward."
+    )
+    by_dropping = costs[-len(probes) :] - costs[: -len(probes) : PROBED]
+    if by_dropping[outcomes.fate[: -len(probes) : PROBED] == Fate.ON_TIME].sum() < 0:
+        raise unfit
     delays_s = [charged_delay_s(outcome) for outcome in outcomes]
     terms = np.column_stack([outcomes.fate != Fate.ON_TIME, delays_s, outcomes.energy_j])
 
@@ -113,12 +120,8 @@ def fit_objective(scenario: Scenario, outcomes: Records) -> Objective:
     }
     objective = Objective(usual, {k: v for k, v in own.items() if v != usual})
     weights = np.array(objective.of(scenario.applications))[outcomes.application]
-    function, unit = str(function_of(scenario)), miss_cost(objective, scenario.applications)
-    if not unit > 1e-9 * np.abs(costs).max():
-        raise InputError(
-            f"The objective's function {function.split()[0]} does not rise with misses, delay or"
-            " energy, so no model can follow it. It is a cost: return the negative of a reward."
-        )
+    if not (unit := miss_cost(objective, scenario.applications)) > 1e-9 * np.abs(costs).max():
+        raise unfit
     left = rest[:, -1] - (weights * rest[:, :-1]).sum(axis=1)
     explained = float(1 - left.var() / rest[:, -1].var())
     floor = float(np.mean(costs - (weights * terms).sum(axis=1)))

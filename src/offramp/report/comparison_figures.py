@@ -138,7 +138,11 @@ def _side_by_side(comparison: Comparison, measures: dict[str, str]) -> Figure:
 def _scale(axes: Axes, comparison: Comparison, key: str, direction: Direction) -> None:
     """Limits follow the means: one wild interval would otherwise flatten everything else."""
     means = [row[key] for row in comparison.results if row[key] > 0] or [1]
-    if key == "missed_pct":
+    if key in comparison.scenario.metrics or any(row[key] < 0 for row in comparison.results):
+        return  # their 0 may mean nothing
+    if key == "fairness":
+        axes.set(**{f"{direction}lim": (min(0.9, 0.9 * min(means)), 1.01)})
+    elif key == "missed_pct":
         misses_scale(axes, direction)
     elif key == "optimum_ratio":
         log_scale(axes, (1, 1.2, 1.5, 2, 3, 5), direction)

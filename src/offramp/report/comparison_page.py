@@ -1,9 +1,13 @@
 """The report of a comparison."""
 
+import json
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
+from offramp.checks.objective import describe_objective
 from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate
 from offramp.report.calibration import calibration_part
 from offramp.report.comparison_figures import (
@@ -15,25 +19,45 @@ from offramp.report.comparison_figures import (
 from offramp.report.finding import busiest_point, finding, paired_differences, point_cells
 from offramp.report.page import Page, Part, provenance
 from offramp.scenario.loader import load_scenario
-from offramp.study.comparison import Comparison
+from offramp.study.comparison import Comparison, interval_key
 from offramp.study.summary import route_key
 
 BOUND_NOTE = "The bound is no policy: none can miss fewer, even one that knows the future."
 HEADLINES = {"missed_pct": "Missed (%)", "delay_s": "Mean delay (s)"}
-#: Other columns of the main table, where the runs have them.
-DETAILS = {
+#: The columns of the main table, where the runs have them, and any longer label for an axis.
+COLUMNS = {
+    "missed_pct": "Missed (%)",
     "late_pct": "Late (%)",
     "dropped_pct": "Dropped (%)",
     "delay_s": "Delay (s)",
+    "delay_p95_s": "p95 (s)",
+    "delay_p99_s": "p99 (s)",
     "energy_j": "Energy (J)",
+    "fairness": "Fairness",
+    "cost": "Cost",
     "optimum_ratio": "× optimum",
     "missed_bound_pct": "Bound (%)",
 }
+_LABELS = COLUMNS | {
+    **HEADLINES,
+    "delay_p95_s": "95th percentile of delay (s)",
+    "delay_p99_s": "99th percentile of delay (s)",
+    "energy_j": "Energy for each task (J)",
+    "fairness": "Jain's index",
+    "cost": "Mean cost of a task",
+    "optimum_ratio": "Modelled delay over the optimum",
+}
+#: A terminal has no room for these.
+_SPREAD = ("delay_p95_s", "delay_p99_s", "fairness")
+MOST_PANELS = 3
 
 
 def comparison_page(comparison: Comparison) -> Page:
     parts = [
+        *_ranked(comparison),
         _headlines(comparison),
+        *_metrics(comparison),
+        *_spread(comparison),
         *_replay(comparison),
         *_close_up(comparison),
         _all_results(comparison),
@@ -49,17 +73,70 @@ def comparison_page(comparison: Comparison) -> Page:
     )
 
 
-def results_table(comparison: Comparison) -> pl.DataFrame:
+def results_table(comparison: Comparison, *, brief: bool = False) -> pl.DataFrame:
+    """The ranked measure comes first, with its interval."""
+    ranked, scenario = comparison.rank_by, comparison.scenario
+    hidden = {
+        *_SPREAD * brief,
+        *["cost"] * (not (scenario.objective or scenario.onboard.misses_per_j)),
+    }
+    keys = [key for key in (*COLUMNS, *scenario.metrics) if key not in {ranked, *hidden}]
+    least, most = (
+        (0.0, 100.0) if ranked in COLUMNS and ranked.endswith("_pct") else (-math.inf, math.inf)
+    )
     rows = []
     for result in comparison.results:
-        low, high = result["missed_ci"] or (math.nan, math.nan)
+        low, high = result[interval_key(ranked)] or (math.nan, math.nan)
         rows.append(
             point_cells(comparison, result["point"])
-            | {"Policy": comparison.label(result["policy"]), "Missed (%)": result["missed_pct"]}
-            | {"95% low": max(low, 0.0), "95% high": min(high, 100.0)}
-            | {heading: result[key] for key, heading in DETAILS.items() if key in result}
+            | {"Policy": comparison.label(result["policy"])}
+            | {COLUMNS.get(ranked, ranked): result[ranked]}
+            | {"95% low": max(low, least), "95% high": min(high, most)}
+            | {COLUMNS.get(key, key): result[key] for key in keys if key in result}
         )
     return pl.DataFrame(rows)
+
+
+def axis_labels(keys: Iterable[str]) -> dict[str, str]:
+    return {key: _LABELS.get(key, key) for key in keys}
+
+
+def _ranked(comparison: Comparison) -> list[Part]:
+    """The objective, and any other measure that the policies are ranked by."""
+    ranked, stated = comparison.rank_by, comparison.scenario.objective
+    keys = [
+        key for key in dict.fromkeys([ranked, *["cost"] * bool(stated)]) if key not in HEADLINES
+    ]
+    if not keys:
+        return []
+    way = "higher" if comparison.higher_is_better else "lower"
+    text = f"Policies are ranked by {ranked}, and {way} is better."
+    if "cost" in keys:
+        varied = any(key.startswith("objective") for key in comparison.points[0])
+        where = f"At {comparison.describe_point(0)}: " if varied else ""
+        text += f" {where}{describe_objective(comparison.scenario)}"
+    heading = "The objective" if "cost" in keys else "The ranking"
+    return [Part(heading, text, {"ranked": against_load(comparison, axis_labels(keys))})]
+
+
+def _spread(comparison: Comparison) -> list[Part]:
+    if "fairness" not in comparison.runs:  # as in results that an earlier release stored
+        return []
+    text = (
+        "Percentiles are of the tasks that finished. Jain's index is of each vehicle's share of"
+        " tasks on time: 1 if all fare alike, well or badly, and 1/n if one of n has them all."
+    )
+    figures = {"tail-and-fairness": against_load(comparison, axis_labels(_SPREAD))}
+    return [Part("Tail delay and fairness", text, figures)]
+
+
+def _metrics(comparison: Comparison) -> list[Part]:
+    metrics = comparison.scenario.metrics
+    if not (drawn := [name for name in metrics if name in comparison.measures][:MOST_PANELS]):
+        return []
+    text = " ".join(f"{name} is per {metric.per}." for name, metric in metrics.items())
+    text += " The table has them all." * (len(metrics) > len(drawn))
+    return [Part("Your metrics", text, {"metrics": against_load(comparison, axis_labels(drawn))})]
 
 
 def _headlines(comparison: Comparison) -> Part:
@@ -73,8 +150,7 @@ def _headlines(comparison: Comparison) -> Part:
         text += f" {BOUND_NOTE}"
     figures = {"missed-and-delay": against_load(comparison, HEADLINES)}
     if "optimum_ratio" in comparison.runs:
-        ratio = {"optimum_ratio": "Modelled delay over the optimum"}
-        figures["optimum-ratio"] = against_load(comparison, ratio)
+        figures["optimum-ratio"] = against_load(comparison, axis_labels(["optimum_ratio"]))
     return Part("Missed tasks and delay", text, figures)
 
 
@@ -123,7 +199,7 @@ def _close_up(comparison: Comparison) -> list[Part]:
         Part(
             "Energy",
             "What a vehicle's radio and processor spend on a task, whether or not it is on time.",
-            {"energy": against_load(comparison, {"energy_j": "Energy for each task (J)"})},
+            {"energy": against_load(comparison, axis_labels(["energy_j"]))},
         ),
     ]
     if len(scenario.options) == 1:
@@ -140,6 +216,10 @@ def _all_results(comparison: Comparison) -> Part:
     return Part("All results", text, tables={"results": results_table(comparison)})
 
 
+def _without_file(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key != "file" or isinstance(value, dict)}
+
+
 def _provenance(comparison: Comparison) -> Part:
     first, last = comparison.seeds[0], comparison.seeds[-1]
     seeds = f"Seed {first}" if first == last else f"Seeds {first} to {last}"
@@ -147,6 +227,7 @@ def _provenance(comparison: Comparison) -> Part:
         f"{seeds}. The folder of this page holds the scenario (scenario.toml), the study"
         " (study.json) and every run (runs.parquet)."
     )
-    paths = {"mobility": {"file"}, "workload": {"file"}}  # which are no business of a reader
-    listing = comparison.scenario.model_dump_json(indent=2, exclude=paths)
+    # Paths are no business of a reader.
+    keys = json.loads(comparison.scenario.model_dump_json(), object_hook=_without_file)
+    listing = json.dumps(keys, indent=2, ensure_ascii=False)
     return provenance(text, comparison.versions, listing)

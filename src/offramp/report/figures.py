@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import StringIO
 from typing import Any, Literal
 
 import matplotlib as mpl
@@ -45,13 +46,25 @@ STYLE: dict[Any, Any] = {
 }
 
 
+def as_svg(figure: Figure) -> str:
+    with mpl.rc_context(STYLE):
+        figure.savefig(text := StringIO(), format="svg", metadata={"Date": None})
+    return text.getvalue()
+
+
+class _ShownFigure(Figure):
+    """A notebook draws a plain one only once pyplot has been used."""
+
+    _repr_svg_ = as_svg
+
+
 @contextmanager
 def panels(
     columns: int = 1, rows: int = 1, *, height_in: float = 3.2, **sharing: Any
 ) -> Iterator[tuple[Figure, list[Axes]]]:
     """A page-wide figure and its axes, row by row. Draw inside the block, where the style holds."""
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(7.5, height_in * rows), layout="constrained")
+        figure = _ShownFigure(figsize=(7.5, height_in * rows), layout="constrained")
         yield figure, list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
 
 

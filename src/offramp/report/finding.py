@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 from itertools import chain
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from offramp.report.tables import cell
 from offramp.study.comparison import Comparison
 from offramp.study.points import describe_points, rank
+from offramp.study.statistics import Estimate
 
 _Row = dict[str, Any]
 
@@ -24,7 +26,7 @@ def rankings(comparison: Comparison) -> dict[int, list[_Row]]:
     sound = [row for row in comparison.results if row["policy"] not in comparison.failed_runs]
     fair = [row for row in sound if not row["sees_more"]] or sound
     by_point = defaultdict(list)
-    for row in sorted(fair, key=lambda row: (row["point"], *_merit([row]))):
+    for row in sorted(fair, key=lambda row: (row["point"], *_merit(comparison, [row]))):
         by_point[row["point"]].append(row)
     return dict(by_point)
 
@@ -38,14 +40,16 @@ def busiest_point(comparison: Comparison) -> int:
 
 
 def finding(comparison: Comparison) -> str:
-    """Who misses fewest over the whole sweep, by how much, and where another does."""
+    """Who is best over the whole sweep, by how much, and where another is."""
     ranks = rankings(comparison)
     if not ranks:
         return "No policy is ranked, because each has runs that failed."
     by_policy = defaultdict(list)
     for row in chain(*ranks.values()):
         by_policy[row["policy"]].append(row)
-    sentences = [_lead(comparison, *sorted(by_policy.values(), key=_merit)[:2])]
+    sentences = [
+        _lead(comparison, *sorted(by_policy.values(), key=partial(_merit, comparison))[:2])
+    ]
     if len(ranks) > 1 and len(by_policy) > 1:
         sentences += _winners(comparison, ranks)
     if comparison.sees_more.keys() - by_policy.keys() - comparison.failed_runs.keys():
@@ -55,30 +59,67 @@ def finding(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
-def _merit(rows: list[_Row]) -> tuple[float, float, str]:
-    """Of one policy's results. Less is better."""
-    delay_s = fmean(row["delay_s"] for row in rows)
-    missed_pct = fmean(row["missed_pct"] for row in rows)
-    return missed_pct, math.inf if math.isnan(delay_s) else delay_s, rows[0]["policy"]
+def _merit(comparison: Comparison, rows: list[_Row]) -> tuple[float, float, str]:
+    """Of one policy's results. Less is better, and a measure that is undefined is worst."""
+    ranked, delay_s = (_mean(rows, key) for key in (comparison.rank_by, "delay_s"))
+    ranked *= -1 if comparison.higher_is_better else 1
+    return _defined(ranked), _defined(delay_s), rows[0]["policy"]
+
+
+def _mean(rows: list[_Row], key: str) -> float:
+    return fmean(row[key] for row in rows)
+
+
+def _defined(value: float) -> float:
+    return math.inf if math.isnan(value) else value
+
+
+def _behind(comparison: Comparison, rival: str, best: str, point: int | list[int]) -> Estimate:
+    """By how much the rival is worse."""
+    pair = (best, rival) if comparison.higher_is_better else (rival, best)
+    return comparison.difference(*pair, point)
+
+
+class _Words(NamedTuple):
+    has: str
+    unit: str
+    lead: str
+    wins: str
+    gap: str
+
+
+def _words(comparison: Comparison) -> _Words:
+    key = comparison.rank_by
+    if (key, comparison.higher_is_better) == ("missed_pct", False):
+        fewer = "points fewer", "It misses fewest", "More missed (points)"
+        return _Words("misses {}% of tasks", "%", *fewer)
+    better, worse = ("more", "Less") if comparison.higher_is_better else ("less", "More")
+    has = "has a mean cost of {}" if key == "cost" else f"has {key} = {{}}"
+    return _Words(has, "", better, "It is best", f"{worse} {key}")
 
 
 def _lead(comparison: Comparison, rows: list[_Row], rivals: list[_Row] | None = None) -> str:
-    missed_pct, delay_s, best = _merit(rows)
-    misses = f"{best} misses {cell(missed_pct)}% of tasks"
+    key, words = comparison.rank_by, _words(comparison)
+    merit, delay_s, best = _merit(comparison, rows)
+    if merit == math.inf:
+        return f"No policy is ranked, because none has a {key} at every point."
+    has = f"{best} {words.has.format(cell(_mean(rows, key)))}"
     if len(rows) > 1:
-        least, most = (extreme(row["missed_pct"] for row in rows) for extreme in (min, max))
-        spread = f" ({cell(least)}% to {cell(most)}%)" if least < most else ""
-        misses = f"Averaged over the {len(rows)} points, {misses}{spread}"
+        least, most = (extreme(row[key] for row in rows) for extreme in (min, max))
+        spread = f" ({cell(least)}{words.unit} to {cell(most)}{words.unit})" if least < most else ""
+        has = f"Averaged over the {len(rows)} points, {has}{spread}"
     elif comparison.points[0]:
-        misses = f"At {comparison.describe_point(0)}, {misses}"
+        has = f"At {comparison.describe_point(0)}, {has}"
     if not rivals:
-        return f"{misses}."
-    rival_pct, rival_s, rival = _merit(rivals)
-    if rival_pct == missed_pct:
+        return f"{has}."
+    rival_merit, rival_s, rival = _merit(comparison, rivals)
+    if rival_merit == math.inf:
+        return f"{has}. No other policy has a {key} at every point."
+    if rival_merit == merit:
         delays = f" Their mean delays are {cell(delay_s)} s and {cell(rival_s)} s."
-        return f"{misses}, as does {rival}.{delays if rival_s < math.inf else ''}"
-    gain, low, high = comparison.difference(rival, best, [row["point"] for row in rows])
-    lead = f"{misses}, {cell(gain)} points fewer than the next best, {rival}"
+        return f"{has}, as does {rival}.{delays if rival_s < math.inf else ''}"
+    gain, low, high = _behind(comparison, rival, best, [row["point"] for row in rows])
+    lead = f"{has}, {cell(gain)} {words.lead} than the next best, {rival}"
     if math.isnan(low):
         why = "One seed gives" if len(comparison.seeds) == 1 else "Seeds that agree exactly give"
         return f"{lead}. {why} no interval."
@@ -90,16 +131,17 @@ def _winners(comparison: Comparison, ranks: dict[int, list[_Row]]) -> list[str]:
     wins, doubtful = defaultdict(list), []
     for point in sorted(ranks, key=lambda point: rank(comparison.points[point])):
         best, second, *_ = rows = ranks[point]
-        level = sorted(row["policy"] for row in rows if row["missed_pct"] == best["missed_pct"])
+        top = _merit(comparison, [best])[0]
+        level = sorted(row["policy"] for row in rows if _merit(comparison, [row])[0] == top)
         wins[" and ".join(level) + " tie" * (len(level) > 1)].append(point)
-        if len(level) == 1 and comparison.difference(second["policy"], level[0], point).low <= 0:
+        if len(level) == 1 and _behind(comparison, second["policy"], level[0], point).low <= 0:
             doubtful.append(point)
     where = {who: describe_points(comparison.points, points) for who, points in wins.items()}
     if len(wins) > 1:
         listed = "; ".join(f"{who} at {points}" for who, points in where.items())
         sentences = [f"The best policy changes: {listed}."]
     else:
-        sentences = [f"{'They tie' if len(level) > 1 else 'It misses fewest'} at every point."]
+        sentences = [f"{'They tie' if len(level) > 1 else _words(comparison).wins} at every point."]
     if doubtful:
         noisy = describe_points(comparison.points, doubtful)
         sentences.append(f"The lead at {noisy} is within noise.")
@@ -107,14 +149,14 @@ def _winners(comparison: Comparison, ranks: dict[int, list[_Row]]) -> list[str]:
 
 
 def paired_differences(comparison: Comparison) -> pl.DataFrame:
-    """At each point, how many more tasks each policy misses than the best one."""
+    """At each point, how far each policy is behind the best one."""
     rows = []
     for point, (best, *others) in rankings(comparison).items():
         for rival in others:
-            more, low, high = comparison.difference(rival["policy"], best["policy"], point)
+            more, low, high = _behind(comparison, rival["policy"], best["policy"], point)
             rows.append(
                 point_cells(comparison, point)
-                | {"Best": best["policy"], "Rival": rival["policy"], "More missed (points)": more}
+                | {"Best": best["policy"], "Rival": rival["policy"], _words(comparison).gap: more}
                 | {"95% low": low, "95% high": high}
             )
     return pl.DataFrame(rows)

@@ -56,8 +56,11 @@ def write_page(page: Page, folder: Path) -> None:
             (folder / "tables" / f"{name}.csv").write_text(as_csv(table), encoding="utf-8")
             (folder / "tables" / f"{name}.tex").write_text(as_latex(table), encoding="utf-8")
 
+    (folder / "report.html").write_text(render("page.html", page=page, images=images), "utf-8")
+
+
+def render(template: str, **values: Any) -> str:
     templates = Environment(
         loader=PackageLoader("offramp.report"), autoescape=True, undefined=StrictUndefined
     )
-    html = templates.get_template("page.html").render(page=page, images=images, as_cells=as_cells)
-    (folder / "report.html").write_text(html, encoding="utf-8")
+    return templates.get_template(template).render(as_cells=as_cells, **values)

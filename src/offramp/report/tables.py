@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-_FINE = ("AUC", "× optimum")
+_FINE = ("AUC", "× optimum", "Cost", "Fairness")
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -35,7 +35,7 @@ def cell(value: Any, figures: int = 3) -> str:
 
 
 def as_cells(table: pl.DataFrame) -> list[list[str]]:
-    """The rows as text. AUCs and ratios to the optimum get a fourth figure, where they differ."""
+    """The rows as text. Measures that often differ only in a fourth figure get one."""
     figures: list[int] = []
     for heading in table.columns:
         interval = figures and heading.startswith("95%")  # of the column before it

@@ -100,11 +100,15 @@ class EdgeServers(Servers):
     """serving: the vehicle's own unit. pool: all units in turn. choice: the policy picks."""
     choices: Annotated[int, Field(ge=1, le=64)] = 1
     """With placement = "choice", how many of the nearest units a task chooses among."""
+    order: Literal["nearest", "unit"] | None = None
+    """Those options are nearest first, or by unit. Left out, by unit only if all are offered."""
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
         if self.choices > 1 and self.placement != "choice":
             raise ValueError('choices above 1 need placement = "choice".')
+        if self.order and self.placement != "choice":
+            raise ValueError('order needs placement = "choice".')
         return self
 
 

@@ -6,32 +6,44 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from offramp.messages.errors import InputError, suggest
 from offramp.scenario.schema import FORMAT_VERSION, Scenario
 
-ScenarioLike: TypeAlias = Scenario | str | Path
+ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | Path
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 MAX_FILE_BYTES = 20_000_000
 
 
 def load_scenario(source: ScenarioLike, settings: Mapping[str, Any] | None = None) -> Scenario:
-    """A preset, a TOML file or a scenario, with `settings` applied by their dotted keys."""
+    """A preset, a TOML file, a dict or a scenario, with `settings` applied by their dotted keys."""
     if isinstance(source, Scenario):
         if not settings:
             return source
         table, origin = source.model_dump(), source.name
+    elif isinstance(source, Mapping):
+        table, origin = plain_value(source), str(source.get("name", "The scenario"))
     else:
         table, origin = _read(source), str(source)
     # A new kind empties its table, so it goes first.
     for key, value in sorted((settings or {}).items(), key=lambda s: not s[0].endswith(".kind")):
-        _assign(table, key, value, origin)
+        _assign(table, key, plain_value(value), origin)
     if isinstance(table.get("workload"), dict):
         table["workload"].setdefault("kind", "poisson")
     return validate_scenario(table, origin)
+
+
+def plain_value(value: Any) -> Any:
+    """A copy in the types of TOML, without NumPy's numbers and arrays, tuples or ranges."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain_value(item) for key, item in value.items()}
+    return list(map(plain_value, value)) if isinstance(value, list | tuple | range) else value
 
 
 def validate_scenario(table: Mapping[str, Any], origin: str) -> Scenario:

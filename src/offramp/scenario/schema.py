@@ -85,7 +85,7 @@ class Scenario(Section):
     actions: Actions | None = None
     changes: list[Change] = Field(default=[], max_length=10_000)
     objective: StatedObjective | None = None
-    metrics: dict[MetricName, Metric] = Field(default={}, max_length=100)
+    metrics: dict[MetricName, Metric] = Field(default={}, max_length=20)
 
     @property
     def sites(self) -> list[Site]:
@@ -101,6 +101,22 @@ class Scenario(Section):
         """The route of each option, in the order in which a policy is shown them."""
         units = self.edge.choices
         return [route for route in self.options for _ in range(units if route == "edge" else 1)]
+
+    @property
+    def edge_order(self) -> Literal["nearest", "unit"]:
+        """How the options of the edge are ordered, where there is a choice of unit."""
+        return self.edge.order or ("unit" if self.edge.choices == len(self.sites) else "nearest")
+
+    @property
+    def option_names(self) -> list[str]:
+        """As `option_routes`, and saying which unit each of several edge options goes to."""
+        if self.edge.choices == 1:
+            return self.option_routes
+        if self.edge_order == "unit":
+            units = [f"edge (unit {site.id})" for site in self.sites]
+        else:
+            units = [f"edge (nearest {place + 1})" for place in range(self.edge.choices)]
+        return [name for route in self.options for name in (units if route == "edge" else [route])]
 
     @property
     def weights(self) -> Objective:
@@ -238,6 +254,10 @@ class Scenario(Section):
             raise ValueError("rsus.sites is empty. List at least one roadside unit.")
         if self.edge.choices > len(ids):
             raise ValueError(f"edge.choices is more than the {len(ids)} units there are. Lower it.")
+        if self.edge.order == "unit" and self.edge.choices < len(ids):
+            raise ValueError(
+                f'edge.order = "unit" offers every unit. Set edge.choices = {len(ids)}.'
+            )
         return self
 
     @model_validator(mode="after")

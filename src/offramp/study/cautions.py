@@ -20,6 +20,10 @@ _GROUND: Any = {
     "warmup_s": True,
     "edge": {"placement"},
 }
+_REORDERED = (
+    "The edge's options are listed nearest first at some points, and by unit where all are offered."
+    ' If a policy goes by their indices, set edge.order = "nearest".'
+)
 
 
 def gather_cautions(
@@ -42,6 +46,9 @@ def gather_cautions(
                 checked[ground] = input_warnings(built or Replication(scenario, 0))
             for warning in checked[ground]:
                 found[warning].append(number)
+    unstated = [one for one in scenarios if one.edge.choices > 1 and not one.edge.order]
+    if len({scenario.edge_order for scenario in unstated}) > 1:
+        found[_REORDERED] = list(range(len(points)))
     for factory in factories:
         found |= {f"{factory.name}: {text}": at for text, at in factory.cautions.items()}
     cautions = [

@@ -55,6 +55,7 @@ def on_cluster(
                 sent[id(job.factory)],
                 job.seed,
                 job.window_s,
+                job.keep_tasks,
                 pure=False,
             ): number
             for number, job in jobs.items()
@@ -86,6 +87,7 @@ def _attempt_there(
     factory: bytes,
     seed: int,
     window_s: float | None,
+    keep_tasks: bool,
 ) -> Attempt:
     for name, here in _software().items():
         if here != software.get(name):
@@ -94,7 +96,7 @@ def _attempt_there(
     with _UNPACKING:
         world, policy = _load(scenario), _load(factory)
         moved = {key: _unpack(*file) for key, file in files.items()}
-    done = attempt(number, Job(load_scenario(world, moved), policy, seed, window_s))
+    done = attempt(number, Job(load_scenario(world, moved), policy, seed, window_s, keep_tasks))
     mentioned = policy.source.mentioned if isinstance(policy.source, OwnCode) else {}
     for path, digest in done.reads:
         if mentioned.get(path, digest) != digest:

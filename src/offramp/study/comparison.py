@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from offramp.messages.errors import InputError, suggest
 from offramp.scenario.schema import Scenario
 from offramp.study.statistics import Estimate, estimate
 
@@ -17,7 +18,11 @@ IDENTITY = ("policy", "point", "seed")
 _INTERVALS = {"missed_pct": "missed_ci", "delay_s": "delay_ci", "energy_j": "energy_ci"}
 
 
-@dataclass(frozen=True)
+def interval_key(measure: str) -> str:
+    return _INTERVALS.get(measure, f"{measure}_ci")
+
+
+@dataclass(frozen=True, repr=False)
 class Comparison:
     scenario: Scenario
     points: list[dict[str, Any]]  # the values of the varied keys at each
@@ -30,6 +35,9 @@ class Comparison:
     bounds_pct: list[float] = field(default_factory=list)  # on misses at each point, if asked for
     replay: dict[str, Any] | None = None
     cautions: list[str] = field(default_factory=list)  # about the scenario and the policies
+    rank_by: str = "missed_pct"
+    higher_is_better: bool = False
+    kept_tasks: pl.LazyFrame | None = None
 
     @property
     def policies(self) -> list[str]:
@@ -40,20 +48,31 @@ class Comparison:
         return self.runs["seed"].unique().sort().to_list()
 
     @cached_property
-    def results(self) -> list[dict[str, Any]]:
-        """A row for each point and policy: means over seeds, with the chief ones' intervals."""
-        measures = [
+    def measures(self) -> list[str]:
+        return [
             name
             for name, kind in self.runs.schema.items()
             if kind.is_numeric() and name not in (*IDENTITY, "tasks_per_s")
         ]
+
+    @cached_property
+    def tasks(self) -> pl.DataFrame:
+        """A row for each task of each run."""
+        if self.kept_tasks is None:
+            raise InputError("This study kept no tasks. Compare again with keep_tasks=True.")
+        return self.kept_tasks.collect()
+
+    @cached_property
+    def results(self) -> list[dict[str, Any]]:
+        """A row for each point and policy: means over seeds, with the chief ones' intervals."""
+        chief = dict.fromkeys([*_INTERVALS, "cost", self.rank_by, *self.scenario.metrics])
         rows = []
         for (point, policy), runs in self._groups.items():
             row = {"policy": policy, **self.points[point], "point": point, "seeds": len(runs)}
-            row |= {name: estimate(runs[name]).mean for name in measures}
-            for name, key in _INTERVALS.items():
+            row |= {name: estimate(runs[name]).mean for name in self.measures}
+            for name in filter(self.measures.__contains__, chief):
                 _, low, high = estimate(runs[name])
-                row[key] = None if math.isnan(low) else [low, high]
+                row[interval_key(name)] = None if math.isnan(low) else [low, high]
             if self.bounds_pct:
                 row["missed_bound_pct"] = self.bounds_pct[point]
             rows.append(row | {"sees_more": self.sees_more.get(policy)})
@@ -93,13 +112,18 @@ class Comparison:
         return self.runs.clear() if runs is None else runs
 
     def difference(
-        self, policy: str, rival: str, point: int | Sequence[int], key: str = "missed_pct"
+        self, policy: str, rival: str, point: int | Sequence[int] = 0, key: str | None = None
     ) -> Estimate:
         """`policy` less `rival`, seed by seed, at a point or as the mean of several.
 
-        Both had the same tasks, so the pairing is exact.
+        Both had the same tasks, so the pairing is exact. `key` is any measure, by default the
+        one that the study is ranked by.
         """
-        points = point if isinstance(point, Sequence) else [point]
+        points, key = point if isinstance(point, Sequence) else [point], key or self.rank_by
+        if key not in self.runs:
+            raise self.no_measure(key)
+        for name in {policy, rival} - {*self.policies, *self.failed_runs}:
+            raise InputError(f"The study has no policy '{name}'. {suggest(name, self.policies)}")
         own, other = (
             pl.concat(self.runs_of(name, at).select("point", "seed", key) for at in points)
             for name in (policy, rival)
@@ -107,6 +131,9 @@ class Comparison:
         pairs = own.join(other, on=("point", "seed"), maintain_order="left")
         lead = (pl.col(key) - pl.col(f"{key}_right")).sort().mean()
         return estimate(pairs.group_by("seed", maintain_order=True).agg(lead)[key])
+
+    def no_measure(self, key: str) -> InputError:
+        return InputError(f"The study has no measure '{key}'. {suggest(key, self.measures)}")
 
     def label(self, policy: str) -> str:
         """A policy's name, marked if it sees more than the others, or if a run of it failed."""

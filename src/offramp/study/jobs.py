@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from offramp.engine.replication import Replication
@@ -20,6 +23,7 @@ class Job:
     factory: PolicyFactory
     seed: int
     window_s: float | None = None  # that of a batched rival
+    keep_tasks: bool = False
 
     @contextmanager
     def policy(self) -> Iterator[BasePolicy]:
@@ -38,6 +42,7 @@ class Attempt(NamedTuple):
     number: int
     result: Summary | Failure
     reads: Reads
+    tasks: bytes | None = None  # a Parquet file, since a worker may share no disk with us
 
 
 def attempt(number: int, job: Job) -> Attempt:
@@ -45,7 +50,21 @@ def attempt(number: int, job: Job) -> Attempt:
     with recording_reads() as reads:
         try:
             with job.policy() as policy:
-                result = measure(Replication(job.scenario, job.seed), policy)
+                replication = Replication(job.scenario, job.seed)
+                if job.keep_tasks:
+                    result, tasks = _with_tasks(replication, policy)
+                else:
+                    result, tasks = measure(replication, policy), None
         except (Exception, SystemExit) as error:
-            result = Failure(str(error) if isinstance(error, InputError) else describe(error))
-    return Attempt(number, result, reads)
+            reason = str(error) if isinstance(error, InputError) else describe(error)
+            result, tasks = Failure(reason), None
+    return Attempt(number, result, reads, tasks)
+
+
+def _with_tasks(replication: Replication, policy: BasePolicy) -> tuple[Summary, bytes]:
+    from offramp.study.task_log import TaskLog  # other workers need not wait for Polars
+
+    with TemporaryDirectory(prefix="offramp-") as scratch:
+        summary = measure(replication, policy, log := TaskLog(replication, Path(scratch)))
+        log.write(content := BytesIO())
+    return summary, content.getvalue()

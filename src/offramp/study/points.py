@@ -6,10 +6,8 @@ from itertools import groupby, pairwise, product
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from offramp.messages.errors import InputError
-from offramp.scenario.loader import ScenarioLike, load_scenario
+from offramp.scenario.loader import ScenarioLike, load_scenario, plain_value
 from offramp.scenario.schema import Scenario
 from offramp.study.summary import dry_run
 
@@ -40,7 +38,7 @@ def sweep_points(
     runs = math.prod(map(len, vary.values())) * runs_each
     if runs > MAX_RUNS:
         raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
-    plain = [[v.item() if isinstance(v, np.generic) else v for v in each] for each in vary.values()]
+    plain = [list(map(plain_value, each)) for each in vary.values()]
     return [dict(zip(vary, values, strict=True)) for values in product(*plain)]
 
 

@@ -9,18 +9,23 @@ from threadpoolctl import threadpool_limits
 
 from offramp.engine.engine import Engine, Sink
 from offramp.engine.replication import Replication
+from offramp.engine.scoring import metric_scorers, scorer_of
 from offramp.engine.tables import count_broadcasts
 from offramp.engine.tally import Tally
 from offramp.messages.errors import InputError
 from offramp.messages.progress import meter
-from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, route_names
+from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, Outcome, route_names
 from offramp.policies.base import BasePolicy
 from offramp.policies.driver import play
 from offramp.scenario.schema import Scenario
+from offramp.study.metrics import Metrics
 from offramp.study.optimum import optimum_gauge
 
 #: A flat record of one run. docs/reference/results.md lists the keys. NaN is undefined.
 Summary: TypeAlias = dict[str, Any]
+#: What results and task records hold beside the measures, so that no metric may be called so.
+_TAKEN = {"policy", "point", "seed", "seeds", "sees_more", "warnings", "tasks_per_s"}
+_TAKEN |= {"missed_bound_pct", *Outcome._fields, *Scenario.model_fields}
 
 
 def dry_run(scenario: Scenario, seed: int = 0) -> Replication:
@@ -28,7 +33,24 @@ def dry_run(scenario: Scenario, seed: int = 0) -> Replication:
     replication = Replication(scenario, seed)
     count_broadcasts(scenario)
     replication.workload.block(0)
+    scorer_of(scenario)
+    if names := metric_scorers(scenario):
+        taken = {*_TAKEN, *_blank_summary(replication)}
+        for name in (name for name in names if name in taken or name.endswith("_ci")):
+            raise InputError(f"Results use the name '{name}'. Give the metric another.")
     return replication
+
+
+def measures_of(replication: Replication) -> list[str]:
+    """The keys of the numbers that a run of it is summarised in."""
+    own = (key for key, value in _blank_summary(replication).items() if not isinstance(value, list))
+    return [*own, *replication.scenario.metrics]
+
+
+def _blank_summary(replication: Replication) -> Summary:
+    with closing(Engine(replication)) as engine:
+        gauge = optimum_gauge(engine)
+    return _summarise(Tally(replication), replication.scenario) | (gauge.summary() if gauge else {})
 
 
 def measure(
@@ -36,7 +58,7 @@ def measure(
 ) -> Summary:
     """`sinks` are also lent every outcome."""
     scenario, seed, started_s = replication.scenario, replication.seed, time.perf_counter()
-    engine = Engine(replication, tally := Tally(replication), *sinks)
+    engine = Engine(replication, tally := Tally(replication), metrics := Metrics(scenario), *sinks)
     if gauge := optimum_gauge(engine):
         engine.sinks.append(gauge)
     watching = meter("Simulating", scenario.duration_s, lambda: engine.world.clock[0].now_s)
@@ -49,6 +71,7 @@ def measure(
             " Lengthen the run, or raise the load."
         )
     summary = {"policy": policy.name, "seed": seed, **_summarise(tally, scenario)}
+    summary |= metrics.summary(tally.active_vehicles)
     spent_s = replication.build_s + time.perf_counter() - started_s
     summary["tasks_per_s"] = float(tally.time_bins.tasks.sum() / spent_s)
     return summary if gauge is None else summary | gauge.summary()

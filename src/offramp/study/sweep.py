@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -24,13 +24,22 @@ from offramp.study.summary import Summary
 
 
 def run_jobs(
-    jobs: Sequence[Job], inputs: Inputs, workers: int | None = None, cluster: str | None = None
+    jobs: Sequence[Job],
+    inputs: Inputs,
+    workers: int | None = None,
+    cluster: str | None = None,
+    take_tasks: Callable[[int, bytes], None] | None = None,
 ) -> list[Summary | Failure]:
-    """The result of each job, in order. Those finished by an earlier call are not run again."""
+    """The result of each job, in order. Those finished by an earlier call are not run again.
+
+    A job that keeps its tasks is always run, and they go to `take_tasks` with its number.
+    """
     keys = _keys(jobs)
     inputs.confirm_named()
     results: dict[int, Summary | Failure] = {
-        number: done for number, key in keys.items() if (done := _recalled(key, inputs))
+        number: done
+        for number, key in keys.items()
+        if not jobs[number].keep_tasks and (done := _recalled(key, inputs))
     }
     missing = {number: job for number, job in enumerate(jobs) if number not in results}
     if results and missing:
@@ -38,9 +47,11 @@ def run_jobs(
 
     attempts = on_cluster(missing, cluster, inputs) if cluster else _locally(missing, workers)
     with closing(attempts):
-        for number, result, reads in track(attempts, "Simulating", len(missing)):
+        for number, result, reads, tasks in track(attempts, "Simulating", len(missing)):
             inputs.confirm(reads)
             results[number] = result
+            if tasks and take_tasks:
+                take_tasks(number, tasks)
             if number in keys and not (isinstance(result, Failure) or _edited(jobs[number])):
                 others = {str(path): digest for path, digest in reads if path not in inputs.named}
                 keep(keys[number], {"summary": result, "reads": others})
@@ -91,7 +102,7 @@ def _locally(jobs: Mapping[int, Job], workers: int | None) -> Generator[Attempt,
         # A moment of one run compiles the engine here, so that the workers do not all do it.
         first = next(iter(jobs.values()))
         moment = first.scenario.model_copy(update={"duration_s": 0.1, "warmup_s": 0})
-        attempt(0, replace(first, scenario=moment))
+        attempt(0, replace(first, scenario=moment, keep_tasks=False))
     pool = Parallel(
         workers,
         return_as="generator_unordered",

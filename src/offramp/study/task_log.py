@@ -1,12 +1,14 @@
 """Every task's record, streamed to Parquet in memory that does not grow with the run."""
 
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
 from offramp.arrays import Records
+from offramp.engine.replication import Replication
+from offramp.engine.scoring import metric_scorers, scorer_of
 from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, route_names
-from offramp.scenario.schema import Scenario
 
 ROWS_PER_PART = 100_000
 
@@ -14,19 +16,28 @@ ROWS_PER_PART = 100_000
 class TaskLog:
     """A sink that keeps the tasks created after the warm-up."""
 
-    def __init__(self, scenario: Scenario, scratch: Path) -> None:
-        self._scenario, self._scratch = scenario, scratch
+    def __init__(self, replication: Replication, scratch: Path) -> None:
+        self._scenario, self._trace = replication.scenario, replication.traffic.trace
+        self._scorers = {"cost": scorer_of(self._scenario), **metric_scorers(self._scenario)}
+        self._scratch = scratch
         self._batches: list[pl.DataFrame] = []
         self._parts: list[Path] = []
 
     def __call__(self, outcomes: Records) -> None:
         counted = outcomes[outcomes.time_s >= self._scenario.warmup_s]
-        self._batches.append(pl.DataFrame({key: counted[key] for key in counted.dtype.names}))
+        scores = [
+            pl.Series(name, scorer(counted), nan_to_null=True)
+            for name, scorer in self._scorers.items()
+        ]
+        self._batches.append(
+            pl.DataFrame({key: counted[key] for key in counted.dtype.names}).hstack(scores)
+        )
         if sum(map(len, self._batches)) >= ROWS_PER_PART:
             self._spill()
 
-    def write(self, path: Path, vehicle_ids: tuple[str, ...] | None) -> None:
+    def write(self, path: Path | IO[bytes]) -> None:
         self._spill()
+        vehicle_ids = self._trace and self._trace.vehicles.ids
         finished = pl.col("fate") <= Fate.LATE
         names = {
             "application": tuple(self._scenario.applications),

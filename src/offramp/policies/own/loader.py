@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from offramp.files.inputs import reading, unwatched
 from offramp.messages.errors import InputError, describe, suggest
+from offramp.policies.arguments import Arguments
 from offramp.policies.base import BasePolicy
 from offramp.policies.own.isolation import TURN, Statics, code_words, is_users
 from offramp.scenario.fingerprints import current_digest, fingerprint, is_installed, recording_reads
@@ -40,10 +41,11 @@ class OwnCode:
     """A policy file and the modules that it imports from its folder, as they were when read."""
 
     sources: dict[str, _Source]  # by module
-    name: str  # of a policy class, or a function that returns a policy, without arguments
+    name: str  # of a policy class, or a function that returns a policy
     #: The digest of each file that the code spells out. A library may read one unseen by us.
     mentioned: dict[Path, str | None]
     content: str  # a digest of all this, and of the environment variables that the code names
+    arguments: Arguments = field(default=Arguments())
 
     @contextmanager
     def fresh(self) -> Iterator[ModuleType]:
@@ -56,7 +58,7 @@ class OwnCode:
                 yield module
 
 
-def read_own_code(path: Path, name: str) -> OwnCode:
+def read_own_code(path: Path, name: str, arguments: Arguments) -> OwnCode:
     if not path.is_file():
         raise InputError(f"There is no policy file {path}.")
     with TURN:
@@ -65,12 +67,12 @@ def read_own_code(path: Path, name: str) -> OwnCode:
         with _describe(
             last.sources if last and saved else {_MAIN: _read(path)}, name
         ).fresh() as module:
-            build_in(module, name)  # which may import more
+            build_in(module, name, arguments)  # which may import more
             imported = _imports[path]
             imported.sources = imported.sources | imported.found
         code = _describe(imported.sources, name)
         imported.content = code.content
-    return code
+    return replace(code, arguments=arguments)
 
 
 def _describe(sources: dict[str, _Source], name: str) -> OwnCode:
@@ -85,18 +87,27 @@ def _describe(sources: dict[str, _Source], name: str) -> OwnCode:
     return OwnCode(sources, name, mentioned, content)
 
 
-def build_in(module: ModuleType, name: str) -> BasePolicy:
+def build_in(module: ModuleType, name: str, arguments: Arguments) -> BasePolicy:
     path = module.__file__
     if not hasattr(module, name):
         own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == _MAIN]
         raise InputError(f"{path} defines no {name}. {suggest(name, own) if own else ''}")
     try:
+        return make_policy(getattr(module, name), name, arguments)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def make_policy(maker: Callable[..., Any], name: str, arguments: Arguments) -> BasePolicy:
+    try:
         with redirect_stdout(sys.stderr):
-            policy = getattr(module, name)()
+            policy = arguments.given_to(maker)
     except Exception as error:
-        raise InputError(f"{path}: making {name}() raised {describe(error)}") from error
+        call, lacking = f"{name}{str(arguments) or '()'}", "required positional" in str(error)
+        hint = f" Give its arguments in brackets, as in {name}(0.9)." if lacking else ""
+        raise InputError(f"making {call} raised {describe(error)}{hint}") from error
     if not isinstance(policy, BasePolicy):
-        raise InputError(f"{path}: {name} is not a policy. Make it a subclass of offramp.Policy.")
+        raise InputError(f"{name} is not a policy. Make it a subclass of offramp.Policy.")
     return policy
 
 
