@@ -504,6 +504,8 @@ class Reference:
         """x, y, and whether it is on the road."""
         now = self.now if time_s is None else time_s
         road, trace = self.scenario.mobility, self.traffic.trace
+        if road.kind == "static":
+            return *self.traffic.vehicles.legs[["x_m", "y_m"]][vehicle].tolist(), True
         if trace is None:
             lap_s = (self.head_starts_s[vehicle] + now) % self.entered_s[-1]
             segment = bisect.bisect_right(self.entered_s, lap_s) - 1
@@ -536,6 +538,8 @@ class Reference:
         road, trace = self.scenario.mobility, self.traffic.trace
         self.head_starts_s = self.traffic.vehicles.movers.head_start_s.tolist()
         self.fleet = len(self.head_starts_s)
+        if road.kind == "static":
+            return
         if trace is None:
             crossings_s = [road.segment_m / (kmh / 3.6) for kmh in road.speeds_kmh]
             self.entered_s = [0, *np.cumsum(crossings_s).tolist()]

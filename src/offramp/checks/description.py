@@ -12,7 +12,7 @@ from offramp.engine.wiring import topology_of
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
-from offramp.scenario.traffic import ReplayedTrace
+from offramp.scenario.traffic import ReplayedTrace, StaticDevices
 
 _PLACEMENTS = {
     "serving": "Each unit serves its own vehicles.",
@@ -67,6 +67,9 @@ def _traffic(scenario: Scenario, traffic: Traffic) -> str:
     if walkers := len(traffic.pedestrians.movers):
         who += f" and {count(walkers, 'pedestrian')}"
     road, trace = scenario.mobility, traffic.trace
+    if isinstance(road, StaticDevices):
+        width_m, height_m = (np.ptp(traffic.vehicles.legs[axis]) for axis in ("x_m", "y_m"))
+        return f"{who} standing still, within {width_m:,.0f} m by {height_m:,.0f} m."
     if not (isinstance(road, ReplayedTrace) and trace):
         return f"{who} on a {road.kind} road {traffic.coverage.grid[0].wrap_m:,.0f} m long."
     width_m, height_m = np.ptp(trace.vehicles.x_m), np.ptp(trace.vehicles.y_m)

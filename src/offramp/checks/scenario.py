@@ -19,6 +19,7 @@ from offramp.models.observation import NO_UNIT
 from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.scenario.schema import Scenario
 from offramp.workload.replayed import ReplayedWorkload
+from offramp.workload.slots import SlottedWorkload
 
 #: A stretch of one vehicle's time, its place, and the unit that serves it there.
 VISIT = record_type(x_m=float, y_m=float, lasts_s=float, unit=int)
@@ -78,6 +79,7 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
 def input_warnings(replication: Replication, visits: Records | None = None) -> list[str]:
     """What looks wrong in the units' places, the trace and the task table."""
     scenario, traffic, workload = replication.scenario, replication.traffic, replication.workload
+    workload = workload.source if isinstance(workload, SlottedWorkload) else workload
     if visits is None:
         # Every run asks, so a glance must do wherever it shows that all is well.
         visits = _visits(scenario, traffic, glance=True)
@@ -105,7 +107,8 @@ def _visits(scenario: Scenario, traffic: Traffic, *, glance: bool = False) -> Re
         every = max(len(motion.legs) // _LEGS_IN_A_GLANCE, 1) if glance else 1
         x_m, y_m, lasts_s = along_legs(motion, scenario.duration_s, every, 1 if glance else POINTS)
     else:
-        instants = int(np.clip(POINTS // len(motion.movers), 1, _RING_INSTANTS))
+        most = _RING_INSTANTS if motion.legs["vx_mps"].any() else 1
+        instants = int(np.clip(POINTS // len(motion.movers), 1, most))
         step_s = scenario.duration_s / instants
         seen = np.concatenate([positions_at(motion, (n + 0.5) * step_s) for n in range(instants)])
         x_m, y_m, lasts_s = seen["x_m"], seen["y_m"], np.full(len(seen), step_s)

@@ -33,7 +33,7 @@ def layout_of(scenario: Scenario) -> Layout:
     return Layout(
         topology_of(scenario),
         {
-            name: Application(*(getattr(kind, size) for size in sizes))
+            name: Application(*(float(getattr(kind, size)) for size in sizes))
             for name, kind in scenario.applications.items()
         },
         scenario.observations,

@@ -14,9 +14,10 @@ from offramp.mobility.coverage import Coverage, map_coverage, serving_units
 from offramp.mobility.crossing import simulate_crossing
 from offramp.mobility.motion import Motion, nobody, own_cursors, replay
 from offramp.mobility.ring import drive_ring
+from offramp.mobility.static import stand
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.schema import Scenario
-from offramp.scenario.traffic import ReplayedTrace, RingRoad
+from offramp.scenario.traffic import ReplayedTrace, RingRoad, StaticDevices
 
 CENSUS = record_type(time_s=float, vehicles=int)
 
@@ -36,9 +37,11 @@ def build_traffic(scenario: Scenario, seed: int) -> Traffic:
     road, fleet = scenario.mobility, scenario.vehicles or 0
     rng = generator(seed, Stream.MOBILITY)
     coverage = map_coverage(scenario)
+    census = records(1, CENSUS, vehicles=fleet)
     if isinstance(road, RingRoad):
-        census = records(1, CENSUS, vehicles=fleet)
         return Traffic(drive_ring(road, fleet, rng), nobody(), coverage, census, None)
+    if isinstance(road, StaticDevices):
+        return Traffic(stand(road, fleet, rng), nobody(), coverage, census, None)
     if isinstance(road, ReplayedTrace):
         return _replay_file(scenario, road.file, coverage)
     trace = simulate_crossing(road, fleet, scenario.duration_s, rng)

@@ -25,8 +25,9 @@ from offramp.policies.base import BasePolicy
 from offramp.policies.driver import drive, play
 from offramp.policies.objectives import in_misses, learned_layout
 from offramp.scenario.schema import Scenario
-from offramp.scenario.traffic import PoissonTasks
+from offramp.scenario.traffic import GeneratedTasks
 from offramp.workload.requests import BLOCK_S
+from offramp.workload.slots import slot_start_s
 
 #: An episode lasts this many of the longest deadlines, or longer to reach FEWEST_TASKS.
 DEADLINES, FEWEST_TASKS = 10, 3000
@@ -84,7 +85,7 @@ def cut_episodes(scenario: Scenario, seed: int, count: int) -> list[Episode]:
     latest_s = max(scenario.duration_s - shortest_episode_s(scenario), 0)
     shares = (np.arange(count) + np.random.default_rng(seed).random()) / count
     begins_s = np.interp(shares, (0, 1), (min(scenario.warmup_s, latest_s), latest_s))
-    return [_cut(whole, begin_s) for begin_s in begins_s]
+    return [_cut(whole, slot_start_s(begin_s, scenario.slot_s)) for begin_s in begins_s]
 
 
 def shortest_episode_s(scenario: Scenario) -> float:
@@ -99,7 +100,9 @@ def restarted(scenario: Scenario, begin_s: float, duration_s: float) -> Scenario
         if (end_s := change.end_s - begin_s) > 0
     ]
     times = {"duration_s": duration_s, "warmup_s": WARMUP_SHARE * duration_s}
-    workload = PoissonTasks() if isinstance(scenario.workload, PoissonTasks) else scenario.workload
+    workload = scenario.workload
+    if isinstance(workload, GeneratedTasks):
+        workload = workload.model_copy(update={"earliest_start_s": 0.0, "latest_start_s": 0.0})
     return scenario.model_copy(update={**times, "changes": changes, "workload": workload})
 
 
@@ -131,7 +134,7 @@ def _cut(whole: Replication, begin_s: float) -> Episode:
         if (number + 1) * BLOCK_S >= begin_s + shortest_s and sum(map(len, blocks)) > FEWEST_TASKS:
             break
     requests = np.concatenate(blocks).view(np.recarray)
-    requests.time_s -= begin_s
+    requests.time_s = slot_start_s(requests.time_s - begin_s, scenario.slot_s)
     duration_s = max(shortest_s, requests.time_s[: FEWEST_TASKS + 1].max(initial=0))
 
     movers, census = traffic.vehicles.movers.copy(), traffic.census.copy()

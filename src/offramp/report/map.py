@@ -16,7 +16,7 @@ from offramp.models.observation import NO_UNIT
 from offramp.scenario.fingerprints import named_files
 
 _COVERED, _UNCOVERED, _UNIT = "#0072b2", "#d55e00", "#222222"
-_MOST_POINTS = 60_000
+_FEW_POINTS, _MOST_POINTS = 1000, 60_000
 _MOST_LABELS = 30
 
 
@@ -49,11 +49,12 @@ def _draw_traffic(axes: Axes, checked: Check) -> None:
     visits, share = checked.visits, checked.covered_pct
     if len(visits) > _MOST_POINTS:
         visits = visits[np.random.default_rng(0).choice(len(visits), _MOST_POINTS, replace=False)]
+    size = 1.5 if len(visits) > _FEW_POINTS else 6
     for shown, colour, label in (
         (visits[visits.unit != NO_UNIT], _COVERED, f"In range, {share:.1f}% of vehicle time"),
         (visits[visits.unit == NO_UNIT], _UNCOVERED, f"Out of range, {100 - share:.1f}%"),
     ):
-        axes.plot(shown.x_m, shown.y_m, ".", ms=1.5, color=colour, label=label, rasterized=True)
+        axes.plot(shown.x_m, shown.y_m, ".", ms=size, color=colour, label=label, rasterized=True)
 
 
 def _draw_units(axes: Axes, checked: Check) -> None:

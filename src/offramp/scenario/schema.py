@@ -31,7 +31,16 @@ from offramp.scenario.infrastructure import (
 from offramp.scenario.objective import Metric, MetricName, StatedObjective, weighted_objective
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.section import Factor, PositiveSeconds, Seconds, Section
-from offramp.scenario.traffic import Application, PoissonTasks, ReplayedTrace, RingRoad
+from offramp.scenario.traffic import (
+    Application,
+    BernoulliTasks,
+    GeneratedTasks,
+    PeriodicTasks,
+    PoissonTasks,
+    ReplayedTrace,
+    RingRoad,
+    StaticDevices,
+)
 
 FORMAT_VERSION = 1
 MAX_BROADCASTS_IN_FLIGHT = 1000
@@ -70,10 +79,13 @@ class Scenario(Section):
     options: list[str] = Field(default=["edge", "cloud-rsu", "cloud-cell"], min_length=1)
     """Where a task may go: edge, cloud-rsu, cloud-cell, local, decline, or the name of a tier."""
 
-    mobility: Annotated[RingRoad | ReplayedTrace | CrossingRoad, Field(discriminator="kind")]
-    workload: Annotated[PoissonTasks | CrowdTasks | ReplayedTasks, Field(discriminator="kind")] = (
-        PoissonTasks()
-    )
+    mobility: Annotated[
+        RingRoad | ReplayedTrace | CrossingRoad | StaticDevices, Field(discriminator="kind")
+    ]
+    workload: Annotated[
+        PoissonTasks | BernoulliTasks | PeriodicTasks | CrowdTasks | ReplayedTasks,
+        Field(discriminator="kind"),
+    ] = PoissonTasks()
     applications: dict[str, Application] = Field(min_length=1, max_length=100)
     edge: EdgeServers
     cloud: Servers | None = None
@@ -194,6 +206,12 @@ class Scenario(Section):
             )
         if not replayed and self.vehicles is None:
             raise ValueError("vehicles is missing. Say how many drive on this road.")
+        listed = len(self.mobility.positions_m) if isinstance(self.mobility, StaticDevices) else 0
+        if listed and listed != self.vehicles:
+            raise ValueError(
+                f"vehicles is {self.vehicles}, and mobility.positions_m lists {listed}."
+                " Give each a position."
+            )
         return self
 
     @model_validator(mode="after")
@@ -204,8 +222,10 @@ class Scenario(Section):
                 f"the applications' share_pct add up to {total_pct:g}. Make them add up to 100."
             )
         for name, application in self.applications.items():
-            if isinstance(self.workload, PoissonTasks) and application.interval_s is None:
+            if isinstance(self.workload, GeneratedTasks) and application.interval_s is None:
                 raise ValueError(f"applications.{name}.interval_s is missing. Add it.")
+        if isinstance(self.workload, BernoulliTasks) and not self.slot_s:
+            raise ValueError("Bernoulli tasks arrive in time slots. Set slot_s.")
         if self.links.model == "windowed" and not isinstance(self.workload, PoissonTasks):
             raise ValueError('windowed links need Poisson tasks. Set links.model = "queue".')
         return self

@@ -4,16 +4,22 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from offramp.scenario.distributions import READ, WRITE
 from offramp.scenario.section import (
     File,
     Gigainstructions,
     Kilobytes,
+    Metres,
     Percent,
     PositiveMetres,
     PositiveSeconds,
     Seconds,
     Section,
 )
+
+#: A cycle counts as an instruction, so this turns kB times cycles a bit into work_gi.
+GI_PER_KB_CYCLE = 8e-6
+_PAIR = Field(min_length=2, max_length=2)
 
 
 class RingRoad(Section):
@@ -38,18 +44,32 @@ class ReplayedTrace(Section):
     """The trace, relative to this file."""
 
 
-class PoissonTasks(Section):
-    """Each vehicle keeps one application and sends its tasks with exponential gaps."""
+class StaticDevices(Section):
+    """Devices that stand still. Give one of positions_m, area_m and radius_m."""
 
-    kind: Literal["poisson"] = "poisson"
+    kind: Literal["static"] = "static"
+    positions_m: list[Annotated[list[Metres], _PAIR]] = Field(default=[])
+    """Each device's x and y."""
+    area_m: Annotated[list[PositiveMetres], _PAIR] | None = None
+    """They are drawn uniformly between (0, 0) and this x and y."""
+    radius_m: PositiveMetres | None = None
+    """They are drawn uniformly in a disc round (0, 0)."""
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if sum(map(bool, (self.positions_m, self.area_m, self.radius_m))) != 1:
+            raise ValueError("give exactly one of positions_m, area_m and radius_m.")
+        return self
+
+
+class GeneratedTasks(Section):
+    """Each vehicle keeps one application, and sends with a mean gap of interval_s over load."""
+
+    kind: str
     earliest_start_s: Seconds = 0.0
     """Each vehicle starts sending at a time drawn between this and latest_start_s."""
     latest_start_s: Seconds = 0.0
     """By this time every vehicle has started."""
-    spread_pct: Annotated[float, Field(ge=0, lt=100)] = 10.0
-    """How far uniform sizes and work stray from nominal."""
-    sizes: Literal["uniform", "whole", "exponential"] = "uniform"
-    """uniform, whole (uniform, in whole kB and million instructions) or exponential."""
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -58,20 +78,46 @@ class PoissonTasks(Section):
         return self
 
 
+class PoissonTasks(GeneratedTasks):
+    """Each vehicle keeps one application and sends its tasks with exponential gaps."""
+
+    kind: Literal["poisson"] = "poisson"
+    spread_pct: Annotated[float, Field(ge=0, lt=100)] = 10.0
+    """How far uniform sizes and work stray from nominal."""
+    sizes: Literal["uniform", "whole", "exponential"] = "uniform"
+    """uniform, whole (uniform, in whole kB and million instructions) or exponential."""
+
+
+class BernoulliTasks(GeneratedTasks):
+    """In each slot, each vehicle sends a task with the chance load × slot_s / interval_s."""
+
+    kind: Literal["bernoulli"] = "bernoulli"
+
+
+class PeriodicTasks(GeneratedTasks):
+    """Each vehicle sends a task every interval_s / load."""
+
+    kind: Literal["periodic"] = "periodic"
+    staggered: bool = False
+    """Whether each vehicle's first task falls anywhere in its first period, or at its start."""
+
+
 class Application(Section):
-    """One kind of task."""
+    """One kind of task. A size, the work or the deadline may be a distribution."""
 
     share_pct: Percent
     """Share of vehicles that run it. The shares add up to 100."""
     interval_s: PositiveSeconds | None = None
     """Mean gap between one vehicle's tasks, at load 1."""
-    upload_kb: Kilobytes
+    upload_kb: Annotated[Kilobytes, READ, WRITE]
     """Size of the request."""
-    download_kb: Kilobytes
+    download_kb: Annotated[Kilobytes, READ, WRITE]
     """Size of the result."""
-    work_gi: Gigainstructions
+    stated_work_gi: Annotated[Gigainstructions, READ, WRITE] | None = Field(None, alias="work_gi")
     """Work, in billions of instructions."""
-    deadline_s: PositiveSeconds
+    cycles_per_bit: Annotated[float, Field(ge=0, le=1e7), READ, WRITE] | None = None
+    """Work for each bit of the request, in place of work_gi."""
+    deadline_s: Annotated[PositiveSeconds, READ, WRITE]
     """A result that takes longer is late."""
     edge_hold_pct: Percent = 0.0
     """Share of an edge server that a task holds. A server admits tasks up to 100."""
@@ -81,3 +127,17 @@ class Application(Section):
     """A vehicle sends for this long, then pauses for idle_s."""
     idle_s: Seconds = 0.0
     """Length of each pause."""
+
+    @property
+    def work_gi(self) -> float:
+        if self.stated_work_gi is not None:
+            return self.stated_work_gi
+        return self.upload_kb * (self.cycles_per_bit or 0) * GI_PER_KB_CYCLE
+
+    @model_validator(mode="after")
+    def _check_work(self) -> Self:
+        if self.stated_work_gi is None and self.cycles_per_bit is None:
+            raise ValueError("work_gi is missing. Add it, or cycles_per_bit.")
+        if self.stated_work_gi is not None and self.cycles_per_bit is not None:
+            raise ValueError("work_gi and cycles_per_bit both give the work. Keep one.")
+        return self

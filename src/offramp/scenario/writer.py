@@ -8,6 +8,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
+from offramp.scenario.distributions import Distribution
 from offramp.scenario.schema import Scenario
 from offramp.scenario.section import Section
 
@@ -24,8 +25,8 @@ def _fill(
 ) -> None:
     summary = about or inspect.getdoc(section) or ""
     table.add(tomlkit.comment(summary.partition("\n")[0]))
-    for key, field in type(section).model_fields.items():
-        value = getattr(section, key)
+    for attribute, field in type(section).model_fields.items():
+        key, value = field.alias or attribute, getattr(section, attribute)
         if value is None or value == []:
             continue
         if isinstance(value, Section):
@@ -47,6 +48,10 @@ def _table(section: Section, folder: Path, about: str | None = None) -> Table:
 def _plain(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         return Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix()
+    if isinstance(value, Distribution):
+        form = tomlkit.inline_table()
+        form.update(value.table)
+        return form
     if isinstance(value, list) and isinstance(value[0], Section):
         rows = tomlkit.array().multiline(True)
         for section in value:

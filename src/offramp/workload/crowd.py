@@ -18,6 +18,7 @@ from offramp.workload.requests import (
     REQUEST,
     check_rate,
     draw_applications,
+    draw_quantities,
     nominal,
 )
 
@@ -79,8 +80,13 @@ def crowd_requests(
     senders = np.repeat(np.arange(len(near)), (usual * load + rng.random(len(near))).astype(int))
     application = application[senders]
     sizes = {key: nominal(scenario, key)[application] for key in QUANTITIES}
-    sizes["upload_kb"] *= 1 + fullness[senders] * rule.extra_size_pct / 100
-    return senders, records(len(senders), REQUEST, application=application, **sizes)
+    requests = records(len(senders), REQUEST, application=application, **sizes)
+    draw_quantities(scenario, requests, rng)
+    growth = 1 + fullness[senders] * rule.extra_size_pct / 100
+    per_bit = np.isfinite(nominal(scenario, "cycles_per_bit"))[application]
+    requests["upload_kb"] *= growth
+    requests["work_gi"][per_bit] *= growth[per_bit]
+    return senders, requests
 
 
 def pedestrians_near(rule: CrowdTasks, vehicles: Records, walkers: Records, wrap_m: float) -> Ints:

@@ -5,28 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats, Index, Record, Records, record_type, records
+from offramp.arrays import Floats, Record, Records, record_type, records
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.arrays.streams import Stream, generator
-from offramp.mobility.motion import Motion, about_during, locate
+from offramp.mobility.motion import Motion, about_during
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.workload.load import Load
-from offramp.workload.requests import BLOCK_S, REQUEST, check_rate, draw_applications, nominal
+from offramp.workload.requests import BLOCK_S, REQUEST, check_rate, draw_quantities
+from offramp.workload.senders import draw_senders, list_kinds, sending
 
 #: What counts as one, where sizes are whole numbers.
 WHOLE_KB, WHOLE_GI = 1.0, 0.001
 DRAWS_PER_TASK = 6
 
-_NOMINAL = ("interval_s", "upload_kb", "download_kb", "work_gi", "deadline_s", "active_s", "idle_s")
-KIND = record_type(
-    **dict.fromkeys(_NOMINAL, float),
-    # In the present block: its senders, and the share of tasks from it and the kinds before it.
-    first_sender=Index,
-    senders=Index,
-    share_so_far=float,
-)
-SENDER = record_type(vehicle=Index, application=Index, start_s=float)
 LOAD_STEP = record_type(time_s=float, share_of_peak=float)
 SIZES = record_type(exponential=bool, whole=bool, spread=float)
 
@@ -48,8 +40,7 @@ class PoissonWorkload:
 
     def __init__(self, scenario: Scenario, rule: PoissonTasks, motion: Motion, seed: int) -> None:
         self._scenario, self._motion, self._seed = scenario, motion, seed
-        self._load, kinds = Load(scenario), {key: nominal(scenario, key) for key in _NOMINAL}
-        self._kinds = records(len(scenario.applications), KIND, **kinds)
+        self._load, self._kinds = Load(scenario), list_kinds(scenario)
         self._sizes = records(
             1,
             SIZES,
@@ -58,14 +49,7 @@ class PoissonWorkload:
             spread=rule.spread_pct / 100,
         )
 
-        rng, fleet = generator(seed, Stream.FLEET), len(motion.movers)
-        senders = records(
-            fleet,
-            SENDER,
-            vehicle=np.arange(fleet),
-            application=draw_applications(scenario, fleet, rng),
-            start_s=rng.uniform(rule.earliest_start_s, rule.latest_start_s, fleet),
-        )
+        senders = draw_senders(scenario, rule, len(motion.movers), generator(seed, Stream.FLEET))
         self._senders = senders[np.argsort(senders.application, kind="stable")]
         self._steady = self._demand(0.0) if motion.lap_s and not scenario.changes else None
 
@@ -75,7 +59,8 @@ class PoissonWorkload:
         count = rng.poisson(demand.peak_tasks_per_s * BLOCK_S)
         times_s = begin_s + BLOCK_S * np.sort(rng.random(count))
         draws, requests = rng.random((count, DRAWS_PER_TASK)), records(count, REQUEST)
-        return requests[: _thin(times_s, draws, demand, self._sizes, self._motion, requests)]
+        sent = _thin(times_s, draws, demand, self._sizes, self._motion, requests)
+        return draw_quantities(self._scenario, requests[:sent], rng)
 
     def _demand(self, begin_s: float) -> Demand:
         about = about_during(self._motion, begin_s, begin_s + BLOCK_S)
@@ -116,7 +101,7 @@ def _thin(
             application += draws[row, 0] >= kinds[earlier].share_so_far
         kind = kinds[application]
         sender = senders[kind.first_sender + int(draws[row, 1] * kind.senders)]
-        if draws[row, 2] >= steps[step].share_of_peak or not _sending(motion, kind, sender, time_s):
+        if draws[row, 2] >= steps[step].share_of_peak or not sending(motion, kind, sender, time_s):
             continue
         request = requests[sent]
         request.time_s, request.deadline_s = time_s, kind.deadline_s
@@ -126,15 +111,6 @@ def _thin(
         request.work_gi = _size(sizes[0], kind.work_gi, WHOLE_GI, draws[row, 5])
         sent += 1
     return sent
-
-
-@inline
-def _sending(motion: Motion, kind: Record, sender: Record, time_s: float) -> bool:
-    since_s = time_s - sender.start_s
-    pausing = since_s > kind.active_s and since_s % (kind.active_s + kind.idle_s) > kind.active_s
-    if since_s < 0 or pausing:
-        return False
-    return motion.lap_s > 0 or locate(motion, sender.vehicle, time_s).present
 
 
 @inline

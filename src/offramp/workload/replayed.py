@@ -19,7 +19,15 @@ from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import ReplayedTrace
 from offramp.workload.load import Load
-from offramp.workload.requests import BLOCK_S, QUANTITIES, REQUEST, SIZES, check_rate, nominal
+from offramp.workload.requests import (
+    BLOCK_S,
+    QUANTITIES,
+    REQUEST,
+    SIZES,
+    check_rate,
+    draw_quantities,
+    nominal,
+)
 
 _ANYONE = -1
 #: In training, a task's sizes differ from its row's by up to this share.
@@ -59,6 +67,8 @@ class ReplayedWorkload:
             application=application,
             **quantities,
         )
+        blank = {key: table.rows[key].is_null().to_numpy() for key in QUANTITIES}
+        draw_quantities(scenario, tasks, generator(seed, Stream.FLEET), blank)
         order = np.argsort(time_s, kind="stable")
         self.tasks: Records = tasks[order]
         self._for_anyone = vehicle[order] == _ANYONE

@@ -1,12 +1,15 @@
 """What every workload hands to the engine: one fixed block of time after another."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
-from offramp.arrays import Floats, Index, Ints, Records, record_type
+from offramp.arrays import Bools, Floats, Index, Ints, Records, record_type
 from offramp.messages.errors import InputError
+from offramp.scenario.distributions import Distribution
 from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import GI_PER_KB_CYCLE
 
 #: Draws are keyed by block, so this length is part of what a seed means.
 BLOCK_S = 20.0
@@ -33,6 +36,27 @@ def nominal(scenario: Scenario, key: str) -> Floats:
 def draw_applications(scenario: Scenario, vehicles: int, rng: np.random.Generator) -> Ints:
     shares = nominal(scenario, "share_pct")
     return rng.choice(len(shares), vehicles, p=shares / shares.sum())
+
+
+def draw_quantities(
+    scenario: Scenario,
+    requests: Records,
+    rng: np.random.Generator,
+    blank: Mapping[str, Bools] | None = None,
+) -> Records:
+    """Overwrite what applications give as distributions or for each bit, or only the `blank`."""
+    for number, kind in enumerate(scenario.applications.values()):
+        for key in QUANTITIES:
+            per_bit = key == "work_gi" and kind.cycles_per_bit is not None
+            stated = kind.cycles_per_bit if per_bit else getattr(kind, key)
+            if not (per_bit or isinstance(stated, Distribution)):
+                continue
+            own = requests["application"] == number
+            rows = np.flatnonzero(own & blank[key] if blank else own)
+            drawn = stated.draw(rng, len(rows)) if isinstance(stated, Distribution) else stated
+            scale = requests["upload_kb"][rows] * GI_PER_KB_CYCLE if per_bit else 1.0
+            requests[key][rows] = scale * drawn
+    return requests
 
 
 def check_rate(scenario: Scenario, tasks_per_s: float, fix: str) -> None:
