@@ -108,7 +108,7 @@ class Reference:
         self.cap_s = max(7.5, 2 * max(kind.deadline_s for kind in self.kinds))
         self.now, self.events, self.ended = 0.0, [], []
         self.onboard_free_s, self.broadcasts, self.deadlines = {}, [], []
-        self.lines, self.batteries = defaultdict(list), {}
+        self.lines, self.batteries, self.backlogs = defaultdict(list), {}, {}
         self._build_road()
         self._build_links()
         self._build_servers()
@@ -188,12 +188,18 @@ class Reference:
 
     def _life(self, task):
         vars(task).update(dict.fromkeys(PARTS, 0.0), energy_j=0.0, option=-1)
+        for size, left in self.backlogs.pop(task.vehicle, {}).items():
+            vars(task)[size] += left
         options = self._options(task)
         if not any(option.available for option in options):
             raise DroppedError("no_coverage")
         choice = self.choose(task, options)
         task.action = choice if isinstance(choice, Action) else Action(choice)
         task.option = task.action.option
+        if (share := task.action.backlog_share) is not None:
+            whole = {size: vars(task)[size] for size in ("upload_kb", "download_kb", "work_gi")}
+            vars(task).update({size: amount * share for size, amount in whole.items()})
+            self.backlogs[task.vehicle] = {k: amount * (1 - share) for k, amount in whole.items()}
         route, unit = options[task.option].route, options[task.option].unit
         if route == "decline":
             raise DroppedError("declined")

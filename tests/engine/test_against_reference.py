@@ -226,7 +226,6 @@ def test_disciplines_aborts_and_declining(tmp_path, policy, aborts, discipline):
     assert check(scenario, policy) >= {"on_time", "declined", "deadline" if aborts else "late"}
 
 
-@pytest.mark.skip(reason="arrivals do not keep to slots")
 @pytest.mark.parametrize("discipline", ["by-vehicle", "edf", "shared"])
 @pytest.mark.parametrize("wlan", ["queue", "dedicated", "shared", "channel"])
 def test_slots(discipline, wlan):
@@ -258,3 +257,16 @@ def test_actions_on_a_battery(discipline, access):
         rsus__height_m=5,
     )
     assert check(scenario, "acting", atol=1e-5) >= {"on_time", "late", "battery"}
+
+
+@pytest.mark.parametrize("slot_s", [None, 0.1])
+def test_backlogs(tmp_path, slot_s):
+    (tmp_path / "cost.py").write_text("def waiting(task):\n    return task.backlog_kb\n")
+    scenario = small_ring(
+        **QUEUES,
+        slot_s=slot_s,
+        options=EVERYWHERE,
+        actions={"backlog_share": [0, 1]},
+        objective={"file": tmp_path / "cost.py", "function": "waiting"},
+    )
+    assert check(scenario, "acting", atol=1e-5) >= {"on_time", "late", "declined"}

@@ -154,6 +154,13 @@ def test_an_action_out_of_range_names_the_policy_the_task_and_the_range(form, ac
         outcomes_of(plain(actions=actions), policy, at=[1])
 
 
+@pytest.mark.parametrize("form", ["plain", "batched"])
+def test_the_end_of_a_range_may_come_in_single_precision(form):
+    policy = acting(form, LOCAL, cpu_gips=np.float32(0.8))
+    tasks = outcomes_of(plain(actions={"cpu_gips": [0.1, 0.8]}), policy, at=[1])
+    assert tasks.delay_s == pytest.approx([1.25])
+
+
 def test_nan_is_no_action():
     with pytest.raises(InputError, match="cpu_gips = nan"):
         outcomes_of(plain(actions={"cpu_gips": [0.5, 1]}), acting("plain", LOCAL, cpu_gips=np.nan))
@@ -196,6 +203,24 @@ def test_shares(name, shares, delays):
     assert tasks.delay_s == pytest.approx(delays)
 
 
+def test_what_an_action_leaves_waiting_joins_the_vehicles_next_task(tmp_path):
+    (tmp_path / "cost.py").write_text("def waiting(task):\n    return task.backlog_kb\n")
+    objective = {"file": tmp_path / "cost.py", "function": "waiting"}
+    settings = {"vehicles": 2, "options": ["edge"], "objective": objective}
+    scenario = plain(actions={"backlog_share": [0, 1]}, **settings)
+    policy = Shares("backlog_share", [0.4, 1, 0, 0.5, None])
+    tasks = outcomes_of(scenario, policy, at=[1, 4, 7, 10, 13], vehicle=[0, 1, 0, 0, 0])
+    assert tasks.upload_kb == pytest.approx([40, 100, 0, 130, 230])
+    assert tasks.backlog_kb == pytest.approx([60, 0, 160, 130, 0])
+    assert tasks.delay_s == pytest.approx(1.15 * tasks.upload_kb / 100)
+
+    class Sees(BatchedPolicy):
+        def choose_many(self, tasks, options):
+            return Action(np.zeros(len(tasks), int), backlog_share=30 / tasks.upload_kb)
+
+    assert outcomes_of(scenario, Sees(), at=[1, 2, 3]).backlog_kb == pytest.approx([70, 140, 210])
+
+
 def test_a_battery_pays_for_tasks_and_is_charged():
     scenario = plain(onboard__battery={"capacity_j": 20, "initial_j": 15, "harvest_w": 1})
     watcher = Watcher(LOCAL)
@@ -218,6 +243,7 @@ def test_an_empty_battery_cannot_send():
         ({"actions__power_w": [0.1, 1]}, "needs a channel"),
         ({"actions__band_share": [0.1, 1]}, 'needs access "shared"'),
         ({"actions__cpu_gips": [2, 1]}, "Swap them"),
+        ({"actions__backlog_share": [0, 1]}, "needs a function"),
         ({"options": ["decline"]}, "only decline"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Continuous actions, and the battery that they draw on."""
+"""Continuous actions, the battery that they draw on, and the backlog that they leave."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from offramp.arrays.kernels import compile_as, inline
 from offramp.engine.extensions import extension
 from offramp.engine.state import World
 from offramp.models.actions import (
+    BACKLOG_SHARE,
     BAND_SHARE,
     CPU_GIPS,
     POWER_W,
@@ -31,10 +32,11 @@ def as_tuple(
     cpu_gips: Any = None,
     server_share: Any = None,
     band_share: Any = None,
-) -> tuple[int, float, float, float, float]:
+    backlog_share: Any = None,
+) -> tuple[Any, ...]:
     """An `Action` in compiled code, where every path must return the same type."""
-    shares = _or_unset(server_share), _or_unset(band_share)
-    return option + 0, _or_unset(power_w), _or_unset(cpu_gips), shares[0], shares[1]
+    shares = _or_unset(server_share), _or_unset(band_share), _or_unset(backlog_share)
+    return (option + 0, _or_unset(power_w), _or_unset(cpu_gips)) + shares  # noqa: RUF005
 
 
 compile_as(Action, as_tuple)
@@ -72,6 +74,30 @@ def take_action(world: World, job: Record) -> None:
     for index in range(len(QUANTITIES)):
         given = clock.acted and clock.action[index] != UNSET
         job.action[index] = clock.action[index] / rules.nominal[index] if given else 1.0
+    if len(world.backlogs):
+        _leave_backlog(world, job.outcome, job.action[BACKLOG_SHARE])
+
+
+@extension()
+def add_backlog(world: World, task: Record) -> None:
+    """Add to a task, or to its outcome, what its vehicle has left waiting."""
+    if len(world.backlogs):
+        backlog = world.backlogs[task.vehicle]
+        task.upload_kb += backlog.upload_kb
+        task.download_kb += backlog.download_kb
+        task.work_gi += backlog.work_gi
+
+
+@inline
+def _leave_backlog(world: World, outcome: Record, share: float) -> None:
+    add_backlog(world, outcome)
+    backlog = world.backlogs[outcome.vehicle]
+    backlog.upload_kb = outcome.backlog_kb = outcome.upload_kb * (1 - share)
+    backlog.download_kb = outcome.download_kb * (1 - share)
+    backlog.work_gi = outcome.work_gi * (1 - share)
+    outcome.upload_kb *= share
+    outcome.download_kb *= share
+    outcome.work_gi *= share
 
 
 @extension()

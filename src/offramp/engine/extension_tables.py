@@ -7,7 +7,7 @@ import numpy as np
 
 from offramp.arrays import Records, copied, records
 from offramp.engine.ranking import ranking_at
-from offramp.engine.state import BATTERY, LINE, World
+from offramp.engine.state import BACKLOG, BATTERY, LINE, World
 from offramp.messages.errors import InputError
 from offramp.models.actions import QUANTITIES
 from offramp.models.topology import NONE, Access, Topology, Way
@@ -29,7 +29,7 @@ def lay_extensions(
 ) -> dict[str, Any]:
     """Returns a world's fields, having told the resources of them."""
     if radios is None:
-        return dict.fromkeys(("radios", "measured", "lines", "batteries", "actions"))
+        return dict.fromkeys(("radios", "measured", "lines", "batteries", "backlogs", "actions"))
     lines = _lay_lines(resources, topology, fleet)
     # A vehicle measures only its radios. Of a measured wire it is told what is usual.
     wires = np.flatnonzero((resources.replay != NONE) & (resources.way == NONE))
@@ -51,10 +51,12 @@ def lay_extensions(
     if battery := scenario.onboard.battery:
         initial_j = battery.capacity_j if battery.initial_j is None else battery.initial_j
         batteries = records(fleet, BATTERY, charge_j=initial_j)
+    keeping = fleet if scenario.actions and scenario.actions.backlog_share else 0
     return {
         **_own_links(radios, measured),
         "lines": records(lines, LINE, holder=NONE, waiting=NONE),
         "batteries": batteries,
+        "backlogs": records(keeping, BACKLOG),
         "actions": np.zeros((0, len(QUANTITIES))),
     }
 
@@ -63,7 +65,7 @@ def own_extensions(unused: World) -> dict[str, Any]:
     """Copies of those that a run changes."""
     if unused.radios is None:
         return {}
-    changing = {name: copied(getattr(unused, name)) for name in ("lines", "batteries")}
+    changing = {name: copied(getattr(unused, name)) for name in ("lines", "batteries", "backlogs")}
     return changing | _own_links(unused.radios, unused.measured)
 
 

@@ -282,7 +282,7 @@ def _take_option(world: World, job: Record, row: int, choice: int) -> None:
     if offer.first_step == offer.end_step:
         drop(world, job, Fate.DECLINED)
     elif world.rules[0].shares:
-        book(world, row, option, offer.first_step)
+        book(world, row, outcome, option, offer.first_step)
     if len(world.local_statistics):
         note_send(world.local_statistics[request.vehicle, choice], request.time_s)
     if offer.gateway != Gateway.NOT_NEEDED:

@@ -4,7 +4,7 @@ import math
 
 from offramp.arrays import Index, Record, Records
 from offramp.arrays.kernels import inline, inline_all
-from offramp.engine.actions import show_battery
+from offramp.engine.actions import add_backlog, show_battery
 from offramp.engine.reception import show_signals
 from offramp.engine.replays import show_replayed
 from offramp.engine.state import World
@@ -34,6 +34,7 @@ def observe(world: World, telemetry: Telemetry, row: int, task: Record, options:
     """Fill `task` and `options` for a row of the requests. False if it has no option."""
     rules, arrival = world.rules[0], world.arrivals[row]
     _describe_task(world.requests[row], arrival, task)
+    add_backlog(world, task)
     if world.network.constants[0].broadcasting:
         task.telemetry_age_s = task.time_s - telemetry.time_s
     has_option = find_units(world, arrival, options)

@@ -238,6 +238,7 @@ EXTENDED_JOB = record_type(
 )
 LINE = record_type(holder=np.int32, waiting=np.int32, left=float)
 BATTERY = record_type(charge_j=float, time_s=float)
+BACKLOG = record_type(upload_kb=float, download_kb=float, work_gi=float)
 NODE = record_type(rank=float, age=int, left=np.int32, right=np.int32, parent=np.int32)
 
 
@@ -285,4 +286,5 @@ class World(NamedTuple):
     lines: Records
     alarms: Records  # a NODE by slot, ranked by deadline
     batteries: Records  # by vehicle, or none
+    backlogs: Records  # likewise
     actions: Floats  # (requests, QUANTITIES), if a batched policy may choose them

@@ -41,7 +41,7 @@ def build_world(
     set_first_estimates(network.resources, topology, scenario, traffic.census.vehicles.max())
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
     extensions = lay_extensions(scenario, radios, measured, network.resources, topology, fleet)
-    (lowest, highest), battery = scenario.action_ranges, scenario.onboard.battery
+    (lowest, highest), battery = scenario.action_limits, scenario.onboard.battery
     told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
     broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
     frames = records(1 + len(broadcasts), state.FRAME, window_began_s=first_window_s)

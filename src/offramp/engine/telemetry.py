@@ -124,9 +124,8 @@ def recent_tasks(frame: Record, route: int) -> float:
 
 
 @inline
-def book(world: World, row: int, option: Record, index: int) -> None:
+def book(world: World, row: int, request: Record, option: Record, index: int) -> None:
     """Count a request against all that its plan, from the step at `index`, is sure to use."""
-    request = world.requests[row]
     network, weight = world.network, _recency(world.frames[0], world.clock[0].now_s)
     airtime_s_per_kb = least_s_per_kb(network.constants[0], option.distance_m)
     while index != NONE:

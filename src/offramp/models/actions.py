@@ -17,6 +17,7 @@ class Action:
     cpu_gips: Any = None  # at which the vehicle computes it
     server_share: Any = None  # of one core
     band_share: Any = None  # of the uplink's airtime
+    backlog_share: Any = None  # of the task; the rest joins the vehicle's next one
 
     @property
     def quantities(self) -> list[Any]:
@@ -24,6 +25,6 @@ class Action:
 
 
 QUANTITIES = tuple(field.name for field in fields(Action))[1:]
-POWER_W, CPU_GIPS, SERVER_SHARE, BAND_SHARE = range(len(QUANTITIES))
+POWER_W, CPU_GIPS, SERVER_SHARE, BAND_SHARE, BACKLOG_SHARE = range(len(QUANTITIES))
 #: In arrays, a quantity that is left out. NaN would let a diverged network pass for a choice.
 UNSET = -math.inf

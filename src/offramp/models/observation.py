@@ -139,6 +139,7 @@ class Outcome(NamedTuple):
     computation_s: float
     computation_wait_s: float
     energy_j: float  # the vehicle's radio and processor
+    backlog_kb: float  # the input that its action's backlog_share left waiting
 
 
 DELAY_PARTS = (

@@ -40,12 +40,12 @@ def refusal(engine: Engine) -> str | None:
 
 def out_of_range(scenario: Scenario, values: Floats) -> tuple[int, str] | None:
     """The first row of (tasks, QUANTITIES) that the scenario does not allow, and why."""
-    lowest, highest = scenario.action_ranges
+    lowest, highest = scenario.action_limits
     faults = np.argwhere((values != UNSET) & ~((lowest <= values) & (values <= highest)))
     if not len(faults):
         return None
     row, column = faults[0]
-    name, chose = QUANTITIES[column], f"chose {QUANTITIES[column]} = {values[row, column]:g}"
+    name, chose = QUANTITIES[column], f"chose {QUANTITIES[column]} = {values[row, column]:.15g}"
     if np.isnan(lowest[column]):
         return row, f"{chose}, which {scenario.name} does not offer. Add actions.{name} to it."
     return row, f"{chose}, and its range is {lowest[column]:g} to {highest[column]:g}."

@@ -16,6 +16,7 @@ def _check_order(ends: list[float]) -> list[float]:
 _RANGE = Field(min_length=2, max_length=2), AfterValidator(_check_order)
 Range = Annotated[list[Annotated[float, Field(ge=1e-9, le=1e7)]], *_RANGE]
 ShareRange = Annotated[list[Annotated[float, Field(ge=1e-6, le=1)]], *_RANGE]
+Portions = Annotated[list[Annotated[float, Field(ge=0, le=1)]], *_RANGE]
 Joules = Annotated[float, Field(ge=0, le=1e12)]
 
 
@@ -30,6 +31,8 @@ class Actions(Section):
     """Share of one of the server's cores. It is nominally 1."""
     band_share: ShareRange | None = None
     """Share of the uplink's airtime. It is nominally 1."""
+    backlog_share: Portions | None = None
+    """Share of the task that is taken on now, nominally 1. The rest joins the vehicle's next."""
 
 
 class Battery(Section):

@@ -155,10 +155,16 @@ class Scenario(Section):
         return np.array([ends or [math.nan] * 2 for _, ends in self.actions or Actions()]).T
 
     @property
+    def action_limits(self) -> Floats:
+        """The ranges, widened to where single precision puts their ends."""
+        forms = np.stack([self.action_ranges, self.action_ranges.astype(np.float32)])
+        return np.stack([forms[:, 0].min(axis=0), forms[:, 1].max(axis=0)])
+
+    @property
     def nominal_action(self) -> tuple[float, ...]:
         """What each quantity is unless a policy chooses it."""
         dbm = [radio.budget.power_dbm for radio in self.radios.values() if radio.budget] or [30]
-        return 10 ** (dbm[0] / 10 - 3), self.onboard.core_gips, 1.0, 1.0
+        return 10 ** (dbm[0] / 10 - 3), self.onboard.core_gips, 1.0, 1.0, 1.0
 
     @property
     def basic(self) -> bool:
@@ -315,6 +321,11 @@ class Scenario(Section):
         if offered.band_share and {radio.sharing for radio in radios} - {"shared", "dedicated"}:
             raise ValueError(
                 'actions.band_share needs access "shared" or "dedicated" on each radio.'
+            )
+        if offered.backlog_share and not (self.objective and self.objective.file):
+            raise ValueError(
+                "actions.backlog_share needs a function in [objective], since no weight charges"
+                " for what is left waiting. Give one that reads the outcome's backlog_kb."
             )
         return self
 

@@ -1,7 +1,7 @@
 """What every workload hands to the engine: one fixed block of time after another."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def draw_quantities(
     for number, kind in enumerate(scenario.applications.values()):
         for key in QUANTITIES:
             per_bit = key == "work_gi" and kind.cycles_per_bit is not None
-            stated = kind.cycles_per_bit if per_bit else getattr(kind, key)
+            stated: Any = kind.cycles_per_bit if per_bit else getattr(kind, key)
             if not (per_bit or isinstance(stated, Distribution)):
                 continue
             own = requests["application"] == number
