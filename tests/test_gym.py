@@ -1,3 +1,4 @@
+import copy
 import gc
 import sys
 from itertools import pairwise
@@ -5,16 +6,18 @@ from itertools import pairwise
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.wrappers import TimeLimit
 
 import offramp
 from offramp import Fate, InputError
 from offramp.arrays.streams import FIRST_TRAINING_SEED
-from offramp.gym import ENV_ID, AgentPolicy, OffloadingEnv
+from offramp.engine.loop import advance
+from offramp.gym import ENV_ID, AgentPolicy, OffloadingEnv, OffloadingVectorEnv
 
 # A third of the road is out of range, and the edge is too slow for many deadlines.
 SMALL = {"vehicles": 60, "duration_s": 45, "warmup_s": 0, "rsus.range_m": 130}
+RADIO = SMALL | {"links.model": "queue", "links.wlan.access": "shared"}
 
 
 def make(**keywords):
@@ -40,6 +43,13 @@ def by_work(observation, mask):
 @pytest.mark.filterwarnings("error")
 def test_the_checker_passes():
     check_env(make().unwrapped)
+
+
+def test_equal_outcomes_are_equivalent_though_a_drop_has_no_delay():
+    one, other = (make(settings=SMALL | {"options": ["decline", "local"]}) for _ in range(2))
+    one.reset(seed=0), other.reset(seed=0)
+    assert data_equivalence(one.step(0), other.step(0))
+    assert not data_equivalence(one.step(0)[4]["outcomes"], other.step(1)[4]["outcomes"])
 
 
 def test_rollouts_repeat_under_a_seed():
@@ -86,13 +96,19 @@ def test_a_masked_action_takes_the_cellular_link():
     assert seen == {(1, 1, 1, 0), (0, 0, 1, 2)}
 
 
-def test_an_agent_does_as_a_policy_what_it_did_in_the_environment():
+@pytest.mark.parametrize(("settings", "fields"), [(SMALL, 7 + 3 * 17), (RADIO, 7 + 3 * 21)])
+def test_an_agent_does_as_a_policy_what_it_did_in_the_environment(settings, fields):
+    seen = []
+
     class Agent(AgentPolicy):
         def act(self, observation, mask):
+            seen.append(observation)
             return by_work(observation, mask)
 
-    steps = rollout(make(), by_work, options={"scenario_seed": 3})
-    summary = offramp.run("ring-congested", Agent(), settings=SMALL, seed=3)
+    steps = rollout(make(settings=settings), by_work, options={"scenario_seed": 3})
+    summary = offramp.run("ring-congested", Agent(), settings=settings, seed=3)
+    assert np.shape(seen) == (len(steps), fields)
+    np.testing.assert_array_equal(seen[1:], [step[0] for step in steps[:-1]])
     assert summary["tasks"] == len(steps)
     assert 0 < summary["missed_pct"] == pytest.approx(-100 * np.mean([step[1] for step in steps]))
 
@@ -174,12 +190,104 @@ def test_thousands_of_resets_in_mid_run_keep_memory_flat():
         gc.enable()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"changes": [{"kind": "bandwidth", "link": "wan", "factor": 0.01, "at_s": 30}]},
+        {"telemetry_age_s": 1, "observations": "both"},
+        RADIO,
+    ],
+)
+def test_a_deep_copy_goes_on_as_the_original_would(settings):
+    def rest(env, observation):
+        story, truncated = [], False
+        while not truncated:
+            observation, reward, _, truncated, info = env.step(by_work(observation, None))
+            story.append((*observation, reward, info["credits"]))
+        return story
+
+    env = make(settings=SMALL | settings)
+    env.reset(seed=0)
+    for _ in range(40):
+        observation = env.step(1)[0]
+    compiled, twin = len(advance.signatures), copy.deepcopy(env)
+    story = rest(env, observation)
+    env.close()
+    assert rest(twin, observation) == story
+    assert len(advance.signatures) == compiled
+
+
+def test_actions_and_the_acting_vehicle_are_named():
+    env = make(settings=SMALL | {"edge.placement": "choice", "edge.choices": 2})
+    assert env.unwrapped.action_names == ["edge-0", "edge-1", "cloud-rsu", "cloud-cell"]
+    steps = rollout(env, lambda *_: 3, seed=0)
+    vehicles = {o.id: o.vehicle for *_, info in steps for o in info["outcomes"]}
+    assert [info["vehicle"] for *_, info in steps[:-1]] == [
+        vehicles[n] for n in range(1, len(steps))
+    ]
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"vary": {"load": [1, 2], "onboard.misses_per_j": [0, 2]}},
+        {"settings": SMALL | {"telemetry_age_s": 0.3}, "reward": lambda o: -o.energy_j},
+        {"max_episode_steps": 50},
+    ],
+)
+def test_the_vector_form_gives_what_single_environments_do(keywords):
+    def vector(mode):
+        keys = {"settings": SMALL} | keywords
+        if mode == "sync" and (limit := keys.pop("max_episode_steps", None)):
+            keys["wrappers"] = [lambda env: TimeLimit(env, limit)]
+        return gymnasium.make_vec(ENV_ID, 3, mode, **keys)
+
+    native, singles, episodes = vector(None), vector("sync"), 0
+    assert isinstance(native, OffloadingVectorEnv)
+    native.action_space.seed(0)
+    np.testing.assert_array_equal(native.reset(seed=5)[0], singles.reset(seed=5)[0])
+    for _ in range(1200):
+        actions = native.action_space.sample()
+        (*ours, info), (*theirs, expected) = native.step(actions), singles.step(actions)
+        for got, wanted in zip(ours, theirs, strict=True):
+            np.testing.assert_array_equal(got, wanted)
+        for key in ("action_mask", "vehicle"):
+            np.testing.assert_array_equal(info[key], expected[key])
+        assert sorted(native.credits()[["copy", "steps_ago", "reward"]].tolist()) == sorted(
+            (number, *credit)
+            for number, own in enumerate(expected.get("credits", ()))
+            for credit in own or ()
+        )
+        episodes += ours[3].sum()
+    assert episodes >= 3
+
+
+def test_every_step_is_credited_when_thousands_of_tasks_are_under_way():
+    slow = {"load": 40, "duration_s": 25, "links.cell.propagation_s": 30, "telemetry_age_s": 0.1}
+    steps = rollout(make(settings=SMALL | slow), lambda *_: 2, seed=0)
+    credits = [(now, ago) for now, step in enumerate(steps) for ago, _ in step[2]["credits"]]
+    assert sorted(now - ago for now, ago in credits) == list(range(len(steps)))
+    assert max(ago for _, ago in credits) > 2000
+
+
+def test_a_bad_action_steps_no_copy():
+    envs, twin = (gymnasium.make_vec(ENV_ID, 2, settings=SMALL) for _ in range(2))
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        envs.step([0, 0])
+    envs.reset(seed=0), twin.reset(seed=0)
+    with pytest.raises(InputError, match=r"copy 1, on task 0 .* option 3, and its range is 0 to 2"):
+        envs.step([0, 3])
+    with pytest.raises(InputError, match="one whole number for each of the 2 copies"):
+        envs.step([0.5, 1])
+    np.testing.assert_array_equal(envs.step([1, 1])[0], twin.step([1, 1])[0])
+
+
 def test_mistakes_are_named():
     env = OffloadingEnv(settings=SMALL)
     with pytest.raises(gymnasium.error.ResetNeeded):
         env.step(0)
     env.reset(seed=0)
-    with pytest.raises(InputError, match="has 0 to 2"):
+    with pytest.raises(InputError, match="range is 0 to 2"):
         env.step(-1)
     with pytest.raises(InputError, match="Did you mean 'scenario_seed'"):
         env.reset(options={"scenario_sed": 1})
@@ -187,3 +295,24 @@ def test_mistakes_are_named():
         make(vary={"options": [["edge"]]})
     with pytest.raises(InputError, match="no task to decide"):
         make(settings=SMALL | {"duration_s": 5}).reset()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_checker_passes_with_continuous_actions():
+    check_env(make(settings=SMALL | {"actions.server_share": [0.1, 1]}).unwrapped)
+
+
+def test_rewards_follow_each_copys_objective(tmp_path):
+    (tmp_path / "cost.py").write_text("def cost(outcome):\n    return 7 + outcome.energy_j\n")
+    function = {"file": str(tmp_path / "cost.py"), "function": "cost"}
+    objectives = [function, {"missed": 0, "energy_j": 2}]
+    envs = gymnasium.make_vec(ENV_ID, 6, settings=SMALL, vary={"objective": objectives})
+    envs.reset(seed=0)
+    forms = set()
+    for _ in range(100):
+        rewards, credits = envs.step(np.full(6, 2))[1], envs.credits()
+        assert rewards == pytest.approx(np.bincount(credits["copy"], credits.reward, 6))
+        for number, _, reward, _, outcome in credits:
+            costs = [7 + outcome["energy_j"], 2 * outcome["energy_j"]]
+            forms.add((number, costs.index(pytest.approx(-reward))))
+    assert (len(forms), {form for _, form in forms}) == (6, {0, 1})

@@ -31,7 +31,7 @@ def compile_at(
     if numba.config.DISABLE_JIT:
         _FUNCTIONS[id(function)] = function
         return id(function), None
-    compiled: Any = kernel(function)
+    compiled: Any = function if hasattr(function, "overloads") else kernel(function)
     compiled.compile(returns(*arguments) if returns else arguments)
     code = compiled.overloads[arguments]
     address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Collection
 from functools import partial
-from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -37,15 +37,19 @@ class Engine:
         self.world = replication.new_world()
         self._arrivals = Arrivals(self.world)
         self._calls: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = count()
+        self._order = 0
         self._clock = plain(self.world.clock)[0]
         self._recorded, self._stopped = 0, False
         self._seen: list[Records] | None = None
 
         resources = plain(self.world.network.resources)
         for time_s, rows, values in timed_settings(self.scenario, replication.layout, resources):
-            self.call_at(time_s, partial(_set, resources, rows, values))
+            self.call_at(time_s, partial(_set, self.world.network.resources, rows, values))
         self.call_at(0.0, partial(self._load_block, 0))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a deep copy, views must be made again: each has become an array of its own."""
+        vars(self).update(state, _clock=plain(state["world"].clock)[0])
 
     @property
     def settled_s(self) -> float:
@@ -56,7 +60,8 @@ class Engine:
 
     def call_at(self, time_s: float, call: Callable[[], None]) -> None:
         """Pause at a time, after its events and before its requests, to make a call."""
-        heapq.heappush(self._calls, (time_s, next(self._order), call))
+        self._order += 1
+        heapq.heappush(self._calls, (time_s, self._order, call))
         self._clock["pause_s"] = self._calls[0][0]
 
     def stop_at(self, time_s: float) -> None:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import Record, Records, record_type, records
-from offramp.arrays.kernels import lean_kernel
+from offramp.arrays.kernels import inline, lean_kernel, specialise
 from offramp.engine.engine import Engine
 from offramp.engine.state import FRAME, World
 from offramp.engine.telemetry import (
     Lane,
     ServerState,
     Telemetry,
+    live_telemetry,
     recent_tasks,
     visible_telemetry,
 )
@@ -108,6 +109,13 @@ def broadcast_of(engine: Engine, units: Iterable[int], cell: int = NONE) -> dict
     }
 
 
+def live_resources(world: World) -> Records:
+    """The fields of each resource's `Lane` or `ServerState` as it is now."""
+    told = np.zeros(world.broadcasts.shape[1], _TOLD)
+    specialise(_fill_live, world.radios is None, world, told)(world, told)
+    return told
+
+
 def _survey(world: World, cell: int = NONE) -> tuple[Record, Records]:
     """The frame in force, with its recent tasks in `sent_now`, and a TOLD row for each resource."""
     frame, told = np.zeros(1, FRAME), np.zeros(world.broadcasts.shape[1], _TOLD)
@@ -121,6 +129,16 @@ def _fill_survey(world: World, cell: int, frame: Records, told: Records) -> None
     frame[0] = world.frames[telemetry.frame]
     for route in range(MAX_ROUTES):
         frame[0].sent_now[route] = recent_tasks(world.frames[telemetry.frame], route)
+    _tell(telemetry, told)
+
+
+@lean_kernel
+def _fill_live(world: World, told: Records) -> None:
+    _tell(live_telemetry(world), told)
+
+
+@inline
+def _tell(telemetry: Telemetry, told: Records) -> None:
     for row in range(len(told)):
         one, resource = told[row], telemetry.resources[row]
         one.up = resource.up

@@ -83,8 +83,20 @@ def visible_telemetry(world: World) -> Telemetry:
         received = (world.clock[0].now_s - rules.telemetry_age_s) / rules.telemetry_period_s
         row = 1 + max(math.floor(received), 0) % len(world.broadcasts)
         resources = world.broadcasts[row - 1]
+    return _telemetry(world, row, resources)
+
+
+@inline
+def live_telemetry(world: World) -> Telemetry:
+    """For a learner's critic, and never for a policy."""
+    _update_frame(world)
+    return _telemetry(world, 0, world.network.resources)
+
+
+@inline
+def _telemetry(world: World, row: int, resources: Records) -> Telemetry:
     frame = world.frames[row]
-    to_share = 1 / (RECENT_S * _recency(frame, frame.time_s)) if rules.shares else 0.0
+    to_share = 1 / (RECENT_S * _recency(frame, frame.time_s)) if world.rules[0].shares else 0.0
     return Telemetry(row, frame.time_s, resources, to_share, NONE)
 
 

@@ -1,60 +1,28 @@
-"""What an agent sees and what its actions mean, in the environment and as a policy alike."""
+"""An agent from an environment, as a policy."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cache
-from operator import attrgetter, index
+from typing import Any
 
 import numpy as np
 
 from offramp.arrays import Bools, Floats
-from offramp.messages.errors import InputError
-from offramp.models.observation import Option, Route, Task
+from offramp.gym.actions import read_actions
+from offramp.models.actions import Action
+from offramp.models.agent_view import View
+from offramp.models.observation import Option, Task
 from offramp.policies.base import Policy
+from offramp.policies.lockstep import taken_option, view_for
+from offramp.policies.mistakes import on_task
+from offramp.scenario.schema import Scenario
 
-#: An observation holds log(1 + value / scale) of each, which keeps ordinary values near 1.
-TASK_SCALES = {
-    "upload_kb": 20.0,
-    "download_kb": 20.0,
-    "work_gi": 5.0,
-    "deadline_s": 0.5,
-    "speed_mps": 10.0,
-    "telemetry_age_s": 0.5,
-    "edge_utilisation_pct": 30.0,
-}
-OPTION_SCALES = {
-    "available": 1.0,
-    "distance_m": 100.0,
-    "coverage_left_s": 10.0,
-    "upload_s": 0.2,
-    "compute_s": 0.2,
-    "download_s": 0.2,
-    "delay_s": 0.5,
-    "energy_j": 0.1,
-    "utilisation_pct": 30.0,
-    "recent_tasks": 50.0,
-    "upload_share": 0.5,
-    "download_share": 0.5,
-    "work_share": 0.5,
-    "own_delay_s": 0.5,
-    "own_missed_share": 0.5,
-    "own_in_flight": 1.0,
-    "own_recent_sends": 2.0,
-}
-_of_task, _of_option = attrgetter(*TASK_SCALES), attrgetter(*OPTION_SCALES)
+_view = cache(View)
 
 
-def observe(task: Task, options: Sequence[Option]) -> Floats:
-    """The task's values, then each option's in turn."""
-    values = _of_task(task)
-    for option in options:
-        values += _of_option(option)
-    return np.log1p(np.fromiter(values, np.float32, len(values)) / _scales(len(options)))
-
-
-@cache
-def _scales(options: int) -> Floats:
-    return np.array([*TASK_SCALES.values(), *options * [*OPTION_SCALES.values()]], np.float32)
+def observe(task: Task, options: Sequence[Option], extras: tuple[str, ...] = ()) -> Floats:
+    """The task's values, then each option's in turn. `extras` are fields beyond the usual."""
+    return _view(len(options), extras).observe(task, options)
 
 
 class AgentPolicy(Policy):
@@ -63,24 +31,24 @@ class AgentPolicy(Policy):
     Load the agent into `self.weights`, which all vehicles share, and define `act`.
     """
 
+    _extras: tuple[str, ...] = ()
+
+    def told_of(self, scenario: Scenario) -> Scenario:
+        """Agents define their own `start`, so the scenario is noted here."""
+        self._scenario = super().told_of(scenario)
+        self._extras = view_for(scenario).extras
+        return self._scenario
+
     @abstractmethod
-    def act(self, observation: Floats, mask: Bools) -> int:
+    def act(self, observation: Floats, mask: Bools) -> Any:
         """The action for one observation."""
 
-    def choose(self, task: Task, options: Sequence[Option]) -> int:
-        return taken_option(options, self.act(observe(task, options), action_mask(options)))
-
-
-def action_mask(options: Sequence[Option]) -> Bools:
-    return np.array([option.available for option in options])
-
-
-def taken_option(options: Sequence[Option], action: int) -> int:
-    """The action, or in place of a masked one the cellular link or else the first available."""
-    action = index(action)
-    if not 0 <= action < len(options):
-        raise InputError(f"The action is {action}, and this scenario has 0 to {len(options) - 1}.")
-    if options[action].available:
-        return action
-    available = [number for number, option in enumerate(options) if option.available]
-    return min(available, key=lambda number: options[number].route != Route.CLOUD_CELL)
+    def choose(self, task: Task, options: Sequence[Option]) -> int | Action:
+        mask = np.array([option.available for option in options])
+        action = self.act(observe(task, options, self._extras), mask)
+        if type(action) in (int, np.int64) and 0 <= action < len(options):
+            return taken_option(options, action)
+        (option,), values = read_actions(
+            action, 1, self._scenario, lambda _: f"The policy {self.name}, {on_task(task)}"
+        )
+        return Action(taken_option(options, option), *(() if values is None else values[0]))

@@ -1,8 +1,5 @@
 """Any scenario as a Gymnasium environment."""
 
-import math
-from collections import deque
-from collections.abc import Callable, Generator, Mapping, Sequence
 from traceback import walk_stack
 from typing import Any
 
@@ -11,27 +8,18 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from offramp.arrays import Bools, Floats
-from offramp.arrays.streams import FIRST_TRAINING_SEED
-from offramp.engine.engine import Engine
-from offramp.engine.replication import Replication
-from offramp.engine.scoring import scorer_of
-from offramp.gym.agents import OPTION_SCALES, TASK_SCALES, action_mask, observe, taken_option
-from offramp.messages.errors import InputError, suggest
-from offramp.models.observation import FATE_NAMES, Fate, Outcome
-from offramp.policies.driver import Decision, decisions
-from offramp.scenario.loader import ScenarioLike, load_scenario
-
-_BOUNDS = (-1.0, 40.0)  # beyond the logarithm of anything that a scenario allows
-#: After a time limit, tasks go where one of this many latest actions went.
-_RECENT_ACTIONS = 100
+from offramp.gym.actions import action_space
+from offramp.gym.episodes import Episodes, Outcomes, Reward, Settings, Varied, scaled_space
+from offramp.models.observation import Option, Outcome, Task
+from offramp.scenario.loader import ScenarioLike
 
 
-class OffloadingEnv(gymnasium.Env[Floats, int]):
+class OffloadingEnv(gymnasium.Env[Floats, Any]):
     """One step decides one task, and one episode is one run of the scenario.
 
     An outcome arrives many steps after its decision. A step's reward is the sum over those that
     arrived during it, and `info["credits"]` splits that sum into pairs of (steps ago, reward).
-    Unless `reward` is given, an outcome earns the negative of its cost by the objective.
+    Unless `reward` is given, an outcome earns minus its cost under the scenario's objective.
     `vary` gives values for dotted keys, and each episode draws one of each.
     """
 
@@ -40,33 +28,25 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
     def __init__(
         self,
         scenario: ScenarioLike = "ring-congested",
-        settings: Mapping[str, Any] | None = None,
-        vary: Mapping[str, Sequence[Any]] | None = None,
-        reward: Callable[[Outcome], float] | None = None,
+        settings: Settings = None,
+        vary: Varied = None,
+        reward: Reward = None,
         render_mode: None = None,
     ) -> None:
-        self.scenario = self._base = load_scenario(scenario, settings)
-        self._vary, self._own_reward = dict(vary or {}), reward
-        routes = self._base.option_routes
-        for key, values in self._vary.items():
-            worlds = [load_scenario(self._base, {key: value}) for value in values]
-            if not worlds or any(world.option_routes != routes for world in worlds):
-                raise InputError(f"vary[{key!r}] must list values, and keep the same options.")
+        episodes = self._episodes = Episodes(1, scenario, settings, vary, reward)
+        self.scenario = episodes.scenario
+        self.action_names, self.observation_names = episodes.action_names, episodes.view.names
+        self.action_space = action_space(self.scenario)
+        self.observation_space = scaled_space(self.observation_names)
 
-        self.action_names = routes
-        self.observation_names = [
-            *TASK_SCALES,
-            *(f"{number}.{name}" for number in range(len(routes)) for name in OPTION_SCALES),
-        ]
-        self.action_space = gymnasium.spaces.Discrete(len(routes))  # type: ignore[assignment]
-        self.observation_space = gymnasium.spaces.Box(*_BOUNDS, (len(self.observation_names),))
-        self._run: Generator[Decision, int, None] | None = None
-        self._engine: Engine | None = None
-        self._heard: list[Outcome] = []
-        self._step_of: dict[int, int] = {}  # for each task under way, the step that decided it
-        self._steps = 0
-        self._actions = deque[int](maxlen=_RECENT_ACTIONS)
-        self._limits: list[Any] = []
+    @property
+    def task(self) -> Task:
+        """The task that the next step decides. Its `vehicle` is the one that acts."""
+        return self._episodes.task()
+
+    @property
+    def options(self) -> list[Option]:
+        return self._episodes.options()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -76,100 +56,40 @@ class OffloadingEnv(gymnasium.Env[Floats, int]):
         To replay one of theirs, pass `options={"scenario_seed": n}`.
         """
         super().reset(seed=seed)
-        for key in (options or {}).keys() - {"scenario_seed"}:
-            raise InputError(f"reset has no option '{key}'. {suggest(key, ['scenario_seed'])}")
-        rng = self.np_random
-        drawn = {key: values[int(rng.integers(len(values)))] for key, values in self._vary.items()}
-        self.scenario = load_scenario(self._base, drawn)
-        training_seed = int(rng.integers(FIRST_TRAINING_SEED, 2**63))
-        scenario_seed = (options or {}).get("scenario_seed", training_seed)
+        run = self._episodes.begin(0, self.np_random, options, _time_limit_around(self))
+        self.scenario = run.scenario
+        return self._episodes.observations()[0], self._shown() | {"scenario_seed": run.seed}
 
-        self.close()
-        self._heard, self._step_of, self._steps = [], {}, 0
-        self._actions.clear()
-        self._limits = _time_limits_around(self)
-        cost = scorer_of(self.scenario).of
-        self._reward = self._own_reward or (lambda outcome: -cost(outcome))
-        self._engine = Engine(Replication(self.scenario, scenario_seed))
-        run = decisions(self._engine, self._heard.append)
-        if not (first := next(run, None)):
-            raise InputError(
-                f"{self.scenario.name} has no task to decide. Raise load or duration_s."
-            )
-        self._run, (self.task, self.options) = run, first
-        info = {"action_mask": self.action_masks().view(np.int8), "scenario_seed": scenario_seed}
-        return observe(self.task, self.options), info
-
-    def step(self, action: int) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        if self._run is None:
-            raise gymnasium.error.ResetNeeded("No episode is under way. Call reset.")
-        choice, step = taken_option(self.options, action), self._steps
-        self._step_of[self.task.id] = step
-        self._steps += 1
-        self._actions.append(choice)
-        try:
-            self.task, self.options = self._run.send(choice)
-            if any(one._elapsed_steps + 1 >= one._max_episode_steps for one in self._limits):
-                self._await_outcomes(self._run)
-        except StopIteration:
-            self._run = None
-
-        total, credits, outcomes = 0.0, [], []
-        for outcome in self._heard:
-            if outcome.id in self._step_of:  # a task with no option was never decided
-                reward = self._reward_for(outcome)
-                total += reward
-                credits.append((step - self._step_of.pop(outcome.id), reward))
-                outcomes.append(outcome)
-        self._heard.clear()
-        info = {
-            "action_mask": np.array([option.available for option in self.options], np.int8),
-            "action_taken": choice,
-            "credits": credits,
-            "outcomes": outcomes,
-        }
-        return observe(self.task, self.options), total, False, self._run is None, info
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        episodes = self._episodes
+        episodes.act_once(action, "The agent")
+        batch, credits, info = episodes.batch, episodes.credits().tolist(), self._shown()
+        info["action_taken"] = batch.copies["taken"].item()
+        info["credits"] = [(steps_ago, reward) for _, steps_ago, reward, _, _ in credits]
+        info["outcomes"] = Outcomes([Outcome._make(outcome) for *_, outcome in credits])
+        return episodes.observations()[0], batch.rewards.item(), False, not batch.going[0], info
 
     def action_masks(self) -> Bools:
         """Which actions are available now, under the name that sb3-contrib looks for."""
-        return action_mask(self.options)
+        return self._episodes.batch.masks[0].copy()
 
     def close(self) -> None:
-        if self._engine:
-            self._engine.close()
-        self._run, self._engine, self._limits = None, None, []
+        self._episodes.close()
 
-    def _await_outcomes(self, run: Generator[Decision, int, None]) -> None:
-        """End the episode once its tasks have ended, under the load that the agent was making."""
-        self._run, task, options = None, self.task, self.options
-        awaited, checked = set(self._step_of), 0
-        while True:
-            awaited.difference_update(outcome.id for outcome in self._heard[checked:])
-            checked = len(self._heard)
-            if not awaited:
-                return
-            action = self._actions[int(task.draw * len(self._actions))]
-            task, options = run.send(taken_option(options, action))
-
-    def _reward_for(self, outcome: Outcome) -> float:
-        if math.isfinite(reward := float(self._reward(outcome))):
-            return reward
-        self.close()
-        hint = (
-            "A dropped task's delay_s is NaN, so give it a reward of its own, as in"
-            " `-o.delay_s if o.fate <= Fate.LATE else -3 * o.deadline_s`."
-        )
-        raise InputError(
-            f"The reward is {reward} for a task whose fate is {FATE_NAMES[outcome.fate]}. "
-            + (hint if outcome.fate > Fate.LATE else "Return a finite number.")
-        )
+    def _shown(self) -> dict[str, Any]:
+        batch = self._episodes.batch
+        return {
+            "action_mask": batch.masks[0].astype(np.int8),
+            "vehicle": batch.copies["vehicle"].item(),
+        }
 
 
-def _time_limits_around(env: OffloadingEnv) -> list[Any]:
-    """The `TimeLimit` wrappers that are resetting `env`.
+def _time_limit_around(env: OffloadingEnv) -> int | None:
+    """The least of the `TimeLimit` wrappers that are resetting `env`.
 
     One ends an episode without telling the environment, whose last steps would go uncredited.
     Gymnasium has no link from an environment to its wrappers, but they are among its callers.
     """
     resets = (frame for frame, _ in walk_stack(None) if frame.f_code is TimeLimit.reset.__code__)
-    return [limit for frame in resets if (limit := frame.f_locals["self"]).unwrapped is env]
+    wrappers = (frame.f_locals["self"] for frame in resets)
+    return min((one._max_episode_steps for one in wrappers if one.unwrapped is env), default=None)

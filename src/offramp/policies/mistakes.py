@@ -32,11 +32,11 @@ def bad_choice(
             f"chose option {choice} ({route}), which is masked because the vehicle is out of"
             " coverage. Check option.available first."
         )
-    return InputError(f"The policy {policy.name}, {_on(task)}, {cause} Available: {available}.")
+    return InputError(f"The policy {policy.name}, {on_task(task)}, {cause} Available: {available}.")
 
 
 def bad_action(policy: BasePolicy, task: Any, cause: str) -> InputError:
-    return InputError(f"The policy {policy.name}, {_on(task)}, {cause}")
+    return InputError(f"The policy {policy.name}, {on_task(task)}, {cause}")
 
 
 def not_compiled(policy: BasePolicy, method: str, error: Exception) -> InputError:
@@ -50,11 +50,11 @@ def not_compiled(policy: BasePolicy, method: str, error: Exception) -> InputErro
 def raised(policy: BasePolicy, error: Exception, task: Any = None) -> InputError:
     if isinstance(error, InputError):
         return error
-    doing = f", {_on(task)}," if task else ""
+    doing = f", {on_task(task)}," if task else ""
     return InputError(f"The policy {policy.name}{doing} raised {describe(error)}{_hint(error)}")
 
 
-def _on(task: Any) -> str:
+def on_task(task: Any) -> str:
     return f"on task {task.id} (vehicle {task.vehicle}, at {task.time_s:.3f} s)"
 
 

@@ -1,0 +1,367 @@
+"""Many runs side by side, each on its own clock. One compiled call takes a decision in them all.
+
+The environments and `ppo`'s training are built on this. A run stops for Python only where the
+event loop does, which is about once for each block of requests.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import literal_unroll, typeof, types
+
+from offramp.arrays import Bools, Floats, Ints, Record, Records, record_type
+from offramp.arrays.addresses import caller, compile_at
+from offramp.arrays.boxes import Box, unbox
+from offramp.arrays.kernels import inline, lean_kernel, specialise
+from offramp.engine.actions import keep_action
+from offramp.engine.callbacks import policy_arrays
+from offramp.engine.engine import Engine
+from offramp.engine.loop import advance, batch_size, observe_batch
+from offramp.engine.replication import Replication
+from offramp.engine.scoring import outcome_cost, scorer_of
+from offramp.engine.state import Status, World
+from offramp.engine.wiring import layout_of
+from offramp.models.actions import QUANTITIES, UNSET
+from offramp.models.agent_view import OPTION_FIELDS, TASK_FIELDS, View, view_of
+from offramp.models.observation import OPTION, OUTCOME, TASK, Route
+from offramp.models.topology import NONE
+from offramp.policies.ledger import Ledger, enlarged, enter, new_ledger, withdraw
+from offramp.scenario.schema import Scenario
+
+#: Jobs that a run starts with space for. Many small runs stay in the processor's cache.
+ROOM = 1024
+#: After a time limit, tasks follow one of this many latest actions.
+_RECENT = 100
+_DECIDE, _ENDLESS = int(Status.DECIDE), sys.maxsize
+_call_advance = caller(types.int64)
+
+#: The cost of each of some OUTCOME rows.
+Scorer = Callable[[Records], Floats]
+
+COPY = record_type(
+    run_at=int,
+    advance_at=int,
+    status=int,  # at which its loop last stopped
+    steps=int,
+    limit=int,
+    awaited=int,  # steps whose tasks have not ended
+    room=int,  # for those, in its ledger
+    scorer=int,  # its place in `Lockstep._scorers`, or NONE if the kernel weighs its outcomes
+    taken=int,  # the option of its last step
+    vehicle=int,  # this and `time_s` are of the task on show
+    time_s=float,
+    acts=bool,  # its scenario offers continuous actions
+)
+#: An outcome, and a step of its copy that decided it. The last step is 0 steps ago. The `steps`
+#: that decided the parts of one task share its reward equally.
+CREDIT = record_type(copy=int, steps_ago=int, reward=float, steps=int, outcome=OUTCOME)
+
+
+class _Run(NamedTuple):
+    world: World
+    weights: Floats  # the objective's, or none if a scorer takes their place
+    ledger: Ledger
+    recent: Floats  # (_RECENT, 1 + QUANTITIES): its latest actions, in a ring
+
+
+class _Batch(NamedTuple):
+    copies: Records
+    going: Bools
+    actions: Ints
+    quantities: Floats  # (copies, QUANTITIES)
+    shown: Bools
+    values: Floats  # (copies, the view's fields)
+    masks: Bools  # (copies, options)
+    rewards: Floats
+    credits: Records
+    credited: Ints  # one number: how many of those the last step filled
+
+
+def view_for(scenario: Scenario) -> View:
+    return view_of(layout_of(scenario), battery=scenario.onboard.battery is not None)
+
+
+class Lockstep:
+    """`start` a run in each copy, and `step` them. Each call overwrites the arrays of `batch`."""
+
+    def __init__(self, count: int, view: View) -> None:
+        self.view, self.engines = view, dict[int, Engine]()
+        self.batch = _Batch(
+            copies=np.zeros(count, COPY),
+            going=np.zeros(count, bool),
+            actions=np.zeros(count, np.int64),
+            quantities=np.full((count, len(QUANTITIES)), UNSET),
+            shown=view.shown,
+            values=np.zeros((count, len(view.names)), np.float32),
+            masks=np.zeros((count, view.options), bool),
+            rewards=np.zeros(count),
+            credits=np.zeros(0, CREDIT),
+            credited=np.zeros(1, np.int64),
+        )
+        self._boxes: dict[int, Box] = {}
+        self._scorers: dict[str, Scorer] = {}
+        #: Scenarios differ in the type of their world, and each type has its own compiled code.
+        self._variants: dict[Any, tuple[Any, _Run, int]] = {}
+
+    def start(self, number: int, replication: Replication, limit: int | None = None) -> bool:
+        """Begin a run in one copy, and say whether it has a task to decide.
+
+        After `limit` steps, it goes on by itself until the tasks of those steps have ended.
+        """
+        self.stop(number)
+        engine = self.engines[number] = Engine(replication)
+        copy, scenario = self.batch.copies[number], replication.scenario
+        copy["steps"], copy["awaited"], copy["limit"] = 0, 0, limit or _ENDLESS
+        copy["acts"], copy["scorer"] = scenario.actions is not None, NONE
+        self.batch.going[number] = True
+        if (weights := getattr(scorer := self.scorer_for(scenario), "weights", None)) is None:
+            self._scorers.setdefault(key := repr(scenario.objective), scorer)
+            weights, copy["scorer"] = np.zeros(0), list(self._scorers).index(key)
+        recent = np.zeros((_RECENT, 1 + len(QUANTITIES)))
+        self._open(number, _Run(engine.world, weights, new_ledger(ROOM), recent))
+        self._resume(number)
+        self._attend(number)
+        return bool(self.batch.going[number])
+
+    def scorer_for(self, scenario: Scenario) -> Scorer:
+        return scorer_of(scenario)
+
+    def step(self) -> None:
+        """Send the task on show in each copy that is going, and run on to its next.
+
+        It goes by `batch.actions` and `batch.quantities`, which the caller has found in range.
+        """
+        batch, stopped = self.batch, 0
+        batch.credited[0] = 0
+        for kernel, like, advance_at in self._variants.values():
+            stopped += kernel(like, advance_at, batch, NONE)
+        if stopped:
+            copies = batch.copies
+            stuck = (copies["status"] != _DECIDE) | (copies["awaited"] == copies["room"])
+            for number in np.flatnonzero(batch.going & stuck).tolist():
+                self._attend(number)
+        if self._scorers and self.batch.credited[0]:
+            self._score()
+
+    def observations(self) -> Floats:
+        """A fresh (copies, fields). A copy that has ended still shows its last task."""
+        return self.view.scaled(self.batch.values)
+
+    def look_ahead(self, number: int) -> tuple[Records, Records, Floats]:
+        """The tasks that a copy will show at this instant, their options and their observations."""
+        world = self.engines[number].world
+        size = self.call(batch_size, number) if self.batch.going[number] else 0
+        tasks, options = np.zeros(size, TASK), np.zeros((size, len(world.options)), OPTION)
+        values, shown = np.zeros((size, len(self.view.names)), np.float32), np.zeros(size, bool)
+        if size:
+            self.call(observe_batch, number, tasks, options, shown)
+            _read_each(tasks, options, self.view.shown, values)
+        return tasks[shown], options[shown], self.view.scaled(values[shown])
+
+    def call(self, kernel: Any, number: int, *others: Any) -> Any:
+        """A kernel of a copy's world, without Numba's slow check of its type."""
+        arguments = self.engines[number].world, *others
+        return specialise(kernel, self._boxes[number].variant, *arguments)(*arguments)
+
+    def credits(self) -> Records:
+        """CREDIT rows for the tasks that ended during the last step."""
+        return self.batch.credits[: self.batch.credited[0]]
+
+    def stop(self, number: int) -> None:
+        self.batch.going[number] = False
+        if engine := self.engines.pop(number, None):
+            engine.close()
+
+    def close(self) -> None:
+        for number in list(self.engines):
+            self.stop(number)
+
+    def __getstate__(self) -> dict[str, Any]:
+        runs = {number: self._boxes[number].value for number in self.engines}
+        return vars(self) | {"_boxes": runs, "_variants": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy's arrays are at other addresses, and have lost their read-only flags."""
+        vars(self).update(state, _boxes={})
+        for number, run in state["_boxes"].items():
+            engine = self.engines[number]
+            engine.world = engine.world._replace(policy=policy_arrays())
+            self._open(number, run._replace(world=engine.world))
+
+    def _open(self, number: int, run: _Run) -> None:
+        box = self._boxes[number] = Box(run)
+        if box.variant not in self._variants:
+            kernel = specialise(_step, box.variant, run, 0, self.batch, NONE)
+            advance_at = compile_at(advance, (typeof(run.world), types.boolean, types.int64))[0]
+            self._variants[box.variant] = kernel, run, advance_at
+        self.batch.copies[number]["advance_at"] = self._variants[box.variant][2]
+        self._update(number)
+
+    def _update(self, number: int) -> None:
+        """Make room in a full ledger, and follow the engine, which replaces its world's arrays."""
+        box, batch, copy = self._boxes[number], self.batch, self.batch.copies[number]
+        if copy["awaited"] == len((ledger := box.value.ledger).entries):
+            ledger = enlarged(ledger)
+        box.put(box.value._replace(world=self.engines[number].world, ledger=ledger))
+        copy["run_at"], copy["room"] = box.address, len(ledger.entries)
+        if (needed := batch.copies["room"].sum()) > len(batch.credits):
+            credits = np.zeros(2 * needed, CREDIT)  # most of which is never touched
+            credits[: batch.credited[0]] = self.credits()
+            self.batch = batch._replace(credits=credits)
+
+    def _attend(self, number: int) -> None:
+        copy, going = self.batch.copies[number], self.batch.going
+        if copy["awaited"] == copy["room"]:
+            self._update(number)
+        while going[number] and copy["status"] != _DECIDE:
+            going[number] = self.engines[number].attend(int(copy["status"]))
+            if going[number]:
+                self._update(number)
+                self._resume(number)
+
+    def _resume(self, number: int) -> None:
+        kernel, like, advance_at = self._variants[self._boxes[number].variant]
+        kernel(like, advance_at, self.batch, number)
+
+    def _score(self) -> None:
+        """Work out the rewards that the kernel cannot."""
+        credits, rewards = self.credits(), self.batch.rewards
+        owners = self.batch.copies["scorer"][credits["copy"]]
+        for place, scorer in enumerate(self._scorers.values()):
+            rows = owners == place
+            try:
+                costs = scorer(credits["outcome"][rows])
+            except BaseException:
+                self.close()  # these rewards are lost, so no episode can go on
+                raise
+            credits["reward"][rows] = -costs / credits["steps"][rows]
+        rewards[:] = np.bincount(credits["copy"], credits["reward"], len(rewards))
+
+
+@inline
+def taken_option(options: Sequence[Record], action: int) -> int:
+    """The action, or in place of a masked one the cellular link or else the first available."""
+    if options[action].available:
+        return action
+    taken = NONE
+    for index in range(len(options)):
+        if options[index].available and (taken == NONE or options[index].route == Route.CLOUD_CELL):
+            taken = index
+    return taken
+
+
+@inline
+def read_fields(task: Record, options: Records, shown: Any, values: Floats) -> None:
+    """Copy the fields that a `View` has `shown` into `values`, in its order."""
+    field = place = 0
+    for of_task in literal_unroll(TASK_FIELDS):
+        if shown[field]:
+            values[place] = task[of_task]
+            place += 1
+        field += 1  # noqa: SIM113 (Numba unrolls only a bare loop)
+    for index in range(len(options)):
+        place = _read_option(options[index], shown[len(TASK_FIELDS) :], values, place)
+
+
+@inline
+def _read_option(option: Record, shown: Any, values: Floats, place: int) -> int:
+    field = 0
+    for name in literal_unroll(OPTION_FIELDS):
+        if shown[field]:
+            values[place] = option[name]
+            place += 1
+        field += 1  # noqa: SIM113 (Numba unrolls only a bare loop)
+    return place
+
+
+@lean_kernel
+def _read_each(tasks: Records, options: Records, shown: Bools, values: Floats) -> None:
+    for row in range(len(tasks)):
+        read_fields(tasks[row], options[row], shown, values[row])
+
+
+@lean_kernel
+def _step(like: _Run, advance_at: int, batch: _Batch, only: int) -> int:
+    """Step the copies whose loop is at that address, or resume `only` one. Counts the stopped."""
+    answering, stopped = only == NONE, 0
+    for number in range(len(batch.copies)) if answering else range(only, only + 1):
+        copy = batch.copies[number]
+        if answering and (copy.advance_at == advance_at or not batch.going[number]):
+            batch.rewards[number] = 0.0
+        if batch.going[number] and copy.advance_at == advance_at:
+            # After an interruption, a copy may still be waiting for Python.
+            if not answering or _is_ready(copy):
+                _run_on(unbox(copy.run_at, like), batch, number, answering)
+            stopped += not _is_ready(copy)
+    return stopped
+
+
+@inline
+def _is_ready(copy: Record) -> bool:
+    return copy.status == Status.DECIDE and copy.awaited < copy.room
+
+
+@inline
+def _run_on(run: _Run, batch: _Batch, number: int, answering: bool) -> None:
+    world, copy, task = run.world, batch.copies[number], run.world.task[0]
+    choice: Any = np.int64(NONE)  # a call by address needs exactly this type
+    if answering:
+        choice = copy.taken = taken_option(world.options, batch.actions[number])
+        if copy.acts:
+            keep_action(world, batch.quantities[number])
+        if copy.limit < _ENDLESS:
+            action = run.recent[copy.steps % _RECENT]
+            action[0] = choice
+            for index in range(len(QUANTITIES)):
+                action[1 + index] = batch.quantities[number, index]
+        enter(run.ledger, task.id, copy.steps)
+        copy.steps += 1
+        copy.awaited += 1
+    while True:
+        copy.status = _call_advance(copy.advance_at, (world, answering, choice))
+        _credit(run, batch, number)
+        if copy.status != Status.DECIDE:
+            return
+        if copy.steps <= copy.limit:
+            _show(world, batch, number)
+        if copy.steps < copy.limit:
+            return
+        if not copy.awaited:
+            batch.going[number] = False
+            return
+        # Past the limit, later tasks keep up the load that the agent was making.
+        copy.limit, answering = 0, True
+        action = run.recent[int(task.draw * min(copy.steps, _RECENT))]
+        choice = taken_option(world.options, int(action[0]))
+        keep_action(world, action[1:])
+
+
+@inline
+def _show(world: World, batch: _Batch, number: int) -> None:
+    copy, task = batch.copies[number], world.task[0]
+    copy.vehicle, copy.time_s = task.vehicle, task.time_s
+    read_fields(task, world.options, batch.shown, batch.values[number])
+    for index in range(len(world.options)):
+        batch.masks[number, index] = world.options[index].available
+
+
+@inline
+def _credit(run: _Run, batch: _Batch, number: int) -> None:
+    copy, clock = batch.copies[number], run.world.clock[0]
+    for row in range(clock.outcomes):
+        outcome, first = run.world.outcomes[row], batch.credited[0]
+        step = withdraw(run.ledger, outcome.id)
+        while step != NONE:
+            credit = batch.credits[batch.credited[0]]
+            credit.copy, credit.steps_ago, credit.outcome = number, copy.steps - 1 - step, outcome
+            batch.credited[0] += 1
+            step = withdraw(run.ledger, outcome.id)
+        steps = batch.credited[0] - first
+        cost = outcome_cost(run.weights, outcome) if len(run.weights) else 0.0
+        for place in range(first, first + steps):
+            batch.credits[place].reward, batch.credits[place].steps = -cost / steps, steps
+            batch.rewards[number] -= cost / steps
+        copy.awaited -= steps
+    clock.outcomes = 0
