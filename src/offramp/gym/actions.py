@@ -31,8 +31,8 @@ class ActionSpace(spaces.Dict):
 
 def action_space(scenario: Scenario) -> spaces.Space[Any]:
     options = spaces.Discrete(len(scenario.option_routes))
-    offered = [(name, *ends) for name, ends in scenario.actions or () if ends]
-    boxes = [(name, spaces.Box(low, high, (), np.float64)) for name, low, high in offered]
+    offered = [(name, ends) for name, ends in scenario.actions or () if ends]
+    boxes = [(name, spaces.Box(low, high, (), np.float64)) for name, (low, high) in offered]
     return ActionSpace([("option", options), *boxes]) if boxes else options
 
 
