@@ -57,6 +57,14 @@ def test_under_slots_vehicles_share_each_slots_own_rate(tmp_path):
     assert tasks.transmission_s == pytest.approx([0.5 + 0.4, 0.5 + 1.2])
 
 
+def test_under_slots_the_last_byte_takes_a_slot_too(tmp_path):
+    (tmp_path / "gains.csv").write_text("gain_db\n0\n")
+    budget = {"width_mhz": 1, "power_dbm": 0, "noise_dbm": 0}  # 125 kB a slot
+    channel = {"kind": "table", "file": tmp_path / "gains.csv"} | budget
+    scenario = plain(slot_s=1, links__wlan__channel=channel, app__work_gi=0, app__download_kb=0)
+    assert tasks_of(scenario, [1], upload_kb=125.001).delay_s == pytest.approx([2])
+
+
 @pytest.mark.parametrize(
     ("route", "settings", "second_s"),
     [

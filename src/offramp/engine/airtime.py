@@ -16,8 +16,8 @@ from offramp.radio.state import STEADY_S, Radios
 
 #: The weight of each stretch's rate in a link's usual one.
 _RECENCY = 0.05
-#: Under time slots a stretch asks for so little that it ends with its slot, whoever shares that.
-#: It is then credited with all that it has had.
+#: Under time slots a stretch asks for this share of one, so that it ends with its slot, whoever
+#: shares that. Far less would round to no time at all. It is then credited with all that it has had.
 _SLIVER = 1e-6
 
 
@@ -50,8 +50,9 @@ def cut_stretch(world: World, job: Record) -> float:
         mast.interfered_s += (job.work + pause_s) * others
     else:
         mast.downlink_s += job.work
-    if world.rules[0].slot_s and way.steady_s < math.inf:
-        job.work, job.stretch = job.work * _SLIVER, job.stretch * _SLIVER
+    if world.rules[0].slot_s and way.steady_s < math.inf and not pause_s:
+        sliver_s = _SLIVER * world.rules[0].slot_s
+        job.work, job.stretch = sliver_s, job.stretch * sliver_s / job.work
     return pause_s
 
 
