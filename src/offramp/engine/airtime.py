@@ -17,7 +17,7 @@ from offramp.radio.state import STEADY_S, Radios
 #: The weight of each stretch's rate in a link's usual one.
 _RECENCY = 0.05
 #: Under time slots a stretch asks for this share of one, so that it ends with its slot, whoever
-#: shares that. Far less would round to no time at all. It is then credited with all that it has had.
+#: shares that. Far less would round to no time. It is then credited with all that it has had.
 _SLIVER = 1e-6
 
 
