@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,12 @@ class ModelFile:
     kind: str
     tensors: Tensors
     metadata: Mapping[str, Any]
+
+    @cached_property
+    def name(self) -> str:
+        """Its kind and the start of its checksum, which no copying or renaming changes."""
+        tensors = {name: np.asarray(tensor, order="C") for name, tensor in self.tensors.items()}
+        return f"{self.kind}-{_checksum(self.kind, json.dumps(self.metadata), tensors)[:10]}"
 
     def to_bytes(self) -> bytes:
         """The file's content, which is the same every time."""

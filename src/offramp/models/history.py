@@ -10,6 +10,8 @@ from offramp.arrays import Bools, Floats, Ints
 
 #: The route of every row of a log that names none.
 ANY_ROUTE = "all"
+#: A client's log has what it saw under `seen.NAME` and `seen.OPTION.NAME`. They are no features.
+SEEN = "seen."
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,11 +76,17 @@ class RouteModel:
         log_odds, log_delay = self.outputs(self.scores(values)).T
         return Prediction(np.exp(-np.logaddexp(0, -log_odds)), np.exp(log_delay))
 
-    def far_outside(self, values: Floats) -> Bools:
-        """Which of (rows, features) lie so far from the training rows that the model is blind."""
+    @property
+    def familiar(self) -> tuple[Floats, Floats]:
+        """Each feature's least and greatest value that is not far from the training rows."""
         low, high = self.tensors["input.low"], self.tensors["input.high"]
         margin = FAR * np.where(high > low, high - low, np.abs(high))
-        return (values < low - margin) | (values > high + margin)
+        return low - margin, high + margin
+
+    def far_outside(self, values: Floats) -> Bools:
+        """Which of (rows, features) lie so far from the training rows that the model is blind."""
+        low, high = self.familiar
+        return (values < low) | (values > high)
 
 
 @dataclass(frozen=True, eq=False)

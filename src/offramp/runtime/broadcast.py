@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
-from offramp.messages.errors import InputError, suggest
+from offramp.messages.errors import InputError
 from offramp.models.observation import route_names
 
 NonNegative = Annotated[float, Field(ge=0, le=1e12)]
@@ -92,21 +92,25 @@ _SCHEMA = TypeAdapter(Broadcast)
 
 def read_broadcast(
     message: Broadcast | Mapping[str, Any] | str | bytes, known_routes: Iterable[str]
-) -> Broadcast:
-    """A checked copy of a broadcast, given as itself, as a dict or as JSON.
+) -> tuple[Broadcast, list[str]]:
+    """A checked copy of a broadcast, given as itself, as a dict or as JSON, less its unknown keys.
 
-    It may tell of tiers that the model does not know, and count tasks of tiers that it does.
+    Those are listed beside it. A tier that the model does not know is not among them.
     """
+    is_text = isinstance(message, str | bytes)
+    validate: Any = _SCHEMA.validate_json if is_text else _SCHEMA.validate_python
+    unknown = []
     try:
-        if isinstance(message, str | bytes):
-            broadcast = _SCHEMA.validate_json(message)
-        else:
-            broadcast = _SCHEMA.validate_python(message)
+        broadcast = validate(message)
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, ("broadcast", *fault["loc"])))
-        raise InputError(f"{place}: {fault['msg']}.") from error
-    routes = route_names([*known_routes, *broadcast.tiers])
-    for route in (broadcast.recent_tasks or {}).keys() - routes:
-        raise InputError(f"broadcast.recent_tasks has no route '{route}'. {suggest(route, routes)}")
-    return broadcast
+        for fault in error.errors():
+            place = ".".join(map(str, ("broadcast", *fault["loc"])))
+            if fault["type"] not in ("unexpected_keyword_argument", "invalid_key"):
+                raise InputError(f"{place}: {fault['msg']}.") from error
+            unknown.append(place)
+        try:
+            broadcast = validate(message, extra="ignore")
+        except ValidationError as error:
+            raise InputError(f"broadcast: {error.errors()[0]['msg']}.") from error
+    counted = (broadcast.recent_tasks or {}).keys() - route_names([*known_routes, *broadcast.tiers])
+    return broadcast, unknown + [f"broadcast.recent_tasks.{route}" for route in counted]

@@ -1,6 +1,5 @@
 """One vehicle's policy: ask where a task should go, and report how it went."""
 
-import math
 import random
 import threading
 import time
@@ -9,22 +8,32 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
 
-from offramp.messages.errors import InputError, suggest
+from offramp.messages.errors import InputError
 from offramp.models.file import ModelFile
 from offramp.runtime.broadcast import SILENCE, Broadcast, read_broadcast
-from offramp.runtime.choices import drawn, safe_chances, with_exploration
+from offramp.runtime.choices import drawn, model_chances, safe_chances, with_exploration
 from offramp.runtime.counters import Counters
-from offramp.runtime.decision import Decision
+from offramp.runtime.decision import Chances, Decision
 from offramp.runtime.ledger import Ledger
-from offramp.runtime.loader import ModelLike, load_model
+from offramp.runtime.loader import ModelLike, lent_layout, load_model
 from offramp.runtime.log import Log
 from offramp.runtime.model import BlindError, Features, Model
 from offramp.runtime.observer import SeenTask, Signal, Unit
+from offramp.runtime.receiver import Receiver
 from offramp.runtime.refit import refit, require_predictor
-from offramp.runtime.requests import copied, fill_task, is_amount, mask, usable_signal, usable_units
+from offramp.runtime.requests import (
+    copied,
+    fill_task,
+    is_amount,
+    mask,
+    stated_chances,
+    usable_signal,
+    usable_units,
+)
+from offramp.runtime.settings import Settings, require_positive
 from offramp.runtime.tuning import BackgroundTuning, Tuner
 
-_LONG_AGO_S = -1e300
+GIVE_UP_AFTER_S = 10.0
 
 
 class Client:
@@ -32,7 +41,9 @@ class Client:
 
     `layout` is a simulator-trained model that lends its layout to one trained on a log.
     `fallback` is the option to take when the model cannot decide; by default, the one with the
-    best own record. `explore` is the share of tasks sent at random.
+    best own record. A predictor also takes it when no other option's chance of success reaches
+    `min_success`. `explore` is the share of tasks sent at random. In `shadow` mode a decision is
+    only a proposal, and `Decision.took` says what the program did.
     """
 
     def __init__(
@@ -41,29 +52,26 @@ class Client:
         *,
         layout: ModelLike | None = None,
         fallback: str | None = None,
+        min_success: float | None = None,
         explore: float = 0.0,
+        shadow: bool = False,
         log: Log | str | PathLike[str] | None = None,
         stale_after_s: float | None = None,
-        give_up_after_s: float = 10.0,
+        give_up_after_s: float = GIVE_UP_AFTER_S,
         tune_every_s: float | None = None,
         tuner: Tuner = refit,
         clock: Callable[[], float] = time.monotonic,
         draw: Callable[[], float] = random.random,
     ) -> None:
-        if not 0 <= explore <= 1:
-            raise InputError(f"explore is {explore}. Give a share from 0 to 1.")
-        _require_positive(
-            stale_after_s=stale_after_s, give_up_after_s=give_up_after_s, tune_every_s=tune_every_s
-        )
-        self._fallback, self._explore, self._stale_after_s = fallback, explore, stale_after_s
-        self._clock, self._draw = clock, draw
-        self._last_read_s, self._stepped_back_s = -math.inf, 0.0
+        settings = Settings(fallback, min_success, explore, stale_after_s)
+        require_positive(give_up_after_s=give_up_after_s, tune_every_s=tune_every_s)
+        self._shadow, self._clock, self._draw = shadow, clock, draw
         self._counters = Counters()
         self._ledger = Ledger(give_up_after_s, self._counters)
-        # These two are only ever replaced whole, so deciding reads them without the lock.
-        self._model = self._load(model, None if layout is None else load_model(layout))
-        self._heard = (SILENCE, -math.inf)  # a broadcast, and when it was taken
-        self._replacing = threading.RLock()
+        # The model is only ever replaced whole, so deciding reads it without the lock.
+        self._model = load_model(model, lent_layout(layout), settings)
+        self._previous: Model | None = None
+        self._receiver, self._lock = Receiver(SILENCE, SILENCE), threading.RLock()
         if tune_every_s and tuner is refit:
             require_predictor(self.model)
 
@@ -89,7 +97,12 @@ class Client:
     @property
     def counters(self) -> Counter[str]:
         of_log = self._log.counters if self._log else Counter()
-        return self._ledger.tally() + self._counters.snapshot() + of_log
+        return sum(self._ledger.tallies().values(), self._counters.snapshot() + of_log)
+
+    @property
+    def option_counters(self) -> dict[str, Counter[str]]:
+        """By option, its tasks that were `sent`, `on_time` and `missed`, or are `in_flight`."""
+        return {name: Counter[str]() for name in self.options} | self._ledger.tallies()
 
     def choose(
         self,
@@ -111,9 +124,10 @@ class Client:
         cellular modem measures. `without` names options or routes not to take. `features` are any
         others that the model was trained on.
         """
-        task, trouble = SeenTask(), None
-        task.time_s = now_s = self._now_s()
-        model, (broadcast, taken_s), counters = self._model, self._heard, self._counters
+        task, trouble, model, counters = SeenTask(), None, self._model, self._counters
+        with self._lock:
+            task.time_s = now_s = self._now_s()
+            broadcast, age_s, stale = self._receiver.in_force(now_s, model.stale_after_s)
         kind, fault = fill_task(
             task, model, application, upload_kb, download_kb, work_gi, deadline_s
         )
@@ -123,9 +137,6 @@ class Client:
             units = usable_units(units, counters)
         if cell is not None and (cell := usable_signal(cell, counters)):
             task.cell_up_mbps, task.cell_down_mbps, task.cell_sinr_db, task.cell_backlog_s = cell
-        age_s = now_s - taken_s
-        if stale := age_s > (self._stale_after_s or model.stale_after_s):
-            broadcast, age_s = SILENCE, math.nan
         wait_s = max(self._ledger.onboard_free_at_s - now_s, 0.0)
         options = model.observe(task, kind, units, broadcast, age_s, wait_s)
         if without is not None:
@@ -133,14 +144,16 @@ class Client:
         self._ledger.show(now_s, model.options, options)
 
         given = copied(features) if features is not None else {}
-        blindness = "stale_telemetry" if stale and taken_s > -math.inf else "missing_telemetry"
-        chances, trouble = self._chances(model, task, options, given, trouble, blindness)
+        chances, outputs, outside, trouble = weigh(
+            model, task, options, given, counters, trouble, stale
+        )
         index = drawn(chances, self._draw())
         name = model.options[index] if index >= 0 else None
-        decision = Decision(name, trouble, task, options, index, chances, given, model, self.report)
-        if name is not None:
-            onboard = model.layout.topology.own_processors.get(name) if model.layout else None
-            self._ledger.send(decision, name, onboard)
+        decision = Decision(
+            name, trouble, task, options, index, name, outside, chances, outputs, given, model, self
+        )
+        if name is not None and not self._shadow:
+            self._ledger.send(decision)
         return decision
 
     def report(
@@ -154,22 +167,26 @@ class Client:
             if not failed:
                 self._counters.trouble("bad_reports", f"delay_s is {delay_s!r}, so it was measured")
             delay_s = None
-        awaited = self._ledger.settle(decision, self._now_s(), failed, delay_s and float(delay_s))
-        if not awaited and decision.option is not None:
+        with self._lock:
+            now_s = self._now_s()
+        awaited = self._ledger.settle(decision, now_s, failed, delay_s and float(delay_s))
+        if not awaited and decision.route not in (None, "decline"):
             detail = "a decision was reported twice, after it was given up, or to another client"
+            if self._shadow and decision.success is None:
+                detail = "in shadow mode, call decision.took(option) as you send the task"
             self._counters.trouble("ignored_reports", detail)
 
     def hear(self, broadcast: Broadcast | Mapping[str, Any] | str | bytes) -> bool:
         """Take telemetry. False if it is malformed, and the last good one stays in force."""
         try:
-            checked = read_broadcast(broadcast, self.options)
+            checked, unknown = read_broadcast(broadcast, self._model.routes)
         except InputError as error:
             self._counters.trouble("bad_telemetry", error)
             return False
-        with self._replacing:
-            taken_s = self._now_s() - checked.age_s
-            if taken_s >= self._heard[1] - 1e-9:  # they may overtake each other on the way
-                self._heard = (checked, taken_s)
+        if unknown:
+            self._counters.trouble("unknown_telemetry", f"ignored {', '.join(unknown)}")
+        with self._lock:
+            self._receiver.take(checked, self._now_s() - checked.age_s)
         return True
 
     def swap(self, model: ModelLike, *, replacing: ModelFile | None = None) -> bool:
@@ -178,12 +195,23 @@ class Client:
         It is loaded in the calling thread while others go on deciding. If `replacing` is given
         and is no longer the model in force, nothing changes and the answer is False.
         """
-        loaded = self._load(model, self._model)
-        with self._replacing:
+        loaded = load_model(model, self._model.layout, self._model.settings)
+        with self._lock:
             if current := replacing is None or replacing is self._model.stored:
+                if replacing is None or self._previous is None:  # a tuning is no new rollout
+                    self._previous = self._model
                 self._model = loaded
                 self._counters.add("swaps")
         return current
+
+    def roll_back(self) -> bool:
+        """Undo the last `swap` and any tuning since, or else all tuning. False if there is none."""
+        with self._lock:
+            if self._previous is None:
+                return False
+            self._model, self._previous = self._previous, None
+            self._counters.add("rollbacks")
+        return True
 
     def close(self) -> None:
         """Stop tuning, and write out the log if this client opened it."""
@@ -199,53 +227,55 @@ class Client:
         self.close()
 
     def _now_s(self) -> float:
-        """The clock's time, with its steps back taken out."""
-        with self._replacing:  # or one thread overtaking another would look like a step
-            read_s = self._clock()
-            if (step_s := self._last_read_s - read_s) > 0:
-                self._stepped_back_s += step_s
-                # The step hides how long it is since the last reading, and so the broadcast's age.
-                self._heard = (SILENCE, min(self._heard[1], _LONG_AGO_S))
-                self._counters.trouble("clock_steps", f"the clock went back by {step_s:g} s")
-            self._last_read_s = read_s
-            return read_s + self._stepped_back_s
+        """Call it under the lock, or one thread overtaking another would look like a step."""
+        read_s, receiver = self._clock(), self._receiver
+        if (step_s := receiver.read_s - read_s) > 0:
+            self._counters.trouble("clock_steps", f"the clock went back by {step_s:g} s")
+        return receiver.now_s(read_s)
 
-    def _load(self, source: ModelLike, lender: Model | None) -> Model:
-        model = load_model(source, lender.layout if lender else None)
-        if self._fallback is not None and self._fallback not in model.options:
-            hint = suggest(self._fallback, model.options)
-            raise InputError(f"The fallback '{self._fallback}' is not an option. {hint}")
-        return model
-
-    def _chances(
-        self,
-        model: Model,
-        task: Any,
-        options: list[Any],
-        given: Features,
-        trouble: str | None,
-        blindness: str,
-    ) -> tuple[list[float], str | None]:
-        if not [option for option in options if option.available]:
-            self._counters.add("no_option")
-            return [0.0] * len(options), "no_option"
-        try:
-            if not trouble:
-                chances = model.probabilities(task, options, given)
-        except BlindError as error:
-            trouble = self._counters.trouble(blindness, error)
-        except Exception as error:
-            trouble = self._counters.trouble("model_errors", repr(error))
-        if trouble:
-            self._counters.add("safe_choices")
-            preferred = model.options.index(self._fallback) if self._fallback else None
-            chances = safe_chances(task, options, preferred)
-        if self._explore:
-            chances = with_exploration(chances, options, self._explore)
-        return chances, trouble
+    def _took(self, decision: Decision, option: str, probabilities: Chances) -> None:
+        names = decision._model.options
+        with self._lock:
+            if not self._shadow:
+                fault = "took() is for a Client with shadow=True"
+            elif decision.success is not None or self._ledger.awaits(decision):
+                fault = "took() was called twice for one task"
+            elif not (isinstance(option, str) and option in names):
+                fault = f"{option!r} was taken, and the options are {', '.join(names)}"
+            else:
+                decision.option, decision.index = option, names.index(option)
+                decision._chances = stated_chances(names, option, probabilities, self._counters)
+                self._ledger.send(decision)
+                return
+        self._counters.trouble("bad_reports", fault)
 
 
-def _require_positive(**times_s: float | None) -> None:
-    for name, time_s in times_s.items():
-        if time_s is not None and not time_s > 0:
-            raise InputError(f"{name} is {time_s}. Give a time above 0.")
+def weigh(
+    model: Model,
+    task: Any,
+    options: Sequence[Any],
+    given: Features,
+    counters: Counters,
+    trouble: str | None = None,
+    stale: bool = False,
+) -> tuple[list[float], Sequence[Any], Sequence[str], str | None]:
+    """Each option's chance, the network's outputs, the inputs outside training, and any trouble."""
+    if not [option for option in options if option.available]:
+        counters.add("no_option")
+        return [0.0] * len(options), (), (), "no_option"
+    try:
+        if not trouble:
+            costs, outputs, outside = model.judge(task, options, given)
+            chances = model_chances(model, options, costs, outputs)
+    except BlindError as error:
+        trouble = counters.trouble("stale_telemetry" if stale else "missing_telemetry", error)
+    except Exception as error:
+        trouble = counters.trouble("model_errors", repr(error))
+    if trouble:
+        counters.add("safe_choices")
+        chances, outputs, outside = safe_chances(model, task, options), (), []
+    elif outside:
+        counters.trouble("outside_training", f"the model never met such {', '.join(outside)}")
+    if model.settings.explore:
+        chances = with_exploration(model, options, chances)
+    return chances, outputs, outside, trouble

@@ -7,20 +7,31 @@ from typing import Any
 import numpy as np
 
 from offramp.arrays import Floats
+from offramp.messages.errors import InputError
 from offramp.models import scalars
+from offramp.models.costs import chance
 from offramp.models.features import FEATURES_UNDER
 from offramp.models.file import ModelFile
 from offramp.models.foresight import INPUTS, LIMITS, Network, cost, fleet_tasks_per_s, inputs
 from offramp.models.layout import Layout
-from offramp.runtime.model import BlindError, Features, Model, require_finite
+from offramp.runtime.model import BlindError, Features, Judgement, Model, require_finite
+from offramp.runtime.settings import Settings
+
+#: Outside training is a size past this many times any application's mean, a deadline this many
+#: times shorter or longer than any, and a fleet that sends this many times the most that it did.
+_SIZES, _DEADLINES, _DEMAND = 10, 2, 1.5
 
 
 class ForesightModel(Model):
-    def __init__(self, stored: ModelFile) -> None:
-        layout = Layout.from_json(stored.metadata["layout"])
-        super().__init__(stored, layout, layout.routes)
+    def __init__(self, stored: ModelFile, layout: Layout, settings: Settings) -> None:
+        if settings.min_success:
+            raise InputError(
+                "min_success is for predictors. foresight weighs computing on board itself, if "
+                "its scenario offers 'local'."
+            )
+        super().__init__(stored, layout, layout.routes, settings)
         self.network = Network.from_model(stored)
-        self.features = FEATURES_UNDER[layout.observations]
+        self.features, self.sharpness = FEATURES_UNDER[layout.observations], self.network.sharpness
         require_finite(stored.tensors.values())
         # A client always keeps its own record, which a model trained without it must not see.
         self.slopes = self.network.slopes(layout.topology, layout.observations)
@@ -28,23 +39,40 @@ class ForesightModel(Model):
         self._limits = np.tile(LIMITS, len(self.options))
         self._unweighed = np.flatnonzero(~self.slopes.any(axis=1))
 
-    def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
-        scales, sharpness = self.network.scales, self.network.sharpness
-        seen, weights = self._inputs(task, options), self.weights_of(task)
+        kinds = [*layout.applications.values(), self.network.scales]
+        self._familiar = [
+            (name, 0.0, _SIZES * max(getattr(kind, name) for kind in kinds))
+            for name in ("upload_kb", "download_kb", "work_gi")
+        ]
+        deadlines_s = [kind.deadline_s for kind in kinds]  # type: ignore[attr-defined]
+        self._familiar += [
+            ("deadline_s", min(deadlines_s) / _DEADLINES, max(deadlines_s) * _DEADLINES)
+        ]
+        rates = stored.metadata.get("trained_range", {}).get("tasks_per_s", [math.inf])
+        self._most_tasks_per_s = _DEMAND * max(rates)
+
+    def judge(self, task: Any, options: Sequence[Any], given: Features) -> Judgement:
+        scales, tasks_per_s = self.network.scales, fleet_tasks_per_s(options)
+        seen, weights = self._inputs(task, options, tasks_per_s), self.weights_of(task)
+        outputs = (seen @ self._by_input).tolist()
         costs = [
             cost(scalars, task, option, scales, heads, weights) if option.available else math.inf
-            for option, (heads,) in zip(options, (seen @ self._by_input).tolist(), strict=True)
+            for option, (heads,) in zip(options, outputs, strict=True)
         ]
-        least = min(costs)
-        odds = [math.exp(sharpness * (least - each)) for each in costs]
-        if not (total := sum(odds)) > 0:
+        if math.isnan(sum(costs)):
             unknown = np.isnan(seen[[option.available for option in options], 0]).any(axis=0)
             raise BlindError(f"the model has no value for {', '.join(np.array(INPUTS)[unknown])}")
-        return [each / total for each in odds]
+        outside = [n for n, low, high in self._familiar if not low <= getattr(task, n) <= high]
+        if tasks_per_s > self._most_tasks_per_s:
+            outside.append("recent_tasks")
+        return costs, outputs, outside
 
-    def _inputs(self, task: Any, options: Sequence[Any]) -> Floats:
+    def prediction(self, option: Any, output: Any) -> tuple[float, float]:
+        return chance(scalars, -output[0][0]), option.delay_s
+
+    def _inputs(self, task: Any, options: Sequence[Any], tasks_per_s: float) -> Floats:
         """(options, 1, INPUTS), with 0 for those that have no weight and so need not be known."""
-        scales, tasks_per_s = self.network.scales, fleet_tasks_per_s(options)
+        scales = self.network.scales
         seen: list[float] = []
         for option in options:
             seen += inputs(scalars, task, option, scales, tasks_per_s, option.price_s)

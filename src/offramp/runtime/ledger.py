@@ -18,7 +18,7 @@ MOST_IN_FLIGHT = 10_000
 
 @dataclass(slots=True)
 class _Statistics:
-    """A row of `LOCAL_STATISTICS`."""
+    """A row of `LOCAL_STATISTICS`, and two counts that never fade."""
 
     time_s: float = -math.inf
     in_flight: float = 0.0
@@ -26,6 +26,28 @@ class _Statistics:
     heard: float = 0.0
     missed: float = 0.0
     delay_s: float = 0.0
+    sent: int = 0
+    on_time: int = 0
+
+
+# An exported client traces these three as they are.
+def give_up_at_s(task: Any, give_up_after_s: float) -> float:
+    return task.time_s + max(give_up_after_s, 2 * task.deadline_s)
+
+
+def processor_free_at_s(processor: Resource | None, free_at_s: float, task: Any) -> float:
+    """When the vehicle's own will be free, once the task is sent. None if it goes elsewhere."""
+    start_s = max(free_at_s, task.time_s)
+    if processor and task.work_gi >= 0 and start_s - task.time_s <= processor.max_wait_s:
+        return start_s + task.work_gi / processor.speed
+    return free_at_s
+
+
+def ending(deadline_s: float, waited_s: float, failed: bool) -> tuple[bool, float]:
+    """Whether a task was on time, and the delay that goes on its option's record."""
+    if failed:  # as in the engine: a quick refusal is no quick result
+        return False, max(waited_s, deadline_s)
+    return not waited_s > deadline_s, waited_s
 
 
 class Ledger:
@@ -38,13 +60,19 @@ class Ledger:
         self._now_s = -math.inf  # the latest time seen: threads may bring theirs out of order
         self._statistics = defaultdict[str, _Statistics](_Statistics)
         self._in_flight = OrderedDict[Decision, float]()  # with when to give each up
-        self._sent = self._on_time = 0
 
-    def tally(self) -> Counter[str]:
+    def tallies(self) -> dict[str, Counter[str]]:
+        """By option."""
         with self._lock:
-            sent, on_time, in_flight = self._sent, self._on_time, len(self._in_flight)
-        missed = sent - on_time - in_flight
-        return Counter(sent=sent, on_time=on_time, missed=missed, in_flight=in_flight)
+            return {
+                name: Counter(
+                    sent=own.sent,
+                    on_time=own.on_time,
+                    missed=own.sent - own.on_time - int(own.in_flight),
+                    in_flight=int(own.in_flight),
+                )
+                for name, own in self._statistics.items()
+            }
 
     def show(self, now_s: float, names: Sequence[str], options: Sequence[Any]) -> None:
         """Fill the options' `own_` fields."""
@@ -53,28 +81,34 @@ class Ledger:
             for name, option in zip(names, options, strict=True):
                 show_statistics(self._statistics[name], now_s, option)
 
-    def send(self, decision: Decision, option: str, onboard: Resource | None) -> None:
-        """`onboard` is the vehicle's processor, if the task goes there."""
-        task, in_flight = decision.task, self._in_flight
+    def send(self, decision: Decision) -> None:
+        """A task that is declined ends at once."""
+        task, model, in_flight = decision.task, decision._model, self._in_flight
         with self._lock:
-            self._sent += 1
-            note_send(self._statistics[option], self._now_s)
-            in_flight[decision] = task.time_s + max(self._give_up_after_s, 2 * task.deadline_s)
-            if onboard and task.work_gi >= 0:
-                start_s = max(self.onboard_free_at_s, task.time_s)
-                if start_s - task.time_s <= onboard.max_wait_s:
-                    self.onboard_free_at_s = start_s + task.work_gi / onboard.speed
+            own = self._statistics[model.options[decision.index]]
+            own.sent += 1
+            note_send(own, self._now_s)
+            in_flight[decision] = give_up_at_s(task, self._give_up_after_s)
+            if processor := model.processors[decision.index]:
+                free_at_s = self.onboard_free_at_s
+                self.onboard_free_at_s = processor_free_at_s(processor, free_at_s, task)
+            if model.declines[decision.index]:
+                self._end(decision, False, 0.0)
             if len(in_flight) > MOST_IN_FLIGHT:
                 self._give_up(next(iter(in_flight)))
+
+    def awaits(self, decision: Decision) -> bool:
+        return decision in self._in_flight
 
     def settle(self, decision: Decision, now_s: float, failed: bool, delay_s: float | None) -> bool:
         """False if the decision is not in flight."""
         with self._lock:
             if awaited := decision in self._in_flight:
                 self._now_s = now_s = max(self._now_s, now_s)
-                self._end(
-                    decision, now_s - decision.task.time_s if delay_s is None else delay_s, failed
-                )
+                waited_s = now_s - decision.task.time_s if delay_s is None else delay_s
+                if not failed:
+                    decision.delay_s = waited_s
+                self._end(decision, *ending(decision.task.deadline_s, waited_s, failed))
             return awaited
 
     def _advance(self, now_s: float) -> float:
@@ -86,19 +120,13 @@ class Ledger:
         return self._now_s
 
     def _give_up(self, decision: Decision) -> None:
-        self._end(decision, 0.0, failed=True)
+        self._end(decision, *ending(decision.task.deadline_s, 0.0, failed=True))
         self._counters.trouble("never_reported", "a decision was given up as failed")
 
-    def _end(self, decision: Decision, waited_s: float, failed: bool) -> None:
+    def _end(self, decision: Decision, success: bool, waited_s: float) -> None:
         del self._in_flight[decision]
-        deadline_s = decision.task.deadline_s
-        decision.success = not (failed or waited_s > deadline_s)
-        self._on_time += decision.success
-        if not failed:
-            decision.delay_s = waited_s
-        elif deadline_s > waited_s:
-            waited_s = deadline_s  # as in the engine: a quick refusal is no quick result
-        own = self._statistics[decision.option or ""]
-        note_outcome(own, self._now_s, waited_s, not decision.success)
+        decision.success, own = success, self._statistics[decision.option or ""]
+        own.on_time += success
+        note_outcome(own, self._now_s, waited_s, not success)
         for listener in self.listeners:
             listener(decision)

@@ -14,21 +14,31 @@ from offramp.models.predictor import Predictor
 from offramp.runtime.foresight import ForesightModel
 from offramp.runtime.model import Model
 from offramp.runtime.predictive import PredictiveModel
+from offramp.runtime.settings import Settings
+from offramp.runtime.supported import unsupported
 
 ModelLike: TypeAlias = str | PathLike[str] | ModelFile | Predictor
 CLIENT_KINDS = (foresight.KIND, *predictor.KINDS, predictor.BEST)
+_USUAL, _MOST_NAMED = Settings(), 4
 
 
-def load_model(source: ModelLike, layout: Layout | None = None) -> Model:
+def load_model(
+    source: ModelLike, layout: Layout | None = None, settings: Settings = _USUAL
+) -> Model:
     """`layout` serves a model that has none of its own, as one trained on a log."""
     stored = stored_model(source, (*CLIENT_KINDS, *cycles.KINDS))
     if stored.kind in cycles.KINDS:
         raise InputError(f"A {stored.kind} model assigns whole cycles. Load it as a Dispatcher.")
     with understanding(source):
         if stored.kind == foresight.KIND:
-            return ForesightModel(stored)
-        own = stored.metadata.get("layout")
-        return PredictiveModel(stored, Layout.from_json(own) if own else layout)
+            return ForesightModel(stored, _own_layout(stored, source), settings)
+        if stored.metadata.get("layout"):
+            layout = _own_layout(stored, source)
+        return PredictiveModel(stored, layout, settings)
+
+
+def lent_layout(lender: ModelLike | None) -> Layout | None:
+    return None if lender is None else load_model(lender).layout
 
 
 def stored_model(source: ModelLike, kinds: Collection[str]) -> ModelFile:
@@ -43,13 +53,26 @@ def stored_model(source: ModelLike, kinds: Collection[str]) -> ModelFile:
 @contextmanager
 def understanding(source: ModelLike) -> Iterator[None]:
     """Refuse a file that is intact, but whose parts are not what its kind should have."""
-    name = source if isinstance(source, str | PathLike) else "The model"
     try:
         yield
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
-            f"{name} has parts that are missing or do not fit together "
+            f"{_name(source)} has parts that are missing or do not fit together "
             f"({type(error).__name__}: {error}). Train it again."
         ) from error
+
+
+def _own_layout(stored: ModelFile, source: ModelLike) -> Layout:
+    if unknown := unsupported(stored.metadata["layout"]):
+        raise InputError(
+            f"{_name(source)} uses what this runtime does not offer: "
+            f"{', '.join(unknown[:_MOST_NAMED])}. Train it on a scenario without that, or upgrade "
+            "the runtime if the model comes from a newer offramp."
+        )
+    return Layout.from_json(stored.metadata["layout"])
+
+
+def _name(source: ModelLike) -> object:
+    return source if isinstance(source, str | PathLike) else "The model"

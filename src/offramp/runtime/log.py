@@ -1,8 +1,7 @@
-"""Decisions and their outcomes as a CSV table that `offramp train` reads as it is."""
+"""Decisions and their outcomes as a CSV table that `offramp train` and `evaluate` read."""
 
 import csv
 import io
-import math
 import os
 import threading
 import time
@@ -18,14 +17,12 @@ from offramp.messages.errors import InputError
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
 from offramp.runtime.model import Model
+from offramp.runtime.rows import Rows
 
 #: Rows beyond this many that wait for the disk are dropped, and counted.
 MOST_WAITING = 10_000
 WRITE_EVERY_S = 0.25
-_ROWS_AT_ONCE = 8
-_OUTCOME = ("time_s", "route", "option", "success", "delay_s", "deadline_s")
-# Each route's model has it from the sizes, and without it the log's model needs no layout.
-_UNLOGGED = ("idle_delay_s",)
+_ROWS_AT_ONCE = 2
 
 
 class Log:
@@ -50,11 +47,8 @@ class Log:
         with self._lock:
             if self._writer:
                 return
-            names = [name for name in model.features if name not in _UNLOGGED] + [*self._extra]
-            self._features = [name for name in dict.fromkeys(names) if name not in _OUTCOME]
-            self._options = model.options
-            chances = [f"probability_{option}" for option in self._options]
-            self._open(_encoded([[*_OUTCOME, *self._features, "probability", *chances]]))
+            self._rows = Rows(model, self._extra)
+            self._open(_encoded([self._rows.header]))
             self._writer = threading.Thread(target=self._write, name="offramp log", daemon=True)
             self._writer.start()
             # As atexit, which the workers of multiprocessing skip.
@@ -114,26 +108,14 @@ class Log:
             for start in range(0, count, _ROWS_AT_ONCE):
                 if start:
                     time.sleep(0)  # lets a decision that waits for the interpreter go first
-                rows += _encoded([self._row(*one) for one in ended[start : start + _ROWS_AT_ONCE]])
+                some = ended[start : start + _ROWS_AT_ONCE]
+                rows += _encoded([self._rows.cells(*one) for one in some])
             # Opened anew each time, so that the file can be rotated by renaming it.
             with _held(self._path) as file:
                 _end_last_row(file, self._header.count(b","))
                 file.write(rows if file.seek(0, io.SEEK_END) else self._header + rows)
         except Exception as error:
             self._counters.trouble("log_rows_lost", f"{self._path}: {error}", count)
-
-    def _row(self, ended_s: float, decision: Decision) -> list[Any]:
-        chances, task = decision.probabilities, decision.task
-        numbers = [decision.delay_s, task.deadline_s, *decision.features(self._features)]
-        numbers += [chances.get(name or "", 0.0) for name in (decision.option, *self._options)]
-        cells = ["" if math.isnan(number) else repr(number) for number in numbers]
-        return [
-            f"{ended_s:.6f}",
-            decision.route,
-            decision.option,
-            int(bool(decision.success)),
-            *cells,
-        ]
 
 
 @contextmanager

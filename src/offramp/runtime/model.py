@@ -1,4 +1,4 @@
-"""A model made ready to decide: from a task and its options to the chance of each."""
+"""A model made ready to decide: from a task and its options to the cost of each."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,19 +7,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from offramp.messages.errors import InputError, suggest
 from offramp.models.file import ModelFile
 from offramp.models.layout import Application, Layout
 from offramp.models.objective import Objective, Weights
 from offramp.models.observation import Option, Task
 from offramp.runtime.observer import Observer, SeenOption
+from offramp.runtime.settings import Settings
 
 #: The caller's own values by name: a number, a text, or a mapping of those by option.
 Features: TypeAlias = Mapping[str, Any]
+#: Each option's cost, what the network gave for each, and the inputs that lie outside training.
+Judgement: TypeAlias = tuple[list[float], Sequence[Any], list[str]]
 
 #: A broadcast is stale when it is this much older than any that the model was trained on.
 GRACE_S = 1.0
 #: Without a layout, these routes of a log are taken to need a unit.
 _BY_UNIT = ("edge", "cloud-rsu")
+_OF_OPTION, _OF_TASK = frozenset(Option._fields), frozenset(Task._fields)
 
 
 class BlindError(Exception):
@@ -29,12 +34,27 @@ class BlindError(Exception):
 class Model(ABC):
     #: What a log records, so that a predictor can be trained on it.
     features: tuple[str, ...]
+    #: Options are drawn with odds exp(−sharpness × cost). Infinite, the cheapest is taken.
+    sharpness = math.inf
+    #: An option whose log odds of success are lower gives way to the fallback.
+    least_log_odds = -math.inf
 
-    def __init__(self, stored: ModelFile, layout: Layout | None, routes: Sequence[str]) -> None:
+    def __init__(
+        self, stored: ModelFile, layout: Layout | None, routes: Sequence[str], settings: Settings
+    ) -> None:
         self.stored, self.layout, self.routes = stored, layout, tuple(routes)
         self.options = layout.options if layout else self.routes
         self.observe = Observer(layout).observe if layout else self._observe_routes
-        self.stale_after_s = GRACE_S + (layout.telemetry_age_s if layout else 0.0)
+        oldest_s = layout.telemetry_age_s if layout else 0.0
+        self.settings, self.stale_after_s = settings, settings.stale_after_s or oldest_s + GRACE_S
+        if (fallback := settings.fallback) is not None and fallback not in self.options:
+            hint = suggest(fallback, self.options if layout else {*self.options, "local"})
+            raise InputError(f"The fallback '{fallback}' is not an option. {hint}")
+        self.fallback = -1 if fallback is None else self.options.index(fallback)
+        # By option: whether it gives the task up, and the vehicle's processor if it goes there.
+        self.declines = [route == "decline" for route in routes]
+        processors = layout.topology.own_processors if layout else {}
+        self.processors = [processors.get(route) for route in routes]
         # Under None is what a task is taken to be when its application is not named.
         deadline_s = stored.metadata.get("card", {}).get("deadline_s") or math.nan
         unnamed = Application(math.nan, math.nan, math.nan, deadline_s, 0.0, 0.0)
@@ -60,8 +80,12 @@ class Model(ABC):
         return options
 
     @abstractmethod
-    def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
-        """The chance of each option, of which at least one is available."""
+    def judge(self, task: Any, options: Sequence[Any], given: Features) -> Judgement:
+        """At least one option is available. Raises `BlindError`."""
+
+    @abstractmethod
+    def prediction(self, option: Any, output: Any) -> tuple[float, float]:
+        """An option's chance of success and its delay, from what the network gave for it."""
 
 
 def feature_values(
@@ -76,10 +100,10 @@ def feature_values(
             value = value.get(option_name) if isinstance(value, Mapping) else value
             if is_category and value is not None:
                 value = str(value).lower() == category
-        elif name in Option._fields:
+        elif name in _OF_OPTION:
             value = getattr(option, name)
         else:
-            value = getattr(task, name) if name in Task._fields else None
+            value = getattr(task, name) if name in _OF_TASK else None
         values.append(_finite(value))
     return values
 

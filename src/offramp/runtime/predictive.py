@@ -1,5 +1,6 @@
 """A predictor's decision: the quickest of the options that it expects to succeed."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,18 +8,31 @@ import numpy as np
 
 from offramp.messages.errors import InputError
 from offramp.models import scalars
-from offramp.models.costs import ranked
+from offramp.models.costs import bounded_exp, chance, ranked
 from offramp.models.file import ModelFile
 from offramp.models.layout import Layout
 from offramp.models.predictor import Predictor, predicted_cost
-from offramp.runtime.model import BlindError, Features, Model, feature_values, require_finite
+from offramp.runtime.model import (
+    BlindError,
+    Features,
+    Judgement,
+    Model,
+    feature_values,
+    require_finite,
+)
+from offramp.runtime.settings import Settings
+
+#: A model without a layout gains this option when it is named as the fallback.
+ON_BOARD = "local"
+_UNPREDICTED = (math.nan, math.nan)
 
 
 class PredictiveModel(Model):
-    def __init__(self, stored: ModelFile, layout: Layout | None) -> None:
+    def __init__(self, stored: ModelFile, layout: Layout | None, settings: Settings) -> None:
         self.predictor = Predictor.from_file(stored)
         routes = self.predictor.routes
-        super().__init__(stored, layout, layout.routes if layout else list(routes))
+        added = [ON_BOARD] if settings.fallback == ON_BOARD not in routes else []
+        super().__init__(stored, layout, layout.routes if layout else [*routes, *added], settings)
         if not stored.metadata.get("layout") and set(routes) - set(self.routes):
             raise InputError(
                 f"The model knows the routes {', '.join(routes)}, and the layout lent to it has "
@@ -28,31 +42,45 @@ class PredictiveModel(Model):
         require_finite(
             model.predict(model.tensors["input.median"][None]).success for model in routes.values()
         )
+        self._routes = [
+            (
+                model,
+                [index for index, its in enumerate(self.routes) if its == route],
+                list(zip(*(ends.tolist() for ends in model.familiar), strict=True)),
+                {self.features[place] for place in model.tensors["input.flagged"]},
+            )
+            for route, model in routes.items()
+        ]
+        least = settings.min_success
+        if least is None and settings.fallback and self.routes[self.fallback] not in routes:
+            least = 0.5  # or a fallback that has no prediction would never be taken
+        if least:
+            self.least_log_odds = math.log(least / (1 - least))
 
-    def probabilities(self, task: Any, options: Sequence[Any], given: Features) -> list[float]:
-        outputs = np.full((len(options), 2), np.nan)
-        for route, model in self.predictor.routes.items():
-            asked = [
-                i for i, its in enumerate(self.routes) if its == route and options[i].available
-            ]
-            if asked:
-                rows = [(task, options[i], self.options[i], given) for i in asked]
-                values = np.array([feature_values(self.features, *row) for row in rows])
-                self._require_known(values, model.tensors["input.flagged"])
-                outputs[asked] = model.outputs(model.scores(values))
+    def judge(self, task: Any, options: Sequence[Any], given: Features) -> Judgement:
+        outputs, strange = [_UNPREDICTED] * len(options), dict[str, float]()
+        for model, places, familiar, may_be_missing in self._routes:
+            if not (asked := [index for index in places if options[index].available]):
+                continue
+            names = self.features
+            rows = [feature_values(names, task, options[i], self.options[i], given) for i in asked]
+            for row in rows:
+                for name, value, (low, high) in zip(names, row, familiar, strict=True):
+                    if not low <= value <= high and (value == value or name not in may_be_missing):
+                        strange[name] = value + 0 * strange.get(name, 0.0)  # a NaN stays
+            scores = model.scores_at_once(np.array(rows, np.float32))
+            for index, output in zip(asked, model.outputs(scores).tolist(), strict=True):
+                outputs[index] = output
+        if missing := [name for name, value in strange.items() if math.isnan(value)]:
+            raise BlindError(f"the model has no value for {', '.join(missing)}")
         costs, weights = [], self.weights_of(task)
-        for option, (log_odds, log_delay) in zip(options, outputs.tolist(), strict=True):
+        for option, (log_odds, log_delay) in zip(options, outputs, strict=True):
             cost = predicted_cost(
                 scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j
             )
             costs.append(ranked(scalars, cost, option.available))
-        choice = costs.index(min(costs))
-        return [float(index == choice) for index in range(len(options))]
+        return costs, outputs, list(strange)
 
-    def _require_known(self, values: Any, may_be_missing: Any) -> None:
-        missing = np.isnan(values).any(axis=0)
-        missing[may_be_missing] = False
-        if missing.any():
-            raise BlindError(
-                f"the model has no value for {', '.join(np.array(self.features)[missing])}"
-            )
+    def prediction(self, option: Any, output: Any) -> tuple[float, float]:
+        log_odds, log_delay = output
+        return chance(scalars, log_odds), bounded_exp(scalars, log_delay)

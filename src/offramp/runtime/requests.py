@@ -1,7 +1,7 @@
 """What a caller says of a task, checked without ever raising."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter, index
 from typing import Any
@@ -10,11 +10,14 @@ from offramp.messages.errors import suggest
 from offramp.models.estimator import LONGEST_STAY_S
 from offramp.models.layout import Application
 from offramp.runtime.counters import Counters
+from offramp.runtime.decision import Chances
 from offramp.runtime.model import Features, Model
 from offramp.runtime.observer import Signal, Unit
 
 _SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
 _LARGEST = 1e12
+#: Probabilities that people write add up to 1 within this much.
+_ROUNDING = 0.02
 _sizes_of, _distance_of = attrgetter(*_SIZES), attrgetter("distance_m")
 
 
@@ -91,3 +94,20 @@ def mask(model: Model, options: list[Any], without: Collection[str], counters: C
             counters.trouble("bad_requests", f"there is no option '{unwanted}' to go without")
         for option, *names in zip(options, model.options, model.routes, strict=True):
             option.available &= unwanted not in names
+
+
+def stated_chances(
+    names: Sequence[str], taken: str, stated: Chances, counters: Counters
+) -> list[float]:
+    """Each option's chance under the program's own rule. NaN where it is unknown."""
+    rest = 0.0 if isinstance(stated, Mapping) else math.nan
+    by_name = stated if isinstance(stated, Mapping) else {taken: stated}
+    if all(map(is_amount, by_name.values())) and by_name.get(taken) and set(by_name) <= set(names):
+        total = float(sum(by_name.values()))
+        if abs(total - 1) < _ROUNDING:
+            return [float(by_name.get(name, 0.0)) for name in names]
+        if total < 1 and math.isnan(rest):
+            return [total if name == taken else rest for name in names]
+    detail = f"{stated!r:.200} are no probabilities of a choice that took '{taken}'"
+    counters.trouble("bad_reports", detail)
+    return [math.nan] * len(names)

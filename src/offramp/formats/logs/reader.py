@@ -22,7 +22,7 @@ from offramp.formats.tables.columns import Header, column_key
 from offramp.formats.tables.reader import read_table
 from offramp.formats.tables.times import clock_of, past_midnight
 from offramp.messages.errors import InputError
-from offramp.models.history import ANY_ROUTE, History
+from offramp.models.history import ANY_ROUTE, SEEN, History
 
 MAX_ROUTES = 32
 
@@ -49,6 +49,7 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> Log:
     if options.features is None:
         a_feature = () if options.deadline_s else ("deadline",)
         spoken_for = {column for role, column in roles[0].items() if role not in a_feature}
+        spoken_for |= {name for name in logs[0].table.columns if name.startswith(SEEN)}
         features, unused = default_features(logs[0].table.drop(spoken_for))
     else:
         features, unused = expand_features(options.features, logs, roles[0])
