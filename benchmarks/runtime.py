@@ -24,6 +24,7 @@ from offramp.engine.wiring import layout_of
 from offramp.learning.export.writer import export
 from offramp.models.file import ModelFile, write_model
 from offramp.models.foresight import HEADS, INPUTS, Network, Scales
+from offramp.models.observation import ROUTE_NAMES
 from offramp.runtime import Client, Unit
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ BROADCAST = {
 
 def full_foresight(observations: str) -> ModelFile:
     scenario = offramp.load_scenario("ring-congested", {"observations": observations})
-    weights = np.random.default_rng(0).normal(0, 0.2, (4, len(HEADS), len(INPUTS)))
+    weights = np.random.default_rng(0).normal(0, 0.2, (len(ROUTE_NAMES), len(HEADS), len(INPUTS)))
     network = Network(weights, 5.0, Scales(30, 30, 6, 1, 400))
     return network.to_model({"layout": layout_of(scenario).to_json()})
 

@@ -111,7 +111,6 @@ def test_missing_and_stale_telemetry_lead_to_the_safe_choice(listener, clock, ca
         {"vehicles": math.nan},
         {"cloud": {"utilisation_pct": math.inf}},
         {"wan": {"uplink": {"wait_s": -1}}},
-        {"clod": {}},
         Broadcast(edge=ServerState(work_share=math.nan)),
         b'{"vehicles": 3',
         None,

@@ -29,7 +29,7 @@ def foresight(scenario, seed=0, weights=None, sharpness=2.0):
 
 def always(scenario, route, *needed):
     """A foresight that is all but sure to take the route with this code, while it is available."""
-    weights = np.zeros((4, len(HEADS), len(INPUTS)))
+    weights = np.zeros((len(route_names(scenario.options)), len(HEADS), len(INPUTS)))
     weights[:, HEADS.index("delay"), [INPUTS.index(name) for name in needed]] = 0.01
     weights[route, HEADS.index("delay"), INPUTS.index("one")] = -1
     return foresight(scenario, weights=weights, sharpness=100)
@@ -75,3 +75,14 @@ def assigner(kind, nominal, units):
     weights["layer1.weight"] *= 20
     known = {name: np.asarray(value).tolist() for name, value in nominal._asdict().items()}
     return ModelFile(kind, weights, {"nominal": known, "units": units})
+
+
+def by_signal():
+    """As if from a log of one route, trained from −10 to 10 dB. Its chance is even at 0 dB."""
+    tensors = dict(fit_scaling(np.linspace(-10, 10, 101, dtype="f4")[:, None])) | {
+        "layer0.weight": np.array([[3, -1]], "f4"),
+        "layer0.bias": np.array([0, -3], "f4"),
+        "output.scale": np.ones(2, "f4"),
+        "output.shift": np.zeros(2, "f4"),
+    }
+    return Predictor("mlp", ("sinr_db",), {"all": RouteModel("mlp", tensors)}, {"deadline_s": 0.1})
