@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+VEHICLE := .venv/vehicle/bin/python
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint vehicle
 
 # Train, compare, and write the report into a new folder under results/.
 demo: .venv/installed
 	$(BIN)/offramp compare ring-congested
 
 # The second pass runs the kernels as plain Python, which also checks every index.
-test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist loadfile
+test: .venv/installed-dev vehicle
+	OFFRAMP_VEHICLE_PYTHON=$(VEHICLE) $(BIN)/pytest --numprocesses auto --dist loadfile
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(addprefix tests/engine/test_,events.py by_hand.py telemetry.py)
 
 lint: .venv/installed-dev
@@ -18,6 +19,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# offramp-runtime alone, on the NumPy of Ubuntu 24.04. That has no wheels past Python 3.12.
+vehicle: | $(BIN)/pip
+	$(PYTHON) -m venv --without-pip .venv/vehicle
+	$(BIN)/pip --python $(VEHICLE) install --quiet ./runtime 'numpy==1.26.4; python_version < "3.13"'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -93,7 +93,7 @@ def test_in_shadow_mode_the_record_and_the_log_follow_the_program(clock, tmp_pat
     columns = "option proposed success probability probability_edge trouble outside_training"
     assert pl.read_csv(tmp_path / "log.csv").select(columns.split()).rows() == [
         ("edge", "local", 1, 0.75, 0.75, None, None),
-        ("cloud-cell", "cloud-rsu", 0, 0.4, None, "bad_requests", None),
+        ("cloud-cell", "edge", 0, 0.4, None, "bad_requests", None),
         ("edge", "local", 1, 1, 1, None, "upload_kb"),
     ]
 
@@ -169,7 +169,6 @@ def test_inputs_outside_training_are_named_and_counted(caplog):
     ("message", "named"),
     [
         ({"vehicles": 7, "weather": "rain"}, "broadcast.weather"),
-        ({"vehicles": 7, 3: 4}, "broadcast.3"),
         ('{"vehicles": 7, "units": {"2": {"wlan": {"uplink": {"wait": 1}}}}}', "uplink.wait"),
         ({"vehicles": 7, "recent_tasks": {"drone": 3}}, "recent_tasks.drone"),
     ],

@@ -10,7 +10,7 @@ from offramp.models.features import FEATURES_UNDER, observed_many
 from offramp.models.file import ModelFile
 from offramp.models.foresight import HEADS, INPUTS, Network, Scales
 from offramp.models.history import History
-from offramp.models.observation import route_names
+from offramp.models.observation import OPTION, TASK, route_names
 from offramp.models.predictor import Predictor, RouteModel
 
 SMALL_FGCNN = {"embedding": 3, "maps": 2, "bins": 8, "hidden_width": 16, "hidden_layers": 2}
@@ -44,6 +44,16 @@ def predictor(kind, scenario, tasks, options, routes=None, **settings):
         for route in routes or scenario.options
     }
     return Predictor(kind, features, models, layout=layout_of(scenario).to_json()).to_file()
+
+
+def seen(scenario):
+    """Tasks and options, for `predictor`, whose values run from hundredths to hundreds."""
+    random = np.random.default_rng(2)
+    tasks, options = np.zeros(200, TASK), np.zeros((200, len(scenario.option_routes)), OPTION)
+    for table in (tasks, options):
+        for name in table.dtype.names:
+            table[name] = 10 ** random.uniform(-2, 2.5, table.shape)
+    return tasks, options
 
 
 def route_model(kind, features, values, random, **settings):

@@ -9,8 +9,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from platformdirs import user_cache_path
-
 T = TypeVar("T")
 Watcher = Callable[[Path, bool], None]  # given a file, and whether it is to be written
 
@@ -19,6 +17,8 @@ _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 
 def cache_folder() -> Path:
     """Where compiled kernels and trained models are kept. Deleting it loses only time."""
+    from platformdirs import user_cache_path  # which offramp-runtime goes without
+
     return Path(os.environ.get("OFFRAMP_CACHE") or user_cache_path("offramp"))
 
 

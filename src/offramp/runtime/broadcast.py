@@ -105,12 +105,9 @@ def read_broadcast(
     except ValidationError as error:
         for fault in error.errors():
             place = ".".join(map(str, ("broadcast", *fault["loc"])))
-            if fault["type"] not in ("unexpected_keyword_argument", "invalid_key"):
+            if fault["type"] != "unexpected_keyword_argument":
                 raise InputError(f"{place}: {fault['msg']}.") from error
             unknown.append(place)
-        try:
-            broadcast = validate(message, extra="ignore")
-        except ValidationError as error:
-            raise InputError(f"broadcast: {error.errors()[0]['msg']}.") from error
+        broadcast = validate(message, extra="ignore")
     counted = (broadcast.recent_tasks or {}).keys() - route_names([*known_routes, *broadcast.tiers])
     return broadcast, unknown + [f"broadcast.recent_tasks.{route}" for route in counted]
