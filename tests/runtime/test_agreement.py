@@ -52,12 +52,13 @@ WORLDS = {
     "radios": lambda: load_scenario(
         "highway", {"vehicles": 300, "load": 8, "observations": "both"}
     ),
+    "slots, declining": lambda: plain(**TOWN, slot_s=0.1, options=["edge", "local", "decline"]),
     "formula": lambda: small_ring(),
     "formula, client": lambda: small_ring(observations="client"),
 }
 PRICES_S = np.tile([0.0, 0.7, 0.2, 0.4], 4)
 #: What identifies or places a task, which no model reads, and what only the caller can know.
-UNSEEN = {"id", "vehicle", "draw", "x_m", "y_m", "speed_mps"}
+UNSEEN = {"id", "vehicle", "draw", "x_m", "y_m", "speed_mps", "battery_j"}
 
 
 @cache

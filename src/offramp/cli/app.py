@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from offramp.cli import calibrate, check, export, forecast, imports, learning, simulation
+from offramp.cli import calibrate, check, deployment, forecast, imports, learning, simulation
 from offramp.messages.errors import InputError
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ app.command()(learning.collect)
 app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(forecast.forecast)
-app.command()(export.export)
+app.command()(deployment.export)
 app.command()(simulation.reproduce)
 app.command()(simulation.report)
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from offramp.messages.errors import InputError
 from offramp.models.file import ModelFile
+from offramp.models.layout import Layout
 from offramp.runtime.broadcast import SILENCE, Broadcast, read_broadcast
 from offramp.runtime.choices import drawn, model_chances, safe_chances, with_exploration
 from offramp.runtime.counters import Counters
@@ -50,7 +51,7 @@ class Client:
         self,
         model: ModelLike,
         *,
-        layout: ModelLike | None = None,
+        layout: ModelLike | Layout | None = None,
         fallback: str | None = None,
         min_success: float | None = None,
         explore: float = 0.0,

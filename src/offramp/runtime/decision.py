@@ -55,8 +55,7 @@ class Decision:
     @property
     def unit(self) -> int | None:
         """The number of the unit that the task goes through, if it goes through one."""
-        layout = self._model.layout
-        through_unit = layout and self.route and layout.topology.uses_unit(self.route)
+        through_unit = self.option and self._model.through_unit[self.index]
         return self.options[self.index].unit if through_unit else None
 
     @property

@@ -40,35 +40,35 @@ class ForesightModel(Model):
         self._unweighed = np.flatnonzero(~self.slopes.any(axis=1))
 
         kinds = [*layout.applications.values(), self.network.scales]
-        self._familiar = [
+        self.familiar = [
             (name, 0.0, _SIZES * max(getattr(kind, name) for kind in kinds))
             for name in ("upload_kb", "download_kb", "work_gi")
         ]
         deadlines_s = [kind.deadline_s for kind in kinds]  # type: ignore[attr-defined]
-        self._familiar += [
+        self.familiar += [
             ("deadline_s", min(deadlines_s) / _DEADLINES, max(deadlines_s) * _DEADLINES)
         ]
         rates = stored.metadata.get("trained_range", {}).get("tasks_per_s", [math.inf])
-        self._most_tasks_per_s = _DEMAND * max(rates)
+        self.most_tasks_per_s = _DEMAND * max(rates)
 
     def judge(self, task: Any, options: Sequence[Any], given: Features) -> Judgement:
         scales, tasks_per_s = self.network.scales, fleet_tasks_per_s(options)
         seen, weights = self._inputs(task, options, tasks_per_s), self.weights_of(task)
-        outputs = (seen @ self._by_input).tolist()
+        outputs = (seen @ self._by_input)[:, 0].tolist()
         costs = [
             cost(scalars, task, option, scales, heads, weights) if option.available else math.inf
-            for option, (heads,) in zip(options, outputs, strict=True)
+            for option, heads in zip(options, outputs, strict=True)
         ]
         if math.isnan(sum(costs)):
             unknown = np.isnan(seen[[option.available for option in options], 0]).any(axis=0)
             raise BlindError(f"the model has no value for {', '.join(np.array(INPUTS)[unknown])}")
-        outside = [n for n, low, high in self._familiar if not low <= getattr(task, n) <= high]
-        if tasks_per_s > self._most_tasks_per_s:
+        outside = [n for n, low, high in self.familiar if not low <= getattr(task, n) <= high]
+        if tasks_per_s > self.most_tasks_per_s:
             outside.append("recent_tasks")
         return costs, outputs, outside
 
     def prediction(self, option: Any, output: Any) -> tuple[float, float]:
-        return chance(scalars, -output[0][0]), option.delay_s
+        return chance(scalars, -output[0]), option.delay_s
 
     def _inputs(self, task: Any, options: Sequence[Any], tasks_per_s: float) -> Floats:
         """(options, 1, INPUTS), with 0 for those that have no weight and so need not be known."""

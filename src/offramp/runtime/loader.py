@@ -37,8 +37,8 @@ def load_model(
         return PredictiveModel(stored, layout, settings)
 
 
-def lent_layout(lender: ModelLike | None) -> Layout | None:
-    return None if lender is None else load_model(lender).layout
+def lent_layout(lender: ModelLike | Layout | None) -> Layout | None:
+    return lender if lender is None or isinstance(lender, Layout) else load_model(lender).layout
 
 
 def stored_model(source: ModelLike, kinds: Collection[str]) -> ModelFile:

@@ -12,7 +12,7 @@ from offramp.models.file import ModelFile
 from offramp.models.layout import Application, Layout
 from offramp.models.objective import Objective, Weights
 from offramp.models.observation import Option, Task
-from offramp.runtime.observer import Observer, SeenOption
+from offramp.runtime.observer import Observer, SeenOption, Signal
 from offramp.runtime.settings import Settings
 
 #: The caller's own values by name: a number, a text, or a mapping of those by option.
@@ -22,9 +22,13 @@ Judgement: TypeAlias = tuple[list[float], Sequence[Any], list[str]]
 
 #: A broadcast is stale when it is this much older than any that the model was trained on.
 GRACE_S = 1.0
+LARGEST_FEATURE = 1e30  # well within single precision
 #: Without a layout, these routes of a log are taken to need a unit.
 _BY_UNIT = ("edge", "cloud-rsu")
 _OF_OPTION, _OF_TASK = frozenset(Option._fields), frozenset(Task._fields)
+_UNSEEN = ("id", "vehicle", "draw", "x_m", "y_m", "speed_mps", "battery_j")
+_WITHOUT_LAYOUT = ("upload_kb", "download_kb", "work_gi", "deadline_s", "available")
+_WITHOUT_LAYOUT += tuple(f"cell_{name}" for name in Signal._fields)
 
 
 class BlindError(Exception):
@@ -44,14 +48,15 @@ class Model(ABC):
     ) -> None:
         self.stored, self.layout, self.routes = stored, layout, tuple(routes)
         self.options = layout.options if layout else self.routes
-        self.observe = Observer(layout).observe if layout else self._observe_routes
+        self.observe = Observer(layout).observe if layout else self.observe_routes
         oldest_s = layout.telemetry_age_s if layout else 0.0
         self.settings, self.stale_after_s = settings, settings.stale_after_s or oldest_s + GRACE_S
         if (fallback := settings.fallback) is not None and fallback not in self.options:
             hint = suggest(fallback, self.options if layout else {*self.options, "local"})
             raise InputError(f"The fallback '{fallback}' is not an option. {hint}")
         self.fallback = -1 if fallback is None else self.options.index(fallback)
-        # By option: whether it gives the task up, and the vehicle's processor if it goes there.
+        # These are by option. Only one that computes on board has a processor.
+        self.through_unit = [bool(layout and layout.topology.uses_unit(one)) for one in routes]
         self.declines = [route == "decline" for route in routes]
         processors = layout.topology.own_processors if layout else {}
         self.processors = [processors.get(route) for route in routes]
@@ -69,14 +74,20 @@ class Model(ABC):
         self.objective = (layout.objective if layout else Objective()).in_misses()
         self._weights = dict(enumerate(self.objective.of(named)))
 
+    def computes(self, name: str) -> bool:
+        """Whether a client works this feature out itself. Any other is the caller's to give."""
+        if self.layout:
+            return name in _OF_OPTION or (name in _OF_TASK and name not in _UNSEEN)
+        return name in _WITHOUT_LAYOUT or (name in _OF_OPTION and name.startswith("own_"))
+
     def weights_of(self, task: Any) -> Weights:
         return self._weights.get(task.application, self.objective.usual)
 
-    def _observe_routes(self, task: Any, kind: Any, units: Any, *_: Any) -> list[Any]:
+    def observe_routes(self, task: Any, kind: Any, units: Any, *_: Any) -> list[Any]:
         """Without a layout, all that is known of an option is whether it needs a unit."""
-        options = [SeenOption() for _ in self.routes]
+        options, in_reach = [SeenOption() for _ in self.routes], units is None or any(units)
         for option, route in zip(options, self.routes, strict=True):
-            option.available = units != [] or route not in _BY_UNIT
+            option.available = in_reach or route not in _BY_UNIT
         return options
 
     @abstractmethod
@@ -118,4 +129,4 @@ def _finite(value: Any) -> float:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
-    return number if abs(number) < 1e30 else math.nan  # within single precision
+    return number if abs(number) < LARGEST_FEATURE else math.nan

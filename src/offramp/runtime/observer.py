@@ -14,7 +14,6 @@ from offramp.runtime.broadcast import (
     SILENCE,
     UNKNOWN_UNIT,
     Broadcast,
-    UnitState,
 )
 
 #: As a `Task` and an `Option`, but filled field by field. A field that nobody fills is NaN.
@@ -29,6 +28,7 @@ SeenOption: Any = type(
 
 _NOT_NEEDED, _NUMBERED = int(Gateway.NOT_NEEDED), int(Gateway.NUMBERED)
 _NOWHERE = (NO_UNIT, OUT_OF_REACH, 0.0, None)
+_NO_FLEET = Broadcast(vehicles=0.0, recent_tasks={})
 
 
 class Signal(NamedTuple):
@@ -50,6 +50,8 @@ class Unit(NamedTuple):
 
 
 class Observer:
+    """An exported client traces `observe` as it is, over look-ups of its own."""
+
     def __init__(self, layout: Layout) -> None:
         self._topology = topology = layout.topology
         offers = topology.numbered_offers
@@ -58,8 +60,8 @@ class Observer:
         # Without telemetry a client takes the network to be idle, as the engine shows it then.
         self._deaf = layout.observations == "client"
         self._untold = IDLE_UNIT if self._deaf else UNKNOWN_UNIT
-        self._all_in_reach = [Unit(number) for number in range(1 + max(one.nth for one in offers))]
-        self._telemetry = _Telemetry(topology, SILENCE, self._untold)
+        self.all_in_reach = [Unit(number) for number in range(1 + max(one.nth for one in offers))]
+        self._telemetry = _Telemetry(self, SILENCE)
 
     def observe(
         self,
@@ -75,13 +77,11 @@ class Observer:
         `units` are those in reach, nearest first. None stands for as many as there are options.
         """
         if self._deaf:
-            broadcast, age_s, vehicles, recent = SILENCE, 0.0, 0.0, dict[str, float]()
-        else:
-            vehicles, recent = broadcast.vehicles, broadcast.recent_tasks  # type: ignore[assignment]
+            broadcast, age_s = _NO_FLEET, 0.0
+        vehicles, recent = broadcast.vehicles, broadcast.recent_tasks
         task.telemetry_age_s, task.vehicles = age_s, math.nan if vehicles is None else vehicles
-        if (telemetry := self._telemetry).broadcast is not broadcast:  # threads share it
-            self._telemetry = telemetry = _Telemetry(self._topology, broadcast, self._untold)
-        network, units = self._network, self._all_in_reach if units is None else units
+        network, telemetry = self._network, self._telemetry_of(broadcast)
+        units = self.all_in_reach if units is None else units
 
         options, holds_pct = [], application.holds_pct
         for offer in network.offers:
@@ -100,22 +100,32 @@ class Observer:
         show_links(network, telemetry, task, options)
         return options
 
+    def part_of(self, broadcast: Broadcast, name: str, unit: int) -> Any:
+        """What a broadcast tells of a resource: a `Lane` or a `ServerState`."""
+        untold = self._untold
+        part: Any = broadcast if unit == NONE else broadcast.units.get(unit, untold)
+        for key in name.split("."):
+            part = part.get(key) if isinstance(part, Mapping) else part and getattr(part, key)
+        is_link = self._topology.resources[name].link
+        return part or (untold.wlan.uplink if is_link else untold.servers)
+
+    def _telemetry_of(self, broadcast: Broadcast) -> Any:
+        if (telemetry := self._telemetry).broadcast is not broadcast:  # threads share it
+            self._telemetry = telemetry = _Telemetry(self, broadcast)
+        return telemetry
+
 
 class _Telemetry(dict[int, Any]):
     """A broadcast's own parts by row, each looked up when it is first needed."""
 
     lane = servers = dict.__getitem__
 
-    def __init__(self, topology: Topology, broadcast: Broadcast, untold: UnitState) -> None:
-        self._topology, self.broadcast, self._untold = topology, broadcast, untold
+    def __init__(self, observer: Observer, broadcast: Broadcast) -> None:
+        self._observer, self.broadcast = observer, broadcast
 
     def __missing__(self, row: int) -> Any:
-        (name, unit), untold = self._topology.place_of(row), self._untold
-        part: Any = self.broadcast if unit == NONE else self.broadcast.units.get(unit, untold)
-        for key in name.split("."):
-            part = part.get(key) if isinstance(part, Mapping) else part and getattr(part, key)
-        is_link = self._topology.resources[name].link
-        return self.setdefault(row, part or (untold.wlan.uplink if is_link else untold.servers))
+        place = self._observer._topology.place_of(row)
+        return self.setdefault(row, self._observer.part_of(self.broadcast, *place))
 
 
 class _Resources(dict[int, Resource]):

@@ -42,15 +42,14 @@ class PredictiveModel(Model):
         require_finite(
             model.predict(model.tensors["input.median"][None]).success for model in routes.values()
         )
-        self._routes = [
-            (
-                model,
-                [index for index, its in enumerate(self.routes) if its == route],
-                list(zip(*(ends.tolist() for ends in model.familiar), strict=True)),
-                {self.features[place] for place in model.tensors["input.flagged"]},
-            )
-            for route, model in routes.items()
-        ]
+        #: (options, features, 3): each feature's familiar range, and whether it must be known.
+        self.familiar = np.tile([-math.inf, math.inf, 0], (len(self.routes), len(self.features), 1))
+        self._routes = []
+        for route, model in routes.items():
+            if places := [index for index, its in enumerate(self.routes) if its == route]:
+                needed = ~np.isin(np.arange(len(self.features)), model.tensors["input.flagged"])
+                self.familiar[places] = np.c_[*model.familiar, needed]
+                self._routes.append((model, places, self.familiar[places[0]].tolist()))
         least = settings.min_success
         if least is None and settings.fallback and self.routes[self.fallback] not in routes:
             least = 0.5  # or a fallback that has no prediction would never be taken
@@ -58,28 +57,30 @@ class PredictiveModel(Model):
             self.least_log_odds = math.log(least / (1 - least))
 
     def judge(self, task: Any, options: Sequence[Any], given: Features) -> Judgement:
-        outputs, strange = [_UNPREDICTED] * len(options), dict[str, float]()
-        for model, places, familiar, may_be_missing in self._routes:
+        outputs, names = [_UNPREDICTED] * len(options), self.features
+        outside = []
+        for model, places, familiar in self._routes:
             if not (asked := [index for index in places if options[index].available]):
                 continue
-            names = self.features
             rows = [feature_values(names, task, options[i], self.options[i], given) for i in asked]
             for row in rows:
-                for name, value, (low, high) in zip(names, row, familiar, strict=True):
-                    if not low <= value <= high and (value == value or name not in may_be_missing):
-                        strange[name] = value + 0 * strange.get(name, 0.0)  # a NaN stays
+                for name, value, (low, high, needed) in zip(names, row, familiar, strict=True):
+                    if low <= value <= high:
+                        continue
+                    if not math.isnan(value):
+                        outside.append(name)
+                    elif needed:
+                        raise BlindError(f"the model has no value for {name}")
             scores = model.scores_at_once(np.array(rows, np.float32))
             for index, output in zip(asked, model.outputs(scores).tolist(), strict=True):
                 outputs[index] = output
-        if missing := [name for name, value in strange.items() if math.isnan(value)]:
-            raise BlindError(f"the model has no value for {', '.join(missing)}")
         costs, weights = [], self.weights_of(task)
         for option, (log_odds, log_delay) in zip(options, outputs, strict=True):
             cost = predicted_cost(
                 scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j
             )
             costs.append(ranked(scalars, cost, option.available))
-        return costs, outputs, list(strange)
+        return costs, outputs, list(dict.fromkeys(outside))
 
     def prediction(self, option: Any, output: Any) -> tuple[float, float]:
         log_odds, log_delay = output

@@ -14,9 +14,7 @@ _OUTCOME = ("time_s", "route", "option", "success", "delay_s", "deadline_s")
 _CAUSES = ("model", "proposed", "trouble", "outside_training")
 # Each route's model has it from the sizes, and without it the log's model needs no layout.
 _UNLOGGED = ("idle_delay_s",)
-_NEVER_SEEN = ("id", "vehicle", "application", "time_s", "draw", "x_m", "y_m", "route")
-#: All that a client without a layout can know.
-_OWN = ("upload_kb", "download_kb", "work_gi", "deadline_s", "available", "own_")
+_NO_MEASURES = ("application", "time_s", "route")
 
 
 class Rows:
@@ -28,10 +26,10 @@ class Rows:
         self._options = model.options
 
         def known(names: Sequence[str]) -> list[str]:
-            seen = [name for name in names if name not in _NEVER_SEEN]
-            return [n for n in seen if model.layout or n.startswith(_OWN) or n in self._features]
+            return [name for name in names if model.computes(name) and name not in _NO_MEASURES]
 
-        self._of_task, of_option = known(Task._fields), known([*Option._fields, "price_s"])
+        self._of_task = known(Task._fields)
+        of_option = known(Option._fields) + (["price_s"] if model.layout else [])
         self._fields_of, self._of_option = attrgetter(*of_option), of_option
         self._callers = [n for n in self._features if n not in (*self._of_task, *of_option)]
         seen = [f"{o}.{name}" for o in self._options for name in (*of_option, *self._callers)]

@@ -1,10 +1,10 @@
 """Each kind of model's own functions, called on traced values for all the options at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,15 @@ from offramp.runtime.model import Model
 from offramp.runtime.predictive import PredictiveModel
 
 
+class Judged(NamedTuple):
+    """As `Model.judge`, with each value (tasks, options)."""
+
+    costs: xp.Value  # ranked
+    outputs: Sequence[xp.Value]
+    blind: xp.Value
+    outside_training: xp.Value
+
+
 def trace_assigner(assigner: Assigner) -> list[Output]:
     """The tasks of one call are one cycle's."""
     (stored, nominal, units), ports = assigner, Ports(len(assigner.units))
@@ -32,9 +41,26 @@ def trace_assigner(assigner: Assigner) -> list[Output]:
     return take(unit_costs(stored.tensors, nominal, distance_m, *sizes), distance_m < np.inf)
 
 
-def trace_foresight(model: ForesightModel) -> list[Output]:
+def trace_decision(model: Model) -> list[Output]:
+    ports = Ports(len(model.options))
+    costs, outputs, *_ = judged(model, ports)
+    if isinstance(model, ForesightModel):
+        return ports.take_drawn(costs, ports.available, model.sharpness)
+    on_time = "The chance of being on time. NaN for a route that the model never learned."
+    median = "The median delay, if it finishes."
+    return [
+        *ports.take_least(costs, ports.available),
+        Output("predicted_success", xp.op("Sigmoid", outputs[0]), ports.each, on_time),
+        Output("predicted_delay_s", xp.exp(outputs[1]), ports.each, median),
+    ]
+
+
+def judged(model: Any, ports: Ports) -> Judged:
+    return (_by_foresight if isinstance(model, ForesightModel) else _by_predictor)(model, ports)
+
+
+def _by_foresight(model: ForesightModel, ports: Any) -> Judged:
     scales, slopes, options = model.network.scales, model.slopes, len(model.options)
-    ports: Any = Ports(options)
     # The fleet's rate is a sum of some of the options' own, so one product gives it to them all.
     alone: list[Any] = [
         SimpleNamespace(route=route, recent_tasks=row[:, None])
@@ -53,23 +79,29 @@ def trace_foresight(model: ForesightModel) -> list[Output]:
     heads = [by_head[head] for head in range(len(foresight.HEADS))]
 
     cost = partial(foresight.cost, xp, ports, ports, scales, heads)
-    costs = _by_application(model, ports, cost) * model.network.sharpness
+    costs = _by_application(model, ports, cost)
     # A comparison swallows a NaN, and so may Min and Max, depending on the runtime.
-    costs = xp.where(ports.unknown_to(costs), UNJUDGED, costs)
-    return ports.take_drawn(ranked(xp, costs, ports.available), ports.available)
+    blind = ports.unknown_to(costs)
+    outside = tasks_per_s > model.most_tasks_per_s
+    for name, low, high in model.familiar:
+        outside = outside | (ports[name] < low) | (ports[name] > high)
+    return Judged(
+        ranked(xp, xp.where(blind, UNJUDGED, costs), ports.available), heads, blind, outside
+    )
 
 
-def trace_predictor(model: PredictiveModel) -> list[Output]:
-    predictor, ports = model.predictor, Ports(len(model.options))
-    columns = [_for_each(ports[name], len(model.options)) for name in predictor.features]
+def _by_predictor(model: PredictiveModel, ports: Ports) -> Judged:
+    predictor, options = model.predictor, len(model.options)
+    columns = [_for_each(ports[name], options) for name in predictor.features]
     values = xp.concatenate([column[:, :, None] for column in columns], axis=2)
 
     by_route = []
-    for route, group in groupby(range(len(model.routes)), model.routes.__getitem__):
+    for route, group in groupby(range(options), model.routes.__getitem__):
         own = values[:, places := list(group)]
         if its := predictor.routes.get(route):
-            outputs = its.outputs(its.scores_at_once(own.reshape(-1, len(predictor.features))))
-            by_route.append(outputs.astype(np.float32).reshape(-1, len(places), 2))
+            rows = own.reshape(-1, len(predictor.features)).astype(np.float32)
+            outputs = its.outputs(its.scores_at_once(rows))
+            by_route.append(outputs.astype(values.dtype).reshape(-1, len(places), 2))
         else:
             by_route.append(own[:, :, [0, 0]] * np.nan)
     outputs = xp.concatenate(by_route, axis=1)
@@ -78,13 +110,11 @@ def trace_predictor(model: PredictiveModel) -> list[Output]:
     known = log_odds, log_delay, ports["deadline_s"], ports["energy_j"]
     costs = _by_application(model, ports, lambda weights: predicted_cost(xp, weights, *known))
     costs = xp.where(xp.isnan(log_odds), UNJUDGED, costs)  # Min may swallow a NaN
-    on_time = "The chance of being on time. NaN for a route that the model never learned."
-    median = "The median delay, if it finishes."
-    return [
-        *ports.take_least(ranked(xp, costs, ports.available), ports.available),
-        Output("predicted_success", xp.op("Sigmoid", log_odds), ports.each, on_time),
-        Output("predicted_delay_s", xp.exp(log_delay), ports.each, median),
-    ]
+
+    low, high, needed = model.familiar.transpose(2, 0, 1)
+    blind = (xp.isnan(values).astype(np.float32) * needed).sum(axis=2) > 0
+    outside = ((values < low) | (values > high)).sum(axis=2, dtype=np.float32) > 0
+    return Judged(ranked(xp, costs, ports.available), (log_odds, log_delay), blind, outside)
 
 
 def _by_application(model: Model, ports: Ports, cost: Callable[[Weights], xp.Value]) -> xp.Value:

@@ -1,5 +1,6 @@
 """From traced values to an ONNX model."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import NamedTuple
@@ -20,35 +21,44 @@ class Output(NamedTuple):
     doc: str
 
 
-def ancestry(values: Iterable[Value], found: dict[Value, str] | None = None) -> dict[Value, str]:
-    """A name for each of these and all that they are made of, with operands before results."""
-    found = {} if found is None else found
-    for value in values:
-        if value not in found:
-            ancestry(value.operands, found)
-            given = isinstance(value.source, onnx.ValueInfoProto)
-            found[value] = value.source.name if given else f"/{len(found)}"
-    return found
+def ancestry(values: Iterable[Value]) -> list[Value]:
+    """These and all that they are made of, with operands before results."""
+    found: dict[Value, None] = {}
+    ahead = list(values)[::-1]
+    while ahead:
+        if missing := [one for one in ahead[-1].operands if one not in found]:
+            ahead += missing[::-1]
+        else:
+            found[ahead.pop()] = None
+    return list(found)
 
 
-def onnx_model(
-    outputs: Sequence[Output], doc: str, properties: Mapping[str, str]
-) -> onnx.ModelProto:
-    graph, names = onnx.GraphProto(name="offramp"), ancestry(one.value for one in outputs)
+def onnx_graph(outputs: Sequence[Output], prefix: str = "") -> onnx.GraphProto:
+    """Inner names start with `prefix`."""
+    graph, values = onnx.GraphProto(name="offramp"), ancestry(one.value for one in outputs)
+    names = {value: value.source.name or f"{prefix}/{n}" for n, value in enumerate(values)}
     for name, value, shape, meaning in outputs:
         names[value] = name
         graph.output.add().MergeFrom(argument(name, shape, meaning, value.dtype).source)
-    _require_distinct(list(names.values()))
-    for value, name in names.items():
+    _require_distinct(names.values())
+    constants: dict[bytes, str] = {}
+    for value in values:
+        name = names[value]
         if isinstance(source := value.source, onnx.ValueInfoProto):
             graph.input.append(source)
         elif isinstance(source, onnx.TensorProto):
-            graph.initializer.add(name=name).MergeFrom(source)
+            names[value] = constants.setdefault(source.SerializeToString(), name)
+            if names[value] == name:
+                graph.initializer.add(name=name).MergeFrom(source)
         else:
             operands = [names[operand] for operand in value.operands]
             graph.node.add(
                 op_type=source.op_type, attribute=source.attribute, input=operands, output=[name]
             )
+    return graph
+
+
+def onnx_model(graph: onnx.GraphProto, doc: str, properties: Mapping[str, str]) -> onnx.ModelProto:
     model = helper.make_model(
         graph,
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -62,9 +72,9 @@ def onnx_model(
     return model
 
 
-def _require_distinct(names: list[str]) -> None:
-    for name in names:
-        if names.count(name) > 1:
+def _require_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
             raise InputError(
                 f"The model has a feature called '{name}', and the ONNX file needs that name for "
                 "itself. Rename the column, and train again."

@@ -1,5 +1,7 @@
 """The inputs and outputs that all exported decisions share, and what each input means."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from offramp.learning.export import tracing as xp
@@ -52,37 +54,42 @@ MEANINGS = {
 class Ports:
     """Stands in for a task and all its options. A file has the inputs that its outputs need."""
 
-    def __init__(self, options: int) -> None:
-        self.each = (TASKS, options)
-        self.available = xp.argument("available", self.each, MEANINGS["available"], bool)
+    def __init__(self, options: int, given: Callable[[str], Value] | None = None) -> None:
+        """With `given`, which maps a name to its value, the file needs none of them."""
+        self.each, self._given = (TASKS, options), given or self._argument
+        self.available = self._given("available")
         self._read: dict[str, Value] = {}
 
     def __getitem__(self, name: str) -> Value:
         """An input: as a column if it is the task's, and otherwise (tasks, options)."""
         if name not in self._read:
-            doc = MEANINGS.get(name, f"The training log's '{name}'. NaN if it is missing.")
-            of_task = name in Task._fields
-            value = xp.argument(name, [TASKS] if of_task else self.each, doc)
-            self._read[name] = value[:, None] if of_task else value
+            self._read[name] = self._given(name)
         return self._read[name]
 
     __getattr__ = __getitem__
 
     def unknown_to(self, value: Value) -> Value:
         """Where any input that `value` depends on is NaN."""
-        needed = ancestry([value])
+        needed = set(ancestry([value]))
         return xp.isnan(op("Sum", *(one for one in self._read.values() if one in needed)))
 
     def take_least(self, costs: Value, available: Value) -> list[Output]:
         chances = xp.where(available, op("Hardmax", -costs, axis=1), 0.0)
         return self._answer(chances, chances)
 
-    def take_drawn(self, costs: Value, available: Value) -> list[Output]:
-        """With odds exp(−cost)."""
-        chances = xp.where(available, op("Softmax", -costs, axis=1), 0.0)
+    def take_drawn(self, costs: Value, available: Value, sharpness: float = 1.0) -> list[Output]:
+        """With odds exp(−sharpness × cost)."""
+        behind = costs - op("ReduceMin", costs, axes=[1])
+        chances = xp.where(available, op("Softmax", behind * -sharpness, axis=1), 0.0)
         # Single precision may round a draw up to 1, or the chances' sum down from it.
         passed = op("CumSum", chances, ints(1)) > self["draw"] * (1 - 1e-6)
         return self._answer(chances, passed.astype(np.float32))
+
+    def _argument(self, name: str) -> Value:
+        doc = MEANINGS.get(name, f"The training log's '{name}'. NaN if it is missing.")
+        if name in Task._fields:
+            return xp.argument(name, [TASKS], doc)[:, None]
+        return xp.argument(name, self.each, doc, bool if name == "available" else np.float32)
 
     def _answer(self, chances: Value, marked: Value) -> list[Output]:
         """The first marked option. A blank column in front makes that −1 where there is none."""

@@ -6,7 +6,7 @@ This module is the `xp` of a traced function. An axis whose length is not yet kn
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class Value:
     __matmul__, __neg__, __and__ = _operator("MatMul"), _operator("Neg"), _operator("And")
     __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
     __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
-    __abs__ = _operator("Abs")
+    __abs__, __or__ = _operator("Abs"), _operator("Or")
 
     def __array_namespace__(self) -> Any:
         return sys.modules[__name__]
@@ -55,11 +55,22 @@ class Value:
         return result
 
     @property
+    def operator(self) -> str | None:
+        """The one that gives it, unless it is an argument or a constant."""
+        return getattr(self.source, "op_type", None)
+
+    @property
+    def known(self) -> Any:
+        """A constant's array, or None."""
+        is_constant = isinstance(self.source, onnx.TensorProto)
+        return numpy_helper.to_array(self.source) if is_constant else None
+
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         axes = self.type.tensor_type.shape.dim
         return tuple(axis.dim_value if axis.HasField("dim_value") else -1 for axis in axes)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return helper.tensor_dtype_to_np_dtype(self.type.tensor_type.elem_type)
 
@@ -90,13 +101,16 @@ ints = partial(constant, dtype=np.int64)
 
 
 def op(kind: str, *operands: Any, **attributes: Any) -> Value:
-    """Plain numbers and arrays take the type of the numbers that they meet."""
-    met = (one.dtype for one in operands if isinstance(one, Value) and one.dtype != bool)
-    dtype = next(met, np.float32)
-    named = {
-        str(place): one if isinstance(one, Value) else constant(one, dtype)
-        for place, one in enumerate(operands)
-    }
+    """Plain numbers and arrays take the type of the numbers that they meet, and doubles prevail."""
+    met = [one.dtype for one in operands if isinstance(one, Value) and one.dtype != bool]
+    dtype = np.float64 if np.float64 in met else next(iter(met), np.float32)
+
+    def typed(one: Any) -> Value:
+        if not isinstance(one, Value):
+            return constant(one, dtype)
+        return one.astype(dtype) if one.dtype == np.float32 and dtype == np.float64 else one
+
+    named = {str(place): typed(one) for place, one in enumerate(operands)}
     node = helper.make_node(kind, list(named), ["result"], **attributes)
     types = {name: one.type for name, one in named.items()}
     axes_and_sizes = {
