@@ -2,6 +2,7 @@
 from .checks.scenario import check as check
 from .commands.calibrate import calibrate as calibrate
 from .commands.compare import compare as compare
+from .commands.evaluate import evaluate as evaluate
 from .commands.forecast import score_forecasters as score_forecasters
 from .commands.imports import import_edgecloudsim as import_edgecloudsim
 from .commands.imports import import_sites as import_sites

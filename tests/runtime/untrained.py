@@ -31,7 +31,7 @@ def always(scenario, route, *needed):
     """A foresight that is all but sure to take the route with this code, while it is available."""
     weights = np.zeros((len(route_names(scenario.options)), len(HEADS), len(INPUTS)))
     weights[:, HEADS.index("delay"), [INPUTS.index(name) for name in needed]] = 0.01
-    weights[route, HEADS.index("delay"), INPUTS.index("one")] = -1
+    weights[route, HEADS.index("delay"), INPUTS.index("one")] = -99
     return foresight(scenario, weights=weights, sharpness=100)
 
 

@@ -26,6 +26,7 @@ app.command()(learning.train)
 app.command()(learning.predict)
 app.command()(forecast.forecast)
 app.command()(deployment.export)
+app.command()(deployment.evaluate)
 app.command()(simulation.reproduce)
 app.command()(simulation.report)
 

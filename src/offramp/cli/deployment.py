@@ -74,3 +74,44 @@ def export(
         ]
         print()
         print_table([side.capitalize(), "Type", "Shape", "Meaning"], rows, names=4)
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model to judge.")],
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs of another policy.")],
+    layout: LentLayout = None,
+    fallback: Fallback = None,
+    min_success: MinSuccess = None,
+    explore: Explore = 0.0,
+    deadline_s: Annotated[
+        float | None, typer.Option(help="One deadline, for a log that has only delays.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate what a model would have missed, from logs with each choice's probability."""
+    found = offramp.evaluate(
+        model,
+        logs,
+        layout=layout,
+        fallback=fallback,
+        min_success=min_success,
+        explore=explore,
+        options=offramp.LogOptions(deadline_s=deadline_s),
+    )
+    if as_json:
+        print_json(found)
+        return
+    (low, high), (least, most) = found["missed_ci"], found["change_ci"]
+    print(
+        f"{found['model']} would miss {found['missed_pct']:.2f}% (95%: {low:.2f} to {high:.2f}).\n"
+        f"The log missed {found['logged_missed_pct']:.2f}%, so the change is "
+        f"{found['change_pct']:+.2f} points (95%: {least:+.2f} to {most:+.2f}).\n"
+        f"Its {found['tasks']:,} tasks are worth "
+        f"{found['effective_tasks']:,.0f} of the model's own.\n"
+    )
+    shares = [
+        (name, *(f"{pct:.1f}" for pct in own.values())) for name, own in found["options"].items()
+    ]
+    print_table(["Option", "Logged %", "Model %"], shares)
+    for warning in found["warnings"]:
+        print(f"\nWarning: {warning}")

@@ -29,7 +29,7 @@ class ForesightModel(Model):
                 "min_success is for predictors. foresight weighs computing on board itself, if "
                 "its scenario offers 'local'."
             )
-        super().__init__(stored, layout, layout.routes, settings)
+        super().__init__(stored, layout, settings, {})
         self.network = Network.from_model(stored)
         self.features, self.sharpness = FEATURES_UNDER[layout.observations], self.network.sharpness
         require_finite(stored.tensors.values())

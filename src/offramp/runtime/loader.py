@@ -1,6 +1,6 @@
 """From a model file to something that can decide, or to a message that says why not."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -23,9 +23,15 @@ _USUAL, _MOST_NAMED = Settings(), 4
 
 
 def load_model(
-    source: ModelLike, layout: Layout | None = None, settings: Settings = _USUAL
+    source: ModelLike,
+    layout: Layout | None = None,
+    settings: Settings = _USUAL,
+    offered: Mapping[str, str] | None = None,
 ) -> Model:
-    """`layout` serves a model that has none of its own, as one trained on a log."""
+    """`layout` serves a model that has none of its own, as one trained on a log.
+
+    Failing that, `offered` gives it the route of each option.
+    """
     stored = stored_model(source, (*CLIENT_KINDS, *cycles.KINDS))
     if stored.kind in cycles.KINDS:
         raise InputError(f"A {stored.kind} model assigns whole cycles. Load it as a Dispatcher.")
@@ -34,7 +40,7 @@ def load_model(
             return ForesightModel(stored, _own_layout(stored, source), settings)
         if stored.metadata.get("layout"):
             layout = _own_layout(stored, source)
-        return PredictiveModel(stored, layout, settings)
+        return PredictiveModel(stored, layout, settings, offered)
 
 
 def lent_layout(lender: ModelLike | Layout | None) -> Layout | None:

@@ -27,8 +27,8 @@ LARGEST_FEATURE = 1e30  # well within single precision
 _BY_UNIT = ("edge", "cloud-rsu")
 _OF_OPTION, _OF_TASK = frozenset(Option._fields), frozenset(Task._fields)
 _UNSEEN = ("id", "vehicle", "draw", "x_m", "y_m", "speed_mps", "battery_j")
-_WITHOUT_LAYOUT = ("upload_kb", "download_kb", "work_gi", "deadline_s", "available")
-_WITHOUT_LAYOUT += tuple(f"cell_{name}" for name in Signal._fields)
+_WITHOUT_LAYOUT = {"upload_kb", "download_kb", "work_gi", "deadline_s", "available"}
+_WITHOUT_LAYOUT |= {f"cell_{name}" for name in Signal._fields}
 
 
 class BlindError(Exception):
@@ -44,10 +44,16 @@ class Model(ABC):
     least_log_odds = -math.inf
 
     def __init__(
-        self, stored: ModelFile, layout: Layout | None, routes: Sequence[str], settings: Settings
+        self,
+        stored: ModelFile,
+        layout: Layout | None,
+        settings: Settings,
+        offered: Mapping[str, str],
     ) -> None:
-        self.stored, self.layout, self.routes = stored, layout, tuple(routes)
-        self.options = layout.options if layout else self.routes
+        """Without a layout, `offered` is the route of each option."""
+        self.stored, self.layout = stored, layout
+        self.options = layout.options if layout else tuple(offered)
+        self.routes = routes = layout.routes if layout else tuple(offered.values())
         self.observe = Observer(layout).observe if layout else self.observe_routes
         oldest_s = layout.telemetry_age_s if layout else 0.0
         self.settings, self.stale_after_s = settings, settings.stale_after_s or oldest_s + GRACE_S

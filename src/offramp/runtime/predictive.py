@@ -1,7 +1,7 @@
 """A predictor's decision: the quickest of the options that it expects to succeed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,17 @@ _UNPREDICTED = (math.nan, math.nan)
 
 
 class PredictiveModel(Model):
-    def __init__(self, stored: ModelFile, layout: Layout | None, settings: Settings) -> None:
+    def __init__(
+        self,
+        stored: ModelFile,
+        layout: Layout | None,
+        settings: Settings,
+        offered: Mapping[str, str] | None = None,
+    ) -> None:
         self.predictor = Predictor.from_file(stored)
         routes = self.predictor.routes
         added = [ON_BOARD] if settings.fallback == ON_BOARD not in routes else []
-        super().__init__(stored, layout, layout.routes if layout else [*routes, *added], settings)
+        super().__init__(stored, layout, settings, offered or {r: r for r in [*routes, *added]})
         if not stored.metadata.get("layout") and set(routes) - set(self.routes):
             raise InputError(
                 f"The model knows the routes {', '.join(routes)}, and the layout lent to it has "

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from offramp.arrays import Floats, Ints
+from offramp.arrays import Bools, Floats, Ints
 from offramp.formats.logs import names as known
 from offramp.formats.logs.features import default_features, expand_features, feature_values
 from offramp.formats.logs.leaks import find_leaks
@@ -56,11 +56,11 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> Log:
 
     parts = []
     for file, (log, own) in enumerate(zip(logs, roles, strict=True)):
-        ended, run = outcomes(log, own, options), np.full(log.table.height, str(log.path))
+        results, run = outcomes(log, own, options), np.full(log.table.height, str(log.path))
         if "run" in own:  # a name in two files is one run, which a split must not part
             run = texts(log.table, own["run"], log.path).to_numpy().astype(str)
         time_s = _times_s(log, own.get("time"), run, options)
-        columns = feature_values(log, features, float), routes_of(log, options.route), *ended
+        columns = feature_values(log, features, float), routes_of(log, options.route), *results
         order = np.argsort(time_s, kind="stable")
         parts.append([c[order] for c in (*columns, run, time_s, np.full(len(run), file))])
     values, route, success, delay_s, run, time_s, files = map(
@@ -81,6 +81,12 @@ def read_logs(paths: Sequence[Path], options: LogOptions) -> Log:
         raise InputError(f"{paths[0]} has no features.{reasons} Name some with --features.")
     history = replace(history, features=features, values=values.astype(np.float32))
     return Log(history, roles[0], unused, files)
+
+
+def ended(log: Header, options: LogOptions) -> tuple[Bools, Floats]:
+    """Whether each row's task succeeded, and its time or NaN."""
+    roles, run = _roles(log, options), np.zeros(log.table.height, int)
+    return outcomes(log, roles, options)[0], _times_s(log, roles.get("time"), run, options)
 
 
 def in_our_terms(table: pl.DataFrame, path: Path) -> Header:

@@ -32,7 +32,7 @@ def signatures(model: Model) -> dict[str, Signature]:
     def by_option(doc: str) -> Array:
         return Array(Number(), model.options, "option", doc)
 
-    decision = {
+    decision: dict[str, Shape] = {
         "option": Number("Where to send the task, or -1 if no option is available.", whole=True),
         "unit": Number("The number of the unit that it goes through, or -1.", whole=True),
         "trouble": Number("0, or why the model did not decide.", whole=True),

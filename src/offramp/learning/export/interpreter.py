@@ -241,8 +241,8 @@ class _Interpreter:
                     items.append(self._value(item, inner))
                 return items
             case ast.Call(function, arguments, keywords):
-                named = {str(one.arg): value(one.value) for one in keywords}
-                return self.call(value(function), self._items(arguments, scope), named)
+                by_name = {str(one.arg): value(one.value) for one in keywords}
+                return self.call(value(function), self._items(arguments, scope), by_name)
         raise TypeError(f"This cannot be traced: {ast.unparse(node)}")
 
     def _items(self, nodes: Sequence[ast.expr], scope: Scope) -> list[Any]:

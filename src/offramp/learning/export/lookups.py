@@ -20,11 +20,11 @@ from offramp.runtime.observer import Observer, Signal, Unit
 from offramp.runtime.requests import is_amount
 
 
-def count(marks: Value) -> Value:
+def count(marks: Any) -> Any:
     return marks.sum(axis=0, dtype=np.float64)
 
 
-def is_told(value: Value) -> Value:
+def is_told(value: Any) -> Any:
     return negation(xp.isnan(value))
 
 
@@ -44,7 +44,7 @@ def signal_of(given: View) -> Signal:
 def units_of(request: View, by_default: int) -> list[Maybe]:
     """As `usable_units`: the sound ones come first, nearest first."""
     given = with_defaults(request.units)
-    shape: Any = given.shape
+    shape = given.shape
     places, blank = np.arange(len(shape.labels)), column(shape, "default")
     blank[:: size(shape.item)] = places
     told = is_told(request.unit_count)
@@ -63,12 +63,12 @@ def units_of(request: View, by_default: int) -> list[Maybe]:
 
     def nth(rank: int) -> Maybe:
         unit = View(shape.item, _first_row(table, op("Equal", ranks, rank)))
-        left_s = xp.minimum(unit.coverage_left_s, LONGEST_STAY_S)
+        left_s: Any = xp.minimum(unit.coverage_left_s, LONGEST_STAY_S)
         there = in_reach > rank
-        its_number = xp.where(there, unit.number, NONE)
+        its_number: Any = xp.where(there, unit.number, NONE)
         return Maybe(there, Unit(its_number, unit.distance_m, left_s, signal_of(unit.signal)))
 
-    return [*map(nth, places)]
+    return [*map(nth, range(len(places)))]
 
 
 def broadcast_of(given: View) -> Broadcast:
@@ -115,7 +115,7 @@ class _Units:
     """A broadcast's, by number."""
 
     def __init__(self, given: View) -> None:
-        shape: Any = given.shape
+        shape = given.shape
         self._item, self._table = (
             shape.item,
             with_defaults(given).vector.reshape(len(shape.labels), -1),

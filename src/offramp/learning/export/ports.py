@@ -57,7 +57,8 @@ class Ports:
     def __init__(self, options: int, given: Callable[[str], Value] | None = None) -> None:
         """With `given`, which maps a name to its value, the file needs none of them."""
         self.each, self._given = (TASKS, options), given or self._argument
-        self.available = self._given("available")
+        mask = xp.argument("available", self.each, MEANINGS["available"], bool)
+        self.available = given("available") if given else mask
         self._read: dict[str, Value] = {}
 
     def __getitem__(self, name: str) -> Value:
@@ -89,7 +90,7 @@ class Ports:
         doc = MEANINGS.get(name, f"The training log's '{name}'. NaN if it is missing.")
         if name in Task._fields:
             return xp.argument(name, [TASKS], doc)[:, None]
-        return xp.argument(name, self.each, doc, bool if name == "available" else np.float32)
+        return xp.argument(name, self.each, doc)
 
     def _answer(self, chances: Value, marked: Value) -> list[Output]:
         """The first marked option. A blank column in front makes that −1 where there is none."""

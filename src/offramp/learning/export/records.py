@@ -77,7 +77,8 @@ class View:
     """A record or array within a traced or a NumPy vector. Parts are attributes or items."""
 
     def __init__(self, shape: Array | Record, vector: Any, start: int = 0) -> None:
-        self.shape, self._vector, self._start = shape, vector, start
+        self.shape: Any = shape
+        self._vector, self._start = vector, start
 
     @property
     def vector(self) -> Any:
@@ -95,7 +96,8 @@ class View:
             start += size(part)
         raise AttributeError(key)
 
-    __getattr__ = __getitem__
+    def __getattr__(self, key: str) -> Any:
+        return self[key]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, parts(self.shape))

@@ -38,7 +38,7 @@ _ZERO, _NEVER = Number(default=0), Number(default=-math.inf)
 def state_shape(model: Model, broadcast: Record) -> Record:
     own = Record("own", dict.fromkeys(LOCAL_STATISTICS.names or (), _ZERO) | {"time_s": _NEVER})
     blank = slots(Number(), len([*numbers(broadcast)]))
-    held = {
+    held: dict[str, Any] = {
         "tickets": _ZERO,
         "onboard_free_at_s": _NEVER,
         "clock": Record("clock", {name: Number(default=at) for name, at in _CLOCK.items()}),

@@ -38,8 +38,8 @@ Line = tuple[str, float, Any, list[float]]
 def vectors_text(model: Model, give_up_after_s: float) -> str:
     lines = [f"# {model.stored.name}. A line is a call, time_s, its given numbers, and its answer."]
     for name, (_, *sides) in signatures(model).items():
-        given, answer = (" ".join(ascii(n)[1:-1] for n, _ in numbers(side)) for side in sides)
-        lines.append(f"# {name} time_s {given} -> {answer}")
+        taken, told = (" ".join(ascii(n)[1:-1] for n, _ in numbers(side)) for side in sides)
+        lines.append(f"# {name} time_s {taken} -> {told}")
     logger.addFilter(quiet := logging.Filter("nothing"))  # the troubles are meant
     try:
         for name, time_s, given, answer in _Drive(model, give_up_after_s).lines():
@@ -135,7 +135,7 @@ class _Drive:
     def _request(self) -> Any:
         model, rng, shape = self._model, self._rng, self._signatures["choose"].given
         asked, names = self._made_up(shape), applications(model)
-        number = rng.integers(len(names)) if names else 0
+        number = int(rng.integers(len(names))) if names else 0
         kind = model.applications[names[number] if names else None]
         asked["application"] = rng.choice([number, math.nan, len(names)], p=[0.95, 0.04, 0.01])
         for name in SIZES:
@@ -205,7 +205,7 @@ def _as_dict(view: View) -> dict[str, Any]:
 def _arguments(model: Model, request: View) -> dict[str, Any]:
     """Those of `Client.choose` that mean the same."""
     told, names = _as_dict(request), applications(model)
-    arguments = {name: float(told[name]) for name in SIZES if name in told}
+    arguments: dict[str, Any] = {name: float(told[name]) for name in SIZES if name in told}
     if "application" in told:
         arguments["application"] = [*names, "an unknown one"][int(told["application"])]
     if "unit_count" in told:
