@@ -21,6 +21,8 @@ LISTEN_S = 1.5
 TaskRow = Mapping[str, Any]
 Workers = Mapping[str, WorkerProcess]
 Events = Iterable[tuple[float, Callable[[], None]]]
+#: Where a task went, its delay or NaN if no result came, and how far behind its time it left.
+Ended = tuple[str, float, float]
 
 
 class Rule:
@@ -36,15 +38,15 @@ class Rule:
         pass
 
 
-async def offload(client: Client | Rule, task: TaskRow, workers: Workers) -> tuple[str, float]:
-    """Where the task went, and its delay, which is NaN if no result came."""
+async def offload(client: Client | Rule, task: TaskRow, workers: Workers, due_s: float) -> Ended:
     sizes = {key: task[key] for key in ("upload_kb", "download_kb", "work_gi", "deadline_s")}
     began_s = time.monotonic()
     decision = client.choose(**sizes)
     request = asyncio.create_task(asyncio.to_thread(post, workers[decision.option].port, task))
     await asyncio.wait([request], timeout=task["deadline_s"])
     client.report(decision, failed=not (request.done() and request.result()))
-    return decision.option, time.monotonic() - began_s if await request else math.nan
+    delay_s = time.monotonic() - began_s if await request else math.nan
+    return decision.option, delay_s, began_s - due_s
 
 
 def post(port: int, task: TaskRow) -> bool:
@@ -66,7 +68,7 @@ async def drive(
     tasks: Iterable[TaskRow],
     workers: Workers,
     events: Events = (),
-) -> list[tuple[str, float]]:
+) -> list[Ended]:
     """Send each task at its `time_s`, and call each of `events`, (time_s, call), at its own."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(400))
     began_s = time.monotonic()
@@ -82,6 +84,7 @@ async def drive(
     happening, sent = asyncio.create_task(happen()), []
     for task in tasks:
         await reach(task["time_s"])
-        sent.append(asyncio.create_task(offload(clients[task["vehicle"]], task, workers)))
+        client, due_s = clients[task["vehicle"]], began_s + task["time_s"]
+        sent.append(asyncio.create_task(offload(client, task, workers, due_s)))
     await happening
     return await asyncio.gather(*sent)

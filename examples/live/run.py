@@ -28,6 +28,8 @@ OPTIONS = ["edge-0", "edge-1", "cloud-cell"]
 STOPPED, STOPPED_UNIT, WINDOW_S = "edge-0", "large", 0.5
 #: Clients have left when its share is this much of what it was, and are back at this much.
 LEFT, BACK = 0.2, 0.5
+#: The machine was too busy if this quantile of the requests left so far behind their times.
+SLOWEST, MOST_LAG_S = 0.99, 0.005
 
 Figures = dict[str, float]
 
@@ -62,8 +64,18 @@ def measure(
     clients = [make_client() for _ in range(scenario.vehicles)]
     with running_workers(scenario) as workers:
         ended = asyncio.run(drive(clients, tasks.to_dicts(), workers, plan(workers)))
-    options, delays_s = zip(*ended, strict=True)
-    return tasks.with_columns(option=pl.Series(options), delay_s=pl.Series(delays_s))
+    options, delays_s, lags_s = map(pl.Series, zip(*ended, strict=True))
+    return tasks.with_columns(option=options, delay_s=delays_s, lag_s=lags_s)
+
+
+def lag(tasks: pl.DataFrame) -> Figures:
+    """How far behind their times the slowest requests left. A simulated run has no such figure."""
+    return {"lag_s": tasks["lag_s"].quantile(SLOWEST)} if "lag_s" in tasks else {}
+
+
+def too_busy(runs: Mapping[str, Figures]) -> list[str]:
+    """The runs whose figures show the machine more than the policy."""
+    return [name for name, figures in runs.items() if figures.get("lag_s", 0) > MOST_LAG_S]
 
 
 def summary(tasks: pl.DataFrame, from_s: float) -> Figures:
@@ -73,6 +85,7 @@ def summary(tasks: pl.DataFrame, from_s: float) -> Figures:
         "tasks": len(counted),
         "missed_pct": 100 * np.mean(~(delay_s <= counted["deadline_s"].to_numpy())),
         "delay_s": np.nanmean(delay_s),
+        **lag(counted),
     }
 
 
@@ -121,6 +134,7 @@ def reaction(tasks: pl.DataFrame, stop_s: float, back_s: float) -> Figures:
         "while_down_pct": 100 * share(left_s, back_s),
         "back_after_s": returned_s - back_s,
         "at_end_pct": 100 * share(time_s[-1] - stop_s / 2, time_s[-1]),
+        **lag(tasks),
     }
 
 
@@ -134,7 +148,7 @@ def show(policies: Mapping[str, Mapping[str, Figures]], failovers: Mapping[str, 
     print(f"\nOf {policies['model']['measured']['tasks']:,} tasks each.\n")
     print_table(
         [STOPPED, "Share before %", "Left after s", "While down %", "Back after s", "At end %"],
-        [(name, *(f"{n:.1f}" for n in row.values())) for name, row in failovers.items()],
+        [(name, *(f"{n:.1f}" for n in [*row.values()][:5])) for name, row in failovers.items()],
     )
 
 
@@ -154,10 +168,18 @@ def main() -> None:
         Client(model)  # a bad file is refused before any worker starts
         policies = dict(compare(model, asked.seconds, asked.seed))
         failovers = dict(failover(model, asked.seconds, asked.seed))
+    busy = too_busy({name: sides["measured"] for name, sides in policies.items()} | failovers)
     if asked.json:
-        print_json({"policies": policies, "failover": failovers})
+        print_json({"policies": policies, "failover": failovers, "too_busy": busy})
     else:
         show(policies, failovers)
+    if busy:
+        print(
+            f"\nThis machine was too busy for the measured figures to mean anything in the runs "
+            f"{', '.join(busy)}: over {1 - SLOWEST:.0%} of their requests left more than "
+            f"{1000 * MOST_LAG_S:g} ms late. Stop other programs, and run it again.",
+            file=sys.stderr,
+        )
 
 
 if __name__ == "__main__":

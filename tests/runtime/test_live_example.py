@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import math
+import time
 from pathlib import Path
 
 import polars as pl
@@ -27,12 +28,28 @@ def test_requests_reach_real_workers_and_fail_while_one_is_down(live):
         for change in (list, workers["cloud-cell"].kill, workers["cloud-cell"].restart):
             change()
             ended += asyncio.run(live.drive([client], tasks, workers))
-    options, (first_s, down_s, again_s) = zip(*ended, strict=True)
+    options, (first_s, down_s, again_s), _ = zip(*ended, strict=True)
     assert set(options) == {"cloud-cell"}
     assert math.isnan(down_s)
     assert min(first_s, again_s) > 0.012 + 0.04 + 0.015 + 0.0016 + 0.04
     assert (client.counters["on_time"], client.counters["missed"]) == (2, 1)
     assert all(worker._process.returncode is not None for worker in workers.values())
+
+
+def test_it_notices_when_the_machine_holds_requests_up(live):
+    scenario = live.offramp.load_scenario(live.SCENARIO)
+    task = {"time_s": 0, "vehicle": 0, "upload_kb": 15, "download_kb": 2, "work_gi": 0.375}
+
+    class Hog(live.Rule):
+        def choose(self, **task):
+            time.sleep(0.05)
+            return super().choose()
+
+    tasks = pl.DataFrame([task | {"deadline_s": 30}] * 3)
+    measured = live.measure(scenario, tasks, lambda: Hog(["edge-0"]))
+    prompt = measured.with_columns(lag_s=0.001)
+    runs = {"held up": measured, "prompt": prompt, "simulated": measured.drop("lag_s")}
+    assert live.too_busy({name: live.summary(run, 0) for name, run in runs.items()}) == ["held up"]
 
 
 def test_reaction_times_by_hand(live):

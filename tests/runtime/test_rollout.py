@@ -1,9 +1,11 @@
 """Offloading or not, shadow mode, rolling back, and what is counted and logged on the way."""
 
 import math
+import runpy
 from collections import Counter
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ import pytest
 from runtime import untrained
 from worlds import plain
 
+import offramp
 from offramp.formats.logs.reader import LogOptions, read_logs
 from offramp.learning.export.writer import export
 from offramp.messages.errors import InputError
@@ -200,3 +203,16 @@ def test_a_layout_with_anything_unknown_is_refused_by_name(place, value, named, 
     for load in (Client, Client(model).swap, lambda new: export(new, tmp_path / "model.onnx")):
         with pytest.raises(InputError, match=f"does not offer: .*{named}"):
             load(replace(model, metadata=metadata))
+
+
+def test_on_unseen_5g_drives_a_local_fallback_beats_always_and_never(public_data, tmp_path):
+    replay = runpy.run_path(Path(__file__).parents[2] / "examples/5g/replay.py")["replay"]
+    logs, options = public_data / "5g-delay", LogOptions(deadline_s=0.1)
+    offramp.train(logs / "train.csv", options=options, params={"max_checks": 5}, out=tmp_path / "m")
+    rural = pl.read_csv(logs / "test.csv").filter(area="rural")
+    rural.write_csv(tmp_path / "rural.csv")
+    found = dict(replay(tmp_path / "rural.csv", [tmp_path / "m"]))
+    always, never, ours = (found[name] for name in ("Always offload", "Never offload", "dmnet (m)"))
+    assert always["missed"] == pytest.approx(100 * (rural["delay_s"] > 0.1).mean())
+    assert ours["missed"] < 0.7 * always["missed"] < never["missed"]
+    assert 0 < ours["on_board"] < 40
