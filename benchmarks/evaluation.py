@@ -3,8 +3,8 @@
     python benchmarks/evaluation.py FORESIGHT_MODEL [LOGS]
 
 In the live example's world, a rule sends 60% of the tasks to the large edge and 20% to each of the
-others, while clients log in shadow mode. The truth is what the simulator gives the tasks that follow
-the new model, when a share of all tasks does. It comes from other seeds than the logs.
+others, while clients log in shadow mode. The truth is what the simulator gives the tasks that
+follow the new model, when a share of all tasks does. It comes from other seeds than the logs.
 """
 
 import sys

@@ -59,7 +59,7 @@ class ModelCar:
 
     def choose(self, row: Row) -> tuple[bool, Any]:
         self._now_s = row["time_s"]
-        # A model from the simulator knows the link by its rate, and one from the log by its columns.
+        # A model from the simulator goes by the rate, and one from the log by its columns.
         cell = Signal(TASK.upload_kb / 125 / max(round_trip_s(row), 1e-3), 1e5, row["sinr_db"])
         decision = self._client.choose(features=row, cell=cell)
         return decision.option != "local", decision

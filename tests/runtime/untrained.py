@@ -22,6 +22,7 @@ def foresight(scenario, seed=0, weights=None, sharpness=2.0):
         weights = np.random.default_rng(seed).normal(
             0, 0.15, (len(routes), len(HEADS), len(INPUTS))
         )
+        weights[:, HEADS.index("delay"), INPUTS.index("one")] -= 2.5  # or declining would win
     scales = Scales(50, 30, 4, 1, 50)
     network = Network(weights, sharpness, scales, routes)
     return network.to_model({"layout": layout_of(scenario).to_json()})
