@@ -52,7 +52,10 @@ WORLDS = {
     "radios": lambda: load_scenario(
         "highway", {"vehicles": 300, "load": 8, "observations": "both"}
     ),
-    "slots, declining": lambda: plain(**TOWN, slot_s=0.1, options=["edge", "local", "decline"]),
+    # A wait of whole slots would often equal a limit of whole slots, and rounding would decide.
+    "slots, declining": lambda: plain(
+        **TOWN, slot_s=0.1, options=["edge", "local", "decline"], onboard__max_backlog_s=2.05
+    ),
     "formula": lambda: small_ring(),
     "formula, client": lambda: small_ring(observations="client"),
 }

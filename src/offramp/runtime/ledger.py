@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from offramp.models.estimator import in_slots_s
 from offramp.models.local_statistics import note_outcome, note_send, show_statistics
-from offramp.models.topology import Resource
 from offramp.runtime.counters import Counters
 from offramp.runtime.decision import Decision
+from offramp.runtime.model import Model
 
 #: Past this many unreported decisions, the oldest is given up.
 MOST_IN_FLIGHT = 10_000
@@ -35,12 +36,13 @@ def give_up_at_s(task: Any, give_up_after_s: float) -> float:
     return task.time_s + max(give_up_after_s, 2 * task.deadline_s)
 
 
-def processor_free_at_s(processor: Resource | None, free_at_s: float, task: Any) -> float:
-    """When the vehicle's own will be free, once the task is sent. None if it goes elsewhere."""
-    start_s = max(free_at_s, task.time_s)
-    if processor and task.work_gi >= 0 and start_s - task.time_s <= processor.max_wait_s:
-        return start_s + task.work_gi / processor.speed
-    return free_at_s
+def processor_free_at_s(model: Model, option: int, free_at_s: float, task: Any) -> float:
+    """When the vehicle's own will be free, once the task is sent to this option."""
+    processor, layout, start_s = model.processors[option], model.layout, max(free_at_s, task.time_s)
+    if not processor or not (task.work_gi >= 0 and start_s - task.time_s <= processor.max_wait_s):
+        return free_at_s
+    busy_s = task.work_gi / processor.speed
+    return start_s + (in_slots_s(layout, busy_s) if layout and layout.slot_s else busy_s)
 
 
 def ending(deadline_s: float, waited_s: float, failed: bool) -> tuple[bool, float]:
@@ -89,9 +91,9 @@ class Ledger:
             own.sent += 1
             note_send(own, self._now_s)
             in_flight[decision] = give_up_at_s(task, self._give_up_after_s)
-            if processor := model.processors[decision.index]:
+            if model.processors[decision.index]:
                 free_at_s = self.onboard_free_at_s
-                self.onboard_free_at_s = processor_free_at_s(processor, free_at_s, task)
+                self.onboard_free_at_s = processor_free_at_s(model, decision.index, free_at_s, task)
             if model.declines[decision.index]:
                 self._end(decision, False, 0.0)
             if len(in_flight) > MOST_IN_FLIGHT:

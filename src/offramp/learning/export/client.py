@@ -124,7 +124,7 @@ def _send(model: Model, state: State, task: Any, taken: Any) -> Any:
         if taken == index:
             note_send(own, now_s)
             state.onboard_free_at_s = processor_free_at_s(
-                model.processors[index], state.onboard_free_at_s, task
+                model, index, state.onboard_free_at_s, task
             )
             if model.declines[index]:
                 note_outcome(own, now_s, 0.0, True)
