@@ -42,11 +42,11 @@ def at_seed(monkeypatch):
     """What to do, once, as the run of a seed begins. `ran` lists the runs' seeds."""
     actions, measure = type("Actions", (dict,), {"ran": []})(), jobs.measure
 
-    def meddling(replication, policy):
+    def meddling(replication, policy, **options):
         seed = replication.seed
         actions.pop(seed, lambda: None)()
         actions.ran.append(seed)
-        return measure(replication, policy)
+        return measure(replication, policy, **options)
 
     monkeypatch.setattr(jobs, "measure", meddling)
     return actions

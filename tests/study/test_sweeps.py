@@ -44,12 +44,12 @@ def simulated(monkeypatch):
     """The seeds of the runs simulated in this process. Ctrl-C comes at the seed in `stop`."""
     seeds, measure = type("Seeds", (list,), {"stop": None})(), jobs.measure
 
-    def counting(replication, policy):
+    def counting(replication, policy, **options):
         seed = replication.seed
         if seed == seeds.stop:
             raise KeyboardInterrupt
         seeds.append(seed)
-        return measure(replication, policy)
+        return measure(replication, policy, **options)
 
     monkeypatch.setattr(jobs, "measure", counting)
     return seeds

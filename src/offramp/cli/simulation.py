@@ -159,11 +159,22 @@ def reproduce(
 
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="What run or compare wrote.")],
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="Open at this value of a varied key. May be repeated."
+        ),
+    ] = None,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Open on this policy. Give up to two.")
+    ] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Draw the report of stored results again."""
-    page = offramp.write_report(folder, force=force)
+    page = offramp.write_report(
+        folder, force=force, at=parse_settings(at, "--at"), pair=policy or ()
+    )
     if as_json:
         print_json({"report": page})
     else:

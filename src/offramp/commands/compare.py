@@ -1,6 +1,6 @@
 """`compare`: policies side by side, on the same tasks, over a sweep and several seeds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +15,7 @@ from offramp.messages.errors import InputError
 from offramp.policies.base import BatchedPolicy
 from offramp.policies.catalogue import PolicyLike
 from offramp.report.display import Comparison
-from offramp.report.finding import busiest_point, rankings
-from offramp.scenario.fingerprints import Inputs, recording_reads, versions
+from offramp.scenario.fingerprints import Inputs, versions
 from offramp.scenario.loader import ScenarioLike
 from offramp.scenario.schema import Scenario
 from offramp.study.bound import miss_bound_pct
@@ -25,10 +24,11 @@ from offramp.study.entrants import ROUTE_POLICIES, entrants, listed
 from offramp.study.jobs import Failure, Job
 from offramp.study.points import rank, scenarios_at, sweep_points, usual_sweep
 from offramp.study.ranking import ranking
-from offramp.study.replay import record_replay
+from offramp.study.recipe import recipe_of
+from offramp.study.replay import gather_replay, watch_sizes
 from offramp.study.statistics import estimate
 from offramp.study.store import forget
-from offramp.study.summary import Summary
+from offramp.study.summary import WATCHED, Summary
 from offramp.study.sweep import own_code_keys, run_jobs
 
 _Case = tuple[int, str, int]  # a point, a policy and a seed
@@ -78,17 +78,24 @@ def compare(
 
         built = [factory.build() for factory in factories]
         windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
+        watches = watch_sizes(len(points), len(rows))
         jobs = {
             (point, row[place].name, seed): Job(
-                scenarios[point], row[place], seed, max(windows_s, default=None), keep_tasks
+                scenarios[point],
+                row[place],
+                seed,
+                max(windows_s, default=None),
+                keep_tasks,
+                watch=watches[point] * (out is not None and seed == 0),
             )
             for place, point in sorted(enumerate(order), key=lambda pair: pair[1])
             for row in rows
             for seed in range(seeds)
         }
         provisional = own_code_keys(jobs.values())
+        recipe = recipe_of("compare", settings, points, scenarios, factories)
         results = run_jobs(list(jobs.values()), inputs, workers, cluster, parts.add)
-        runs, failures = _gather(jobs, results)
+        runs, failures, watched = _gather(jobs, results)
         comparison = Comparison(
             scenarios[0],
             points,
@@ -103,11 +110,11 @@ def compare(
             rank_by=rank_by,
             higher_is_better=higher_is_better,
             kept_tasks=parts.scan(list(jobs)),
+            recipe=recipe,
         )
         if out is not None:
-            with recording_reads() as reads:
-                comparison = replace(comparison, replay=_replay(comparison, jobs))
-            inputs.confirm(reads)
+            comparison = replace(comparison, replay=gather_replay(scenarios, watched))
+            inputs.confirm_named()
             save_comparison(comparison, Path(out), force=force)
         if (tasks := comparison.kept_tasks) is not None:  # whose parts are about to go
             tasks = tasks.collect().lazy() if out is None else kept_tasks(Path(out))
@@ -118,28 +125,21 @@ def compare(
 
 
 def _gather(
-    cases: Iterable[_Case], results: Sequence[Summary | Failure]
-) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
-    rows, failures = [], []
-    for (point, policy, seed), result in zip(cases, results, strict=True):
+    jobs: Mapping[_Case, Job], results: Sequence[Summary | Failure]
+) -> tuple[pl.DataFrame, list[dict[str, Any]], dict[_Case, dict[str, Any]]]:
+    """The runs, the failures, and what was seen of the runs that were watched."""
+    rows, failures, watched = [], [], dict[_Case, dict[str, Any]]()
+    for ((point, policy, seed), job), result in zip(jobs.items(), results, strict=True):
         case = {"policy": policy, "point": point, "seed": seed}
         if isinstance(result, Failure):
             failures.append(case | {"reason": result.reason})
         else:
+            record = result.pop(WATCHED, None)  # which a stored run may have unasked
+            watched |= {(point, policy, seed): record} if job.watch else {}
             rows.append(case | result)
     if not rows:
         raise InputError(str(failures[0]["reason"]))
-    return pl.DataFrame(rows, infer_schema_length=None), failures
-
-
-def _replay(comparison: Comparison, jobs: Mapping[_Case, Job]) -> dict[str, Any]:
-    """The two best policies at the busiest point, on a seed that both finished."""
-    point = busiest_point(comparison)
-    rows = rankings(comparison).get(point) or [r for r in comparison.results if r["point"] == point]
-    best = [row["policy"] for row in rows[:2]]
-    seed = comparison.runs_of(best[0], point)["seed"][0]
-    shown = [policy for policy in best if seed in comparison.runs_of(policy, point)["seed"]]
-    return record_replay([jobs[point, policy, seed] for policy in shown])
+    return pl.DataFrame(rows, infer_schema_length=None), failures, watched
 
 
 def _mean_bound_pct(scenario: Scenario, seeds: int) -> float:

@@ -1,9 +1,10 @@
 """A folder of results: written whole, and read back by any later release."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from os import fspath
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,26 +12,26 @@ from typing import Any
 
 import polars as pl
 
-from offramp.engine.replication import Replication
 from offramp.files.inputs import unwatched
 from offramp.files.outputs import atomic_folder, claim
 from offramp.messages.errors import InputError
-from offramp.policies.base import BasePolicy
 from offramp.report import PAGE_FILES
 from offramp.report.comparison_page import comparison_page
 from offramp.report.display import Comparison
+from offramp.report.finding import busiest_point
 from offramp.report.page import write_page
-from offramp.scenario.fingerprints import named_files, versions
+from offramp.scenario.fingerprints import named_files
 from offramp.scenario.loader import load_scenario
 from offramp.scenario.writer import scenario_toml
-from offramp.study.ranking import ranking
-from offramp.study.summary import Summary, measure
-from offramp.study.task_log import TaskLog
+from offramp.study.migration import second_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: What only some studies write, and would be stale beside another's results.
-_OPTIONAL_TABLES = ("differences", "model-cards")
-_OPTIONAL_FIGURES = ("optimum-ratio", "calibration", "routes", "ranked", "metrics")
+_OPTIONAL_TABLES = ("differences", "model-cards", "bottlenecks", "input-files")
+_OPTIONAL_FIGURES = (
+    *("optimum-ratio", "calibration", "routes", "ranked", "metrics", "causes", "applications"),
+    *("misses-by-unit", "misses-map", "utilisation", "tail-and-fairness"),
+)
 _OPTIONAL = [
     *(f"tables/{name}.{kind}" for name in _OPTIONAL_TABLES for kind in ("csv", "tex")),
     *(f"figures/{name}.{kind}" for name in _OPTIONAL_FIGURES for kind in ("pdf", "svg")),
@@ -40,7 +41,7 @@ _IN_MANIFEST = [
     f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay", "kept_tasks")
 ]
 #: What older manifests lack.
-_UNSAID = {"cautions": [], "rank_by": "missed_pct", "higher_is_better": False}
+_UNSAID = {"cautions": [], "rank_by": "missed_pct", "higher_is_better": False, "recipe": None}
 
 
 class TaskParts:
@@ -77,41 +78,13 @@ def kept_tasks(folder: Path) -> pl.LazyFrame:
 
 
 def save_comparison(comparison: Comparison, folder: Path, *, force: bool) -> None:
-    with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
+    with atomic_folder(folder, force=force, outdates=outdated(folder)) as draft:
         if comparison.kept_tasks is not None:
             comparison.kept_tasks.sink_parquet(draft / "tasks.parquet")
-        _write(comparison, draft, folder)
+        write_results(comparison, draft, folder)
 
 
-def save_run(
-    replication: Replication,
-    policy: BasePolicy,
-    metadata: dict[str, Any] | None,
-    cautions: list[str],
-    folder: Path,
-    *,
-    force: bool,
-) -> Summary:
-    """Measure one run, and store it as a comparison of one, beside the record of every task."""
-    with atomic_folder(folder, force=force, outdates=_outdated(folder)) as draft:
-        scenario = replication.scenario
-        summary = measure(replication, policy, log := TaskLog(replication, draft), progress=True)
-        log.write(draft / "tasks.parquet")
-        alone = Comparison(
-            scenario,
-            [{}],
-            pl.DataFrame([{"point": 0, **summary}]),
-            versions(),
-            sees_more={policy.name: policy.sees_more} if policy.sees_more else {},
-            models={policy.name: metadata} if metadata else {},
-            cautions=cautions,
-            rank_by=ranking(None, [scenario])[0],
-        )
-        _write(alone, draft, folder)
-    return summary
-
-
-def _outdated(folder: Path) -> list[str]:
+def outdated(folder: Path) -> list[str]:
     """What an earlier study left there. In any other folder, files of these names are a user's."""
     replay = folder / "replay.json"
     if not (replay.is_file() and (folder / "study.json").is_file()):
@@ -120,21 +93,23 @@ def _outdated(folder: Path) -> list[str]:
 
 
 def _has_tasks(folder: Path) -> bool:
-    """`run` always writes them, and it alone has no replay."""
+    """In the first format `run` always wrote them, and it alone had no replay."""
     with suppress(*_DAMAGE):
         if json.loads(unwatched((folder / "study.json").read_bytes))["keep_tasks"]:
             return True
     return (folder / "replay.json").stat().st_size == len("null")
 
 
-def _write(comparison: Comparison, draft: Path, folder: Path) -> None:
+def write_results(comparison: Comparison, draft: Path, folder: Path) -> None:
     """Fill `draft`, which will become `folder`."""
     manifest = {"format_version": FORMAT_VERSION, "seeds": comparison.seeds}
     manifest["keep_tasks"] = comparison.kept_tasks is not None
     manifest |= {key: getattr(comparison, key) for key in _IN_MANIFEST}
     (draft / "study.json").write_text(json.dumps(manifest, indent=2, default=fspath), "utf-8")
     (draft / "scenario.toml").write_text(scenario_toml(comparison.scenario, folder), "utf-8")
-    (draft / "replay.json").write_text(json.dumps(comparison.replay), encoding="utf-8")
+    (draft / "replay.json").write_text(
+        json.dumps(comparison.replay, separators=(",", ":")), "utf-8"
+    )
     comparison.runs.write_parquet(draft / "runs.parquet")
     write_page(comparison_page(comparison), draft)
 
@@ -153,20 +128,33 @@ def load_comparison(folder: Path | str) -> Comparison:
         recorded["replay"] = json.loads(path.with_name("replay.json").read_bytes())
         if _has_tasks(path.parent) and path.with_name("tasks.parquet").is_file():
             recorded["kept_tasks"] = kept_tasks(path.parent)
+        study = Comparison(load_scenario(path.with_name("scenario.toml")), runs=runs, **recorded)
+        if manifest["format_version"] == 1 and study.replay:
+            return replace(study, replay=second_format(study.replay, busiest_point(study)))
     except _DAMAGE as error:
         raise InputError(f"The results in {folder} are damaged: {error!r}.") from None
-    return Comparison(load_scenario(path.with_name("scenario.toml")), runs=runs, **recorded)
+    return study
 
 
-def write_report(folder: Path | str, *, force: bool = False) -> Path:
-    """Draw the report of stored results again, and return its page."""
+def write_report(
+    folder: Path | str,
+    *,
+    force: bool = False,
+    at: Mapping[str, Any] | None = None,
+    pair: Sequence[str] = (),
+) -> Path:
+    """Draw the report of stored results again, and return its page.
+
+    It opens, and its files are drawn, `at` some values of the varied keys and for a `pair` of
+    policies. By default those are the busiest point and the two best.
+    """
     comparison, path = load_comparison(folder), Path(folder, "report.html")
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Pass --force to draw it again.")
-    inputs = named_files(comparison.scenario).values()
+    page, inputs = comparison_page(comparison, at, pair), named_files(comparison.scenario).values()
     with (
         claim(folder, force=True, inputs=inputs, holds=PAGE_FILES),
-        atomic_folder(Path(folder), force=True) as draft,
+        atomic_folder(Path(folder), force=True, outdates=_OPTIONAL) as draft,
     ):
-        write_page(comparison_page(comparison), draft)
+        unwatched(partial(write_page, page, draft, earlier=Path(folder)))
     return path

@@ -59,12 +59,10 @@ def run(
             if out is None:
                 summary = measure(replication, chosen, progress=True)
             else:
-                from offramp.commands.results import (
-                    save_run,  # tables and figures are slow to import
-                )
+                from offramp.commands.saved_run import save_run  # Polars is slow to import
 
                 summary = save_run(
-                    replication, chosen, factory.metadata, cautions, Path(out), force=force
+                    replication, chosen, factory, settings or {}, cautions, Path(out), force=force
                 )
     unfair = [f"† {chosen.name} sees more: {chosen.sees_more}."] if chosen.sees_more else []
     return RunResult(summary, warnings=unfair + cautions)

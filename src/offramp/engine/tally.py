@@ -8,18 +8,17 @@ from offramp.arrays import Floats, Ints, Records, record_type, records
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.replication import Replication
 from offramp.engine.scoring import scorer_of
+from offramp.models.histogram import BINS_PER_DOUBLING, DELAY_BINS, SHORTEST_DELAY_S
 from offramp.models.observation import DELAY_PARTS, Fate, route_names
 
-#: Delays are counted in bins that each span a sixteenth of a doubling, from 0.1 ms to 100 s.
-SHORTEST_DELAY_S, BINS_PER_DOUBLING, DELAY_BINS = 1e-4, 16, 320
-#: For percentiles each of those is cut into this many, and there are twice as many doublings.
+#: For percentiles each bin of delays is cut into this many, and there are twice as many doublings.
 FINER = 16
 _FINE_BINS = 2 * DELAY_BINS * FINER
 #: The run, warm-up included, is cut into this many time bins.
 TIME_BINS = 120
 
 SUMS = record_type(cost=float, delay_s=float, energy_j=float, **dict.fromkeys(DELAY_PARTS, float))
-TIME_BIN = record_type(tasks=int, missed=int)
+COUNTS = record_type(tasks=int, missed=int)
 VEHICLE = record_type(tasks=np.uint32, on_time=np.uint32, in_warmup=np.uint32)
 
 
@@ -34,13 +33,15 @@ class Tally:
         self.counts = np.zeros((len(scenario.applications), routes + 1, len(Fate)), int)
         self.sums = records(1, SUMS)  # delays over finished tasks, the rest over all
         self._fine_counts = np.zeros(_FINE_BINS, int)
-        self.time_bins = records(TIME_BINS, TIME_BIN)
+        self.time_bins = records(TIME_BINS, COUNTS)
+        # By the unit that tasks went through. The first row is for those that used none.
+        self.by_unit = records(1 + len(scenario.sites), COUNTS)
         self._vehicles = records(fleet, VEHICLE)
         self._scorer = scorer_of(scenario)
 
     def __call__(self, outcomes: Records) -> None:
-        totals = self.counts, self.sums, self._fine_counts, self.time_bins, self._vehicles
-        _add(outcomes, self._scorer(outcomes), self._warmup_s, self._bin_s, *totals)
+        totals = self.counts, self.sums, self._fine_counts, self.time_bins, self.by_unit
+        _add(outcomes, self._scorer(outcomes), self._warmup_s, self._bin_s, *totals, self._vehicles)
 
     @property
     def active_vehicles(self) -> int:
@@ -69,11 +70,6 @@ class Tally:
         return float(shares.mean() ** 2 / np.mean(shares**2)) if shares.any() else math.nan
 
 
-def delay_bin_edges_s() -> list[float]:
-    """The upper edge of each bin of `Tally.delay_counts`."""
-    return [SHORTEST_DELAY_S * 2 ** ((n + 1) / BINS_PER_DOUBLING) for n in range(DELAY_BINS)]
-
-
 @lean_kernel
 def _add(
     outcomes: Records,
@@ -84,6 +80,7 @@ def _add(
     sums: Records,
     delay_counts: Ints,
     time_bins: Records,
+    by_unit: Records,
     vehicles: Records,
 ) -> None:
     total = sums[0]
@@ -98,6 +95,9 @@ def _add(
             continue
         vehicle.tasks += 1
         vehicle.on_time += outcome.fate == Fate.ON_TIME
+        at_unit = by_unit[outcome.unit + 1]
+        at_unit.tasks += 1
+        at_unit.missed += outcome.fate != Fate.ON_TIME
         total.cost += costs[row]
         counts[outcome.application, outcome.route, outcome.fate] += 1
         total.energy_j += outcome.energy_j

@@ -47,6 +47,11 @@ def route_names(offered: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*ROUTE_NAMES, *offered)))
 
 
+def route_key(route: str) -> str:
+    """The key of a route's share of the tasks, in results."""
+    return f"{route.replace('-', '_')}_pct"
+
+
 class Task(NamedTuple):
     """A task, its vehicle, and the telemetry that is the same for all its options.
 

@@ -17,10 +17,12 @@ from offramp.policies.foresight.frozen import Frozen
 from offramp.policies.foresight.live import Foresight
 from offramp.policies.foresight.search import first_network
 from offramp.policies.foresight.training import load, train
-from offramp.report.comparison_figures import against_load, misses_over_time
+from offramp.report.comparison_figures import against_load
 from offramp.report.comparison_page import HEADLINES, results_table
 from offramp.report.finding import finding, paired_differences
 from offramp.report.page import Page, Part
+from offramp.report.point import Point
+from offramp.report.when import misses_over_time
 from offramp.scenario.loader import load_scenario
 from offramp.scenario.schema import Scenario
 from offramp.study.comparison import Comparison
@@ -85,7 +87,7 @@ def after_a_change(*, size: Size) -> Page:
         timing = {"warmup_s": change_s + lag_s, "duration_s": change_s + 2 * lag_s}
         settings = {"vehicles": 1400, "changes": [change | {"at_s": change_s}], **timing}
         comparison = _compare(size, "ring-congested", _named(policies), {}, **settings)
-        figures = {f"{name}-over-time": misses_over_time(comparison, 0)}
+        figures = {f"{name}-over-time": misses_over_time(Point(comparison, 0))}
         parts.append(replace(_part(name, comparison), figures=figures))
     return Page("foresight after a change", parts[0].text, parts)
 

@@ -72,6 +72,7 @@ class PolicyFactory:
     content: str | None  # a digest of all that decides its behaviour, if that can be known
     metadata: dict[str, Any] | None = None  # of its model file
     cautions: dict[str, list[int]] = field(default_factory=dict)  # the scenarios that each is for
+    file: Path | None = None  # the model file, if the user gave one
 
     def build(self) -> BasePolicy:
         """A policy to look at. One from a user's file must be run inside `fresh`."""
@@ -199,7 +200,8 @@ def _look_up(policy: PolicyLike, scenarios: Sequence[Scenario]) -> PolicyFactory
     if text.endswith(".py"):
         raise InputError(f"Say which policy in {text} to run, as in {text}:MyPolicy.")
     if Path(text).is_file():
-        return _from_model(Path(text).stem, read_model(Path(text), kinds=LEARNED))
+        model = read_model(path := Path(text), kinds=LEARNED)
+        return replace(_from_model(path.stem, model), file=path.absolute())
     names = dict.fromkeys([*built_in, *tiers])
     raise InputError(f"'{text}' is neither a policy nor a model file. {suggest(text, names)}")
 

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
-from matplotlib.figure import Figure
 
-from offramp.report.figures import panels, series_style
+from offramp.report.charts import Axis, Chart, Line, Look, Mark, Panel, Points
 from offramp.report.page import Part
 
 #: Bands with fewer rows than this are mostly noise, and are not drawn.
 FEWEST_DRAWN = 20
-MOST_PANELS = 4
-_SHOWN, _TICKS = (-0.03, 1.03), (0, 0.5, 1)
+_TICKS = ((0, "0"), (0.5, "0.5"), (1, "1"))
 _HEADINGS = {
     "model": "Model",
     "training_rows": "Trained on",
@@ -25,7 +23,9 @@ _HEADINGS = {
 }
 
 
-def calibration_part(models: Mapping[str, Mapping[str, Any]]) -> Part | None:
+def calibration_part(
+    models: Mapping[str, Mapping[str, Any]], looks: Mapping[str, Look]
+) -> Part | None:
     """`models` holds each policy's metadata. Those that are not predictors are passed over."""
     cards = {policy: metadata["card"] for policy, metadata in models.items() if "card" in metadata}
     if not cards:
@@ -35,7 +35,7 @@ def calibration_part(models: Mapping[str, Mapping[str, Any]]) -> Part | None:
         "How well the models predict",
         "On rows held out from training. A curve on the diagonal is calibrated: of the tasks given"
         " a 70% chance of being on time, 70% were.",
-        {"calibration": _curves(cards)},
+        {"calibration": _curves(cards, looks)},
         {"model-cards": pl.DataFrame(rows, infer_schema_length=None)},
     )
 
@@ -48,20 +48,19 @@ def card_rows(card: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _curves(cards: Mapping[str, Mapping[str, Any]]) -> Figure:
-    routes = list(dict.fromkeys(route for card in cards.values() for route in card["routes"]))
-    routes = routes[:MOST_PANELS]
-    with panels(len(routes), height_in=3, sharey=True) as (figure, axes):
-        lines = {}
-        for route, panel in zip(routes, axes, strict=True):
-            panel.axline((0, 0), (1, 1), color="#bbbbbb", linewidth=0.8)
-            panel.set(title=route, xlabel="Predicted success", xlim=_SHOWN, ylim=_SHOWN)
-            panel.set(xticks=_TICKS, yticks=_TICKS)
-            for number, (policy, card) in enumerate(cards.items()):
-                curve = card["routes"].get(route, {}).get("calibration", [])
-                bands = [band for band in curve if band["rows"] >= FEWEST_DRAWN]
-                x, y = ([band[key] for band in bands] for key in ("predicted", "observed"))
-                (lines[f" {policy}"],) = panel.plot(x, y, **series_style(number))
-        axes[0].set_ylabel("Observed success")
-        figure.legend(lines.values(), lines, loc="outside lower center", ncols=4)
-    return figure
+def _curves(cards: Mapping[str, Mapping[str, Any]], looks: Mapping[str, Look]) -> Chart:
+    routes = dict.fromkeys(route for card in cards.values() for route in card["routes"])
+    keys = {policy: look for policy, look in looks.items() if policy in cards}
+    across, up = (
+        Axis(f"{kind} success", -0.03, 1.03, ticks=_TICKS) for kind in ("Predicted", "Observed")
+    )
+    panels = []
+    for route in routes:
+        marks: list[Mark] = [Line([0, 1], [0, 1], "#bbbbbb", width=1)]
+        for policy, look in keys.items():
+            curve = cards[policy]["routes"].get(route, {}).get("calibration", [])
+            bands = [band for band in curve if band["rows"] >= FEWEST_DRAWN]
+            x, y = ([band[key] for band in bands] for key in ("predicted", "observed"))
+            marks += [Line(x, y, look.colour, look.dashes), Points(x, y, look.colour, look.symbol)]
+        panels.append(Panel(across, up, marks, route, height=180))
+    return Chart("Calibration on each route.", panels, keys, columns=2 if len(routes) == 4 else 3)

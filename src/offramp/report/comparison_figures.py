@@ -1,172 +1,205 @@
-"""The figures of a comparison."""
+"""The charts of a comparison that span its sweep, and what those of one point share with them."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from offramp.engine.tally import TIME_BINS, delay_bin_edges_s
-from offramp.report.figures import (
-    Direction,
-    add_legend,
-    draw_series,
-    draw_stacks,
-    log_scale,
-    misses_scale,
-    panels,
-    series_style,
+from offramp.models.observation import ROUTE_NAMES
+from offramp.report.charts import (
+    WIDEST_LINEAR,
+    Axis,
+    Chart,
+    Line,
+    Look,
+    Mark,
+    Panel,
+    Points,
+    Span,
+    log_axis,
+    measure_axis,
+    misses_axis,
+    rows_axis,
+    segments,
 )
-from offramp.scenario.loader import load_scenario
+from offramp.report.finding import by_merit
+from offramp.report.looks import policy_looks
+from offramp.report.tables import cell
 from offramp.study.comparison import Comparison
-from offramp.study.statistics import estimate
+from offramp.study.statistics import Estimate, estimate
 
-MOST_ROWS, LONGEST_TICK = 6, 24
-#: Means that differ by more than this factor get a logarithmic axis, or the small ones would merge.
-WIDEST_LINEAR = 30
-
-
-def against_load(comparison: Comparison, measures: dict[str, str]) -> Figure:
-    """A panel for each measure, along the first varied key, and a row for each of the rest."""
-    if len(comparison.points) == 1:
-        return _side_by_side(comparison, measures)
-    axis = next(key for key in comparison.points[0] if _varies(comparison, key))
-    slices = defaultdict(list)
-    for point, values in enumerate(comparison.points):
-        slices[", ".join(f"{k} = {v}" for k, v in values.items() if k != axis)].append(point)
-    shown = list(slices.items())[:MOST_ROWS]
-    with panels(len(measures), len(shown), height_in=3.6, sharey="col") as (figure, axes):
-        for row, (title, points) in enumerate(shown):
-            for column, (key, label) in enumerate(measures.items()):
-                panel = axes[row * len(measures) + column]
-                _draw_lines(panel, comparison, key, axis, points)
-                panel.set(xlabel=axis, ylabel=label, title=title)
-        for panel, key in zip(axes, measures, strict=False):
-            _scale(panel, comparison, key, "y")
-        if len(shown) < len(slices):
-            figure.suptitle(f"The first {len(shown)} of {len(slices)}. The tables have them all.")
-        add_legend(figure, axes[0])
-    return figure
+MOST_SLICES, MOST_NAMED_VALUES, MOST_POLICIES = 6, 20, 14
+_BOUND = Look("#8a8f98", "", (1, 3))
 
 
-def delay_distribution(comparison: Comparison, point: int) -> Figure:
-    edges_s = np.array(delay_bin_edges_s())
-    with panels() as (figure, (axes,)):
-        used = []
-        for number, policy, runs in _runs_at(comparison, point):
-            counts = np.sum(runs["delay_counts"].to_list(), axis=0)
-            done_pct = 100 * np.cumsum(counts) / runs["tasks"].sum()
-            done_pct[-1] = np.nan  # the last bin holds every longer delay too
-            axes.plot(edges_s, done_pct, label=f" {policy}", markevery=0.15, **series_style(number))
-            used += list(edges_s[counts > 1e-4 * counts.sum()])
-        axes.set(xlabel="Delay (s)", ylabel="Tasks finished (%)", ylim=(-2, 102))
-        _log_between(axes, min(used, default=edges_s[0]), max(used, default=edges_s[-1]), "x")
-        add_legend(figure, axes)
-    return figure
+def drawn_looks(comparison: Comparison) -> dict[str, Look]:
+    """By policy. Of very many, the best are drawn."""
+    best = by_merit(comparison)[:MOST_POLICIES]
+    drawn = [policy for policy in comparison.policies if policy in best]
+    return policy_looks(drawn, [*ROUTE_NAMES, *comparison.scenario.tiers])
 
 
-def misses_over_time(comparison: Comparison, point: int) -> Figure:
-    scenario = load_scenario(comparison.scenario, comparison.points[point])
-    time_s = (np.arange(TIME_BINS) + 0.5) * scenario.duration_s / TIME_BINS
-    with panels() as (figure, (axes,)):
-        for number, policy, runs in _runs_at(comparison, point):
-            tasks, missed = (
-                np.sum(runs[f"{k}_by_spell"].to_list(), 0) for k in ("tasks", "missed")
-            )
-            missed_pct = 100 * missed / np.where(tasks, tasks, np.nan)
-            axes.plot(time_s, missed_pct, label=f" {policy}", markevery=12, **series_style(number))
-        axes.axvspan(0, scenario.warmup_s, color="#f0f0f0", zorder=0)
-        for change in scenario.changes:
-            axes.axvline(change.at_s, color="black", linewidth=0.8)
-        axes.set(xlabel="Time created (s)", ylabel="Missed (%)", xlim=(0, scenario.duration_s))
-        misses_scale(axes)
-        add_legend(figure, axes)
-    return figure
+def labelled(comparison: Comparison, looks: Mapping[str, Look]) -> dict[str, Look]:
+    return {comparison.label(policy): look for policy, look in looks.items()}
 
 
-def composition(comparison: Comparison, point: int, parts: dict[str, str], label: str) -> Figure:
-    """A bar for each policy, divided into the measures that `parts` names."""
-    rows = [row for row in comparison.results if row["point"] == point]
-    with panels(height_in=1.2 + 0.27 * len(rows)) as (figure, (axes,)):
-        names = [comparison.label(row["policy"]) for row in rows]
-        draw_stacks(axes, names, {name: [row[key] for row in rows] for key, name in parts.items()})
-        axes.set_xlabel(label)
-        add_legend(figure, axes, columns=len(parts))
-    return figure
+def against_load(comparison: Comparison, measures: Mapping[str, str]) -> Chart:
+    """A panel for each measure, along one varied key, and a row of them for each of the rest."""
+    looks, points = drawn_looks(comparison), comparison.shown_points
+    caption = "Means over the seeds, with 95% intervals." if comparison.seeds[1:] else "One seed."
+    if len(looks) < len(comparison.policies):
+        caption += f" These are the best {len(looks)} policies, and the tables have them all."
+    axes = {key: _axis(comparison, key, label) for key, label in measures.items()}
+    if len(points) == 1:
+        panels = [_side_by_side(comparison, looks, key, axis) for key, axis in axes.items()]
+        return Chart(caption, panels, columns=len(measures))
 
-
-def _draw_lines(
-    axes: Axes, comparison: Comparison, key: str, axis: str, points: Sequence[int]
-) -> None:
-    values = {point: comparison.points[point][axis] for point in points}
-    numeric = all(isinstance(value, int | float) for value in values.values())
-    places = values if numeric else {point: place for place, point in enumerate(points)}
-    ordered = sorted(points, key=places.__getitem__)
-    for number, policy in enumerate(comparison.policies):
-        estimates = [estimate(comparison.runs_of(policy, point)[key]) for point in ordered]
-        draw_series(axes, number, comparison.label(policy), [places[p] for p in ordered], estimates)
-    if key == "missed_pct" and comparison.bounds_pct:
-        x, bounds = [places[p] for p in ordered], [comparison.bounds_pct[p] for p in ordered]
-        axes.fill_between(x, -1, bounds, color="#d8d8d8", label="below the bound")
-    if len(points) <= 6 or not numeric:
-        axes.set_xticks(list(places.values()), list(map(_tick, values.values())))
-
-
-def _tick(value: Any) -> str:
-    """A file's whole path would leave no room for the panel, and its end tells it apart."""
-    text = str(value)
-    return text if len(text) <= LONGEST_TICK else f"…{text[-LONGEST_TICK:]}"
-
-
-def _side_by_side(comparison: Comparison, measures: dict[str, str]) -> Figure:
-    height_in = 0.9 + 0.3 * len(comparison.policies)
-    with panels(len(measures), height_in=height_in, sharey=True) as (figure, axes):
-        for panel, (key, label) in zip(axes, measures.items(), strict=True):
-            for number, _, runs in _runs_at(comparison, 0):
-                mean, _, high = estimate(runs[key])
-                panel.errorbar(mean, number, xerr=high - mean, capsize=2, **series_style(number))
-            panel.set_xlabel(label)
-            _scale(panel, comparison, key, "x")
-        names = [comparison.label(policy) for policy in comparison.policies]
-        axes[0].set_yticks(range(len(names)), names)
-        axes[0].set_ylim(len(names) - 0.5, -0.5)
-    return figure
-
-
-def _scale(axes: Axes, comparison: Comparison, key: str, direction: Direction) -> None:
-    """Limits follow the means: one wild interval would otherwise flatten everything else."""
-    means = [row[key] for row in comparison.results if row[key] > 0] or [1]
-    if key in comparison.scenario.metrics or any(row[key] < 0 for row in comparison.results):
-        return  # their 0 may mean nothing
-    if key == "fairness":
-        axes.set(**{f"{direction}lim": (min(0.9, 0.9 * min(means)), 1.01)})
-    elif key == "missed_pct":
-        misses_scale(axes, direction)
-    elif key == "optimum_ratio":
-        log_scale(axes, (1, 1.2, 1.5, 2, 3, 5), direction)
-        axes.set(**{f"{direction}lim": (0.95, 1.25 * max(means))})
-    elif max(means) > WIDEST_LINEAR * min(means):
-        _log_between(axes, min(means), max(means), direction)
-    else:
-        axes.set(**{f"{direction}lim": (0, 1.15 * max(means))})
-
-
-def _log_between(axes: Axes, least: float, most: float, direction: Direction) -> None:
-    decades = np.log10(most / least)
-    log_scale(axes, (1, 2, 5) if decades < 1.5 else (1, 3) if decades < 3 else (1,), direction)
-    axes.set(**{f"{direction}lim": (least / 1.3, most * 1.3)})
-
-
-def _runs_at(comparison: Comparison, point: int) -> list[tuple[int, str, Any]]:
-    """The number, label and runs of each policy that has some at a point."""
-    every = [
-        (number, comparison.label(policy), comparison.runs_of(policy, point))
-        for number, policy in enumerate(comparison.policies)
+    varied = [key for key in points[0] if any(one[key] != points[0][key] for one in points)]
+    numeric = [key for key in varied if all(type(one[key]) in (int, float) for one in points)]
+    along, slices = (numeric or varied)[0], defaultdict(list)
+    for point, values in enumerate(points):
+        slices[", ".join(f"{key} = {values[key]}" for key in varied if key != along)].append(point)
+    draw = _lines if numeric else _named_values
+    panels = [
+        replace(draw(comparison, looks, key, axis, along, some), title=title)
+        for title, some in [*slices.items()][:MOST_SLICES]
+        for key, axis in axes.items()
     ]
-    return [(number, label, runs) for number, label, runs in every if len(runs)]
+    if len(slices) > MOST_SLICES or (not numeric and len(points) > MOST_NAMED_VALUES * len(slices)):
+        caption += " Only the first points fit here. The tables have them all."
+    keys = labelled(comparison, looks)
+    if not numeric:
+        keys = {name: look._replace(dashes=None) for name, look in keys.items()}
+    if comparison.bounds_pct and "missed_pct" in measures:
+        keys["lower bound"] = _BOUND if numeric else Look(_BOUND.colour, "times")
+    return Chart(caption, panels, keys, columns=len(measures) if len(measures) > 1 else 2)
 
 
-def _varies(comparison: Comparison, key: str) -> bool:
-    return any(point[key] != comparison.points[0][key] for point in comparison.points)
+def dots(
+    axis: Axis, names: Sequence[str], series: Sequence[tuple[Look, Sequence[Estimate]]]
+) -> Panel:
+    """A row for each name, in which each series has a dot and its interval."""
+    rows, height = rows_axis(names, least_px=12 + 8 * len(series))
+    marks: list[Mark] = []
+    for number, (look, estimates) in enumerate(series):
+        y = np.arange(len(names)) + 0.8 * ((number + 0.5) / len(series) - 0.5)
+        mean, low, high = _within(axis, estimates)
+        marks.append(Line(segments(low, high), segments(y, y), look.colour, width=1.2))
+        marks.append(Points(mean, y, look.colour, look.symbol, tips=_tips(estimates)))
+    between = np.arange(1, len(names)) - 0.5
+    across = segments(np.full_like(between, axis.low), np.full_like(between, axis.high))
+    rules = [Line(across, segments(between, between), "#c9ced6", width=0.7)] * (len(series) > 1)
+    return Panel(axis, rows, [*rules, *marks], height=height)
+
+
+def distinct_parts(texts: Sequence[str]) -> list[str]:
+    """Long texts without the start that they share, which would crowd out what tells them apart."""
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    shared = len([*alike]) - 8 if max(map(len, texts)) > 40 and texts[1:] else 0
+    return [f"…{text[shared:]}" if shared > 1 else text for text in texts]
+
+
+def _side_by_side(comparison: Comparison, looks: Mapping[str, Look], key: str, axis: Axis) -> Panel:
+    rows, height = rows_axis([*map(comparison.label, looks)])
+    marks: list[Mark] = []
+    for row, (policy, look) in enumerate(looks.items()):
+        estimates = _estimates(comparison, policy, key, [0])
+        mean, low, high = _within(axis, estimates)
+        marks.append(Line(segments(low, high), [row, row, math.nan], look.colour, width=1.2))
+        marks.append(Points(mean, [row], look.colour, look.symbol, tips=_tips(estimates)))
+    bounds = comparison.bounds_pct * (key == "missed_pct")
+    return Panel(
+        axis, rows, marks, height=height, spans=[Span(b, b, "lower bound") for b in bounds]
+    )
+
+
+def _named_values(
+    comparison: Comparison,
+    looks: Mapping[str, Look],
+    key: str,
+    axis: Axis,
+    along: str,
+    points: Sequence[int],
+) -> Panel:
+    points = points[:MOST_NAMED_VALUES]
+    series = [(look, _estimates(comparison, policy, key, points)) for policy, look in looks.items()]
+    if key == "missed_pct" and comparison.bounds_pct:
+        bounds = [estimate([comparison.bounds_pct[point]]) for point in points]
+        series.append((Look(_BOUND.colour, "times"), bounds))
+    panel = dots(
+        axis, distinct_parts([str(comparison.shown_points[p][along]) for p in points]), series
+    )
+    return replace(panel, y=replace(panel.y, label=along))
+
+
+def _lines(
+    comparison: Comparison,
+    looks: Mapping[str, Look],
+    key: str,
+    axis: Axis,
+    along: str,
+    points: Sequence[int],
+) -> Panel:
+    points = sorted(points, key=lambda point: comparison.points[point][along])
+    x = np.array([comparison.points[point][along] for point in points], float)
+    marks: list[Mark] = []
+    if key == "missed_pct" and comparison.bounds_pct:
+        marks.append(Line(x, np.take(comparison.bounds_pct, points), _BOUND.colour, _BOUND.dashes))
+    for policy, look in looks.items():
+        estimates = _estimates(comparison, policy, key, points)
+        mean, low, high = _within(axis, estimates)
+        marks.append(Line(segments(x, x), segments(low, high), look.colour, width=1))
+        marks.append(Line(x, mean, look.colour, look.dashes))
+        marks.append(Points(x, mean, look.colour, look.symbol, tips=_tips(estimates, policy)))
+    return Panel(_sweep_axis(along, x), axis, marks)
+
+
+def _sweep_axis(label: str, x: Any) -> Axis:
+    """Its ticks are the values themselves, if there is room between them."""
+    if x[0] > 0 and x[-1] > WIDEST_LINEAR * x[0] and np.median(x) < x[-1] / 4:
+        return log_axis(label, x[0], x[-1])
+    texts, axis = [f"{value:,g}" for value in x], measure_axis(label, x, from_zero=False)
+    gap = min((b - a for a, b in pairwise(x)), default=math.inf) / (axis.high - axis.low)
+    fits = gap > 0.032 * (1 + max(map(len, texts)))
+    return replace(axis, ticks=[*zip(x.tolist(), texts, strict=True)] if fits else None)
+
+
+def _axis(comparison: Comparison, key: str, label: str) -> Axis:
+    """Intervals widen it only so far: one wild one would otherwise flatten everything else."""
+    means = np.array([row[key] for row in comparison.results], float)
+    groups = (comparison.runs_of(row["policy"], row["point"]) for row in comparison.results)
+    _, lows, highs = np.array([estimate(runs[key]) for runs in groups]).T
+    reach = 0.6 * np.abs(np.nan_to_num(means)).max()
+    highs = np.fmax(np.minimum(highs, means + reach), means)
+    lows = np.fmin(np.maximum(lows, means - reach), means)
+    most = np.fmax.reduce(highs)
+    if key == "fairness":
+        return Axis(label, min(0.99, 0.98 * np.nanmin([*means, 1])), 1.002)
+    if key == "missed_pct":
+        return misses_axis(label, [*means, most])
+    # The 0 of a user's metric may mean nothing.
+    if key in comparison.scenario.metrics or key == "optimum_ratio" or (means < 0).any():
+        return measure_axis(label, [*means, *lows, *highs], from_zero=False)
+    return measure_axis(label, [*means, most])
+
+
+def _estimates(
+    comparison: Comparison, policy: str, key: str, points: Sequence[int]
+) -> list[Estimate]:
+    return [estimate(comparison.runs_of(policy, point)[key]) for point in points]
+
+
+def _within(axis: Axis, estimates: Sequence[Estimate]) -> Any:
+    """The means, the lows and the highs, cut off at the ends of the axis."""
+    return np.array(estimates, float).T.clip(axis.low, axis.high)
+
+
+def _tips(estimates: Sequence[Estimate], name: str = "") -> list[str]:
+    return [
+        f"{name} {cell(mean)}{'' if math.isnan(low) else f' ({cell(low)} to {cell(high)})'}".strip()
+        for mean, low, high in estimates
+    ]

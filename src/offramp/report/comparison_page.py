@@ -1,26 +1,36 @@
-"""The report of a comparison."""
+"""The report of a comparison: the finding over the whole sweep, then why, where and when."""
 
-import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from offramp.checks.objective import describe_objective
-from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate
+from offramp.messages.errors import InputError, suggest
 from offramp.report.calibration import calibration_part
-from offramp.report.comparison_figures import (
-    against_load,
-    composition,
-    delay_distribution,
-    misses_over_time,
+from offramp.report.charts import shortened, wrapped
+from offramp.report.comparison_figures import against_load, distinct_parts, drawn_looks
+from offramp.report.delays import delays_part
+from offramp.report.finding import (
+    busiest_point,
+    by_merit,
+    finding,
+    paired_differences,
+    point_cells,
 )
-from offramp.report.finding import busiest_point, finding, paired_differences, point_cells
-from offramp.report.page import Page, Part, provenance
-from offramp.scenario.loader import load_scenario
+from offramp.report.page import Choices, Page, Part
+from offramp.report.point import Point
+from offramp.report.reproduction import reproduction_part, toml_value
+from offramp.report.scenes import Scenes
+from offramp.report.setting import setting_part
+from offramp.report.when import when_part
+from offramp.report.where import where_part
+from offramp.report.why import why_part
+from offramp.scenario.loader import plain_value
 from offramp.study.comparison import Comparison, interval_key
-from offramp.study.summary import route_key
+from offramp.study.statistics import student_t
 
 BOUND_NOTE = "The bound is no policy: none can miss fewer, even one that knows the future."
 HEADLINES = {"missed_pct": "Missed (%)", "delay_s": "Mean delay (s)"}
@@ -46,31 +56,47 @@ _LABELS = COLUMNS | {
     "fairness": "Jain's index",
     "cost": "Mean cost of a task",
     "optimum_ratio": "Modelled delay over the optimum",
+    "modelled_delay_s": "Modelled delay (s)",
 }
+_NAMES = {"missed_pct": "the share missed", "delay_s": "the mean delay", "cost": "the mean cost"}
+_UNITS = {"_pct": " points", "_s": " s", "_j": " J"}
 #: A terminal has no room for these.
 _SPREAD = ("delay_p95_s", "delay_p99_s", "fairness")
 MOST_PANELS = 3
+#: A page has room for a close look at this many policies at a point, over all its points.
+MOST_CLOSE_UPS = 600
+#: With more runs, a pair can be compared by the ranked measure alone.
+MANY_RUNS = 20_000
 
 
-def comparison_page(comparison: Comparison) -> Page:
-    parts = [
-        *_ranked(comparison),
-        _headlines(comparison),
-        *_metrics(comparison),
-        *_spread(comparison),
-        *_replay(comparison),
-        *_close_up(comparison),
-        _all_results(comparison),
-    ]
-    if len(differences := paired_differences(comparison)):
-        text = "Each seed gives every policy the same tasks, so policies are compared seed by seed."
-        parts.append(Part("Paired differences", text, tables={"differences": differences}))
-    if calibration := calibration_part(comparison.models):
-        parts.append(calibration)
-    parts.append(_provenance(comparison))
-    return Page(
-        f"Offloading on {comparison.scenario.name}", finding(comparison), parts, comparison.warnings
+def comparison_page(
+    comparison: Comparison, at: Mapping[str, Any] | None = None, pair: Sequence[str] = ()
+) -> Page:
+    opening, looks = _opening_point(comparison, at or {}), drawn_looks(comparison)
+    numbers = _close_ups(comparison, opening)
+    points = [Point(comparison, number, looks) for number in numbers]
+    scenes = Scenes(comparison)
+    parts = [*_ranked(comparison), _headlines(comparison), *_pair(comparison)]
+    for point in points:
+        parts += [why_part(point), where_part(point, scenes), when_part(point)]
+    parts += [scenes.part()] * bool(scenes.scenes)
+    parts += map(delays_part, points)
+    parts += [*_metrics(comparison), *_spread(comparison), _energy(comparison)]
+    parts += [_all_results(comparison), *_differences(comparison)]
+    parts += filter(None, [calibration_part(comparison.models, looks)])
+    parts += [*map(setting_part, points), reproduction_part(comparison)]
+    choices = Choices(
+        {number: point_cells(comparison, number) for number in numbers},
+        opening,
+        {policy: comparison.label(policy) for policy in comparison.policies},
+        _opening_pair(comparison, pair),
+        {"pair": _pair_data(comparison), "replay": scenes.replay_data(points)},
     )
+    title, subtitle = (
+        f"Offloading on {comparison.scenario.name}",
+        _subtitle(comparison, len(numbers)),
+    )
+    return Page(title, finding(comparison), parts, comparison.warnings, subtitle, choices)
 
 
 def results_table(comparison: Comparison, *, brief: bool = False) -> pl.DataFrame:
@@ -144,8 +170,6 @@ def _headlines(comparison: Comparison) -> Part:
         "A task is missed if it is late or dropped. Delay is the mean over tasks that finished, so"
         " a policy can look quick by dropping many."
     )
-    if len(comparison.seeds) > 1:
-        text += f" Whiskers are 95% intervals over {len(comparison.seeds)} seeds."
     if comparison.bounds_pct:
         text += f" {BOUND_NOTE}"
     figures = {"missed-and-delay": against_load(comparison, HEADLINES)}
@@ -154,80 +178,122 @@ def _headlines(comparison: Comparison) -> Part:
     return Part("Missed tasks and delay", text, figures)
 
 
-def _replay(comparison: Comparison) -> list[Part]:
-    text = (
-        "The same vehicles and tasks at the busiest point. Where they are many, a sample is drawn."
-    )
-    return [Part("Replay", text, replay=comparison.replay)] if comparison.replay else []
-
-
-def _close_up(comparison: Comparison) -> list[Part]:
-    point = busiest_point(comparison)
-    where = f", at {comparison.describe_point(point)}" if comparison.points[point] else ""
-    scenario = load_scenario(comparison.scenario, comparison.points[point])
-    causes = {"late_pct": "late"} | {
-        key: cause.replace("_", " ")
-        for cause in FATE_NAMES[Fate.NETWORK :]
-        if (key := f"dropped_{cause}_pct") in comparison.runs and comparison.runs[key].max()
-    }
-    delays = {part: part.removesuffix("_s").replace("_", " ") for part in DELAY_PARTS}
-    over_time = f"The share missed among the tasks created at each time{where}."
-    if scenario.warmup_s:
-        over_time += " The warm-up is shaded, and counts in no other figure."
-    if scenario.changes:
-        over_time += " A vertical line marks the start of each change."
-    parts = [
-        Part(
-            "Why tasks were missed",
-            f"Late, or dropped for some cause{where}.",
-            {"causes": composition(comparison, point, causes, "Share of tasks (%)")},
-        ),
-        Part(
-            "How long tasks took",
-            f"Delays and their parts{where}. A curve ends below 100% by the share that was dropped"
-            " or took over 100 s.",
-            {
-                "delay-distribution": delay_distribution(comparison, point),
-                "delay-parts": composition(comparison, point, delays, "Mean delay (s)"),
-            },
-        ),
-        Part(
-            "Misses through the run",
-            over_time,
-            {"misses-over-time": misses_over_time(comparison, point)},
-        ),
-        Part(
-            "Energy",
-            "What a vehicle's radio and processor spend on a task, whether or not it is on time.",
-            {"energy": against_load(comparison, axis_labels(["energy_j"]))},
-        ),
-    ]
-    if len(scenario.options) == 1:
-        return parts
-    routes = {route_key(route): str(route) for route in scenario.options}
-    figures = {"routes": composition(comparison, point, routes, "Share of tasks (%)")}
-    return [Part("Where tasks went", f"Each route's share{where}.", figures), *parts]
+def _energy(comparison: Comparison) -> Part:
+    text = "What a vehicle's radio and processor spend on a task, whether or not it is on time."
+    return Part("Energy", text, {"energy": against_load(comparison, axis_labels(["energy_j"]))})
 
 
 def _all_results(comparison: Comparison) -> Part:
     fewest, most = (comparison.runs["active_vehicles"].sort()[end] for end in (0, -1))
     vehicles = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
     text = f"Means over seeds. {vehicles} vehicles sent tasks in each run."
-    return Part("All results", text, tables={"results": results_table(comparison)})
-
-
-def _without_file(table: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in table.items() if key != "file" or isinstance(value, dict)}
-
-
-def _provenance(comparison: Comparison) -> Part:
-    first, last = comparison.seeds[0], comparison.seeds[-1]
-    seeds = f"Seed {first}" if first == last else f"Seeds {first} to {last}"
-    text = (
-        f"{seeds}. The folder of this page holds the scenario (scenario.toml), the study"
-        " (study.json) and every run (runs.parquet)."
+    tables, footnotes = (
+        {"results": results_table(comparison)},
+        [BOUND_NOTE] * bool(comparison.bounds_pct),
     )
-    # Paths are no business of a reader.
-    keys = json.loads(comparison.scenario.model_dump_json(), object_hook=_without_file)
-    listing = json.dumps(keys, indent=2, ensure_ascii=False)
-    return provenance(text, comparison.versions, listing)
+    return Part("All results", text, tables=tables, footnotes=footnotes)
+
+
+def _differences(comparison: Comparison) -> list[Part]:
+    text = "How far each policy is behind the best one at each point, paired by seed."
+    if comparison.sees_more:
+        text += " Those that see more are also set against one another, the better one first."
+    differences = paired_differences(comparison)
+    return [Part("Paired differences", text, tables={"differences": differences})] * bool(
+        len(differences)
+    )
+
+
+def _pair(comparison: Comparison) -> list[Part]:
+    text = (
+        "Each seed gives every policy the same tasks, so any two can be compared seed by seed."
+        " Choose them in the bar at the top. The sections below follow that choice."
+    )
+    return [Part("One policy against another", text, widget="pair")] * (
+        len(comparison.policies) > 1
+    )
+
+
+def _pair_data(comparison: Comparison) -> dict[str, Any]:
+    """Each measure by policy, point and seed, from which the page pairs any two."""
+    runs, policies, seeds = comparison.runs, comparison.policies, comparison.seeds
+    others = [*_LABELS, *comparison.scenario.metrics] * (len(runs) <= MANY_RUNS)
+    keys = [
+        key for key in dict.fromkeys([comparison.rank_by, *others]) if key in comparison.measures
+    ]
+    places = (
+        runs["policy"].replace_strict(policies, range(len(policies))).to_numpy(),
+        runs["point"].to_numpy(),
+        np.searchsorted(seeds, runs["seed"]),
+    )
+    measures = []
+    for key, label in axis_labels(keys).items():
+        values = np.full((len(policies), len(comparison.points), len(seeds)), math.nan)
+        values[places] = runs[key].to_numpy()
+        unit = next((unit for end, unit in _UNITS.items() if key.endswith(end)), "")
+        name = _NAMES.get(key, key)
+        whole = np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+        measures.append({"label": label, "name": name, "unit": unit, "values": whole})
+    points = [comparison.describe_point(point) for point in range(len(comparison.points))]
+    rows = [", ".join(map(str, point.values())) for point in comparison.shown_points]
+    return {
+        "measures": measures,
+        "policies": policies,
+        "points": points,
+        "along": ", ".join(comparison.points[0]),
+        "rows": [*map(wrapped, distinct_parts(rows))],
+        "t": [0, 0, *map(student_t, range(2, len(seeds) + 1))],
+    }
+
+
+def _subtitle(comparison: Comparison, close_ups: int) -> str:
+    points, seeds = comparison.points, len(comparison.seeds)
+    policies = len(comparison.policies)
+    text = f"{policies:,} {'policies' if policies > 1 else 'policy'}"
+    text += f" on {seeds:,} seeds" if seeds > 1 else f" on seed {comparison.seeds[0]}"
+    text += f", at {len(points):,} points of {' and '.join(points[0])}." if points[1:] else "."
+    if settings := comparison.recipe and comparison.recipe["settings"]:
+        listed = "; ".join(f"{key} = {toml_value(value)}" for key, value in settings.items())
+        text += f" Set: {shortened(listed, 1000)}."
+    if close_ups < len(points):
+        text += (
+            f" This page has room for a close look at {close_ups:,} points."
+            " offramp report --at KEY=VALUE opens it at any other."
+        )
+    return text
+
+
+def _close_ups(comparison: Comparison, opening: int) -> list[int]:
+    """Every point that has results, or of very many the watched ones."""
+    every = sorted({row["point"] for row in comparison.results})
+    if len(comparison.results) <= MOST_CLOSE_UPS:
+        return every
+    watched = {run["point"] for run in (comparison.replay or {}).get("runs", ())}
+    return sorted({opening, *watched})
+
+
+def _opening_point(comparison: Comparison, at: Mapping[str, Any]) -> int:
+    among = {row["point"] for row in comparison.results}
+    for key, value in plain_value(at).items():
+        if key not in (keys := comparison.points[0]):
+            hint = suggest(key, keys) if keys else "It has one point."
+            raise InputError(f"The study does not vary '{key}'. {hint}")
+        values = [
+            (one[key], shown[key])
+            for one, shown in zip(comparison.points, comparison.shown_points, strict=True)
+        ]
+        if not (among := {point for point in among if value in values[point]}):
+            known = dict.fromkeys(str(shown) for _, shown in values)
+            raise InputError(
+                f"The study has no results at {key} = {value}. {suggest(str(value), known)}"
+            )
+    return busiest_point(comparison, among)
+
+
+def _opening_pair(comparison: Comparison, pair: Sequence[str]) -> list[str]:
+    given = [pair] if isinstance(pair, str) else list(pair)
+    if len(given) > 2:
+        raise InputError(f"A report opens on two policies, and {len(given)} are named. Give two.")
+    for name in set(given) - set(comparison.policies):
+        raise InputError(f"The study has no policy '{name}'. {suggest(name, comparison.policies)}")
+    return [*dict.fromkeys([*given, *by_merit(comparison)])][:2]

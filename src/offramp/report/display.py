@@ -1,17 +1,19 @@
 """A comparison as its user holds it: with its table and figures, and shown so in a notebook."""
 
 import base64
+from typing import TYPE_CHECKING
 
 import polars as pl
-from matplotlib.figure import Figure
 
 from offramp.report.comparison_figures import against_load
 from offramp.report.comparison_page import HEADLINES, axis_labels, results_table
-from offramp.report.figures import as_svg
 from offramp.report.finding import finding
 from offramp.report.page import render
 from offramp.report.tables import as_cells
 from offramp.study import comparison
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 #: A notebook shows this many rows of a table.
 MOST_ROWS = 60
@@ -28,12 +30,14 @@ class Comparison(comparison.Comparison):
         """The report's main table, with a row for each point and policy."""
         return results_table(self)
 
-    def figure(self, *keys: str) -> Figure:
+    def figure(self, *keys: str) -> "Figure":
         """A panel for each measure along the varied key: by default the ranked one, and another."""
+        from offramp.report.drawing import draw  # Matplotlib is slow to import
+
         keys = keys or (*dict.fromkeys([self.rank_by, *HEADLINES]),)[:2]
         for key in set(keys) - set(self.measures):
             raise self.no_measure(key)
-        return against_load(self, axis_labels(keys))
+        return draw(against_load(self, axis_labels(keys)))
 
     def __repr__(self) -> str:
         table = results_table(self, brief=True)
@@ -47,7 +51,7 @@ class Comparison(comparison.Comparison):
         return "\n".join([*lines, *self._notes(), self.finding])
 
     def _repr_html_(self) -> str:
-        image = base64.b64encode(as_svg(self.figure()).encode()).decode()
+        image = base64.b64encode(self.figure()._repr_svg_().encode()).decode()  # type: ignore[attr-defined]
         table, notes = self.table()[:MOST_ROWS], self._notes()
         return render(
             "comparison.html", finding=self.finding, table=table, image=image, notes=notes

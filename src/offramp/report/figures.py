@@ -13,15 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
-from offramp.report.tables import cell
-
 Direction = Literal["x", "y"]
 
 #: Okabe and Ito's palette. Markers, dashes and hatching repeat what colour says.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
 _MARKERS = "osD^vP*X<>p"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 2)))
-_HATCHES = ("", "///", "...", "\\\\\\", "xxx", "---")
 #: The axis of misses is linear up to here and logarithmic beyond, so that 0 and 0.1% both show.
 _LINEAR_MISSES_PCT = 0.1
 
@@ -36,12 +33,11 @@ STYLE: dict[Any, Any] = {
     "figure.constrained_layout.hspace": 0.06,
     "figure.constrained_layout.wspace": 0.06,
     "grid.color": "#e6e6e6",
-    "hatch.color": "white",
-    "hatch.linewidth": 0.6,
     "legend.frameon": False,
     "lines.linewidth": 1.5,
     "lines.markersize": 4.5,
     "pdf.fonttype": 42,
+    "svg.fonttype": "none",  # text stays text, which a viewer shows in any script
     "svg.hashsalt": "offramp",
 }
 
@@ -66,6 +62,10 @@ def panels(
     with mpl.rc_context(STYLE):
         figure = _ShownFigure(figsize=(7.5, height_in * rows), layout="constrained")
         yield figure, list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            label = axis.get_label_text()
+            if label and axis.get_scale() in ("log", "symlog") and "logarithmic" not in label:
+                axis.set_label_text(f"{label}, logarithmic")
 
 
 def series_style(number: int) -> dict[str, Any]:
@@ -84,22 +84,6 @@ def draw_series(
     whiskers = np.nan_to_num([mean - low, high - mean]).clip(0)
     axes.errorbar(x, mean, whiskers, capsize=2, elinewidth=0.8, **series_style(number))
     axes.containers[-1].set_label(f" {label}")  # Matplotlib hides labels that start with _
-
-
-def draw_stacks(axes: Axes, names: Sequence[str], parts: dict[str, Sequence[float]]) -> None:
-    """A horizontal bar for each name, divided into its parts and ending in their total."""
-    left = np.zeros(len(names))
-    for number, (part, values) in enumerate(parts.items()):
-        widths = np.nan_to_num(np.array(values, float))
-        look = {"color": COLOURS[number % len(COLOURS)], "hatch": _HATCHES[number % len(_HATCHES)]}
-        axes.barh(range(len(names)), widths, 0.7, left, label=f" {part}", **look)  # type: ignore[arg-type]
-        left += widths
-    if not np.allclose(left, 100):  # shares of a whole need no total
-        axes.bar_label(axes.containers[-1], list(map(cell, left)), padding=3)  # type: ignore[arg-type]
-    axes.set_xlim(0, 1.08 * left.max() or 1)
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.grid(axis="y", visible=False)
 
 
 def add_legend(figure: Figure, axes: Axes, columns: int = 4) -> None:

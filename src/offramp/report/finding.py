@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Container
 from functools import partial
-from itertools import chain
+from itertools import chain, combinations, pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from offramp.study.points import describe_points, rank
 from offramp.study.statistics import Estimate
 
 _Row = dict[str, Any]
+#: With more policies that see more, each is set against only the next.
+_MOST_SEERS = 6
 
 
 def rankings(comparison: Comparison) -> dict[int, list[_Row]]:
@@ -31,10 +34,21 @@ def rankings(comparison: Comparison) -> dict[int, list[_Row]]:
     return dict(by_point)
 
 
-def busiest_point(comparison: Comparison) -> int:
+def by_merit(comparison: Comparison) -> list[str]:
+    """Every policy, from the best over the whole sweep. Those that are not ranked come last."""
+    rows = defaultdict(list)
+    for row in comparison.results:
+        rows[row["policy"]].append(row)
+    unranked = comparison.failed_runs, comparison.sees_more
+    return sorted(
+        rows, key=lambda p: (*(p in some for some in unranked), *_merit(comparison, rows[p]))
+    )
+
+
+def busiest_point(comparison: Comparison, among: Container[int] | None = None) -> int:
     """The point with the most tasks; of equals, the one where some policy misses most."""
     return max(
-        comparison.results,
+        (row for row in comparison.results if among is None or row["point"] in among),
         key=lambda row: (row["tasks"], row["missed_pct"], rank(comparison.points[row["point"]])),
     )["point"]
 
@@ -136,31 +150,41 @@ def _winners(comparison: Comparison, ranks: dict[int, list[_Row]]) -> list[str]:
         wins[" and ".join(level) + " tie" * (len(level) > 1)].append(point)
         if len(level) == 1 and _behind(comparison, second["policy"], level[0], point).low <= 0:
             doubtful.append(point)
-    where = {who: describe_points(comparison.points, points) for who, points in wins.items()}
+    where = {who: describe_points(comparison.shown_points, points) for who, points in wins.items()}
     if len(wins) > 1:
         listed = "; ".join(f"{who} at {points}" for who, points in where.items())
         sentences = [f"The best policy changes: {listed}."]
     else:
         sentences = [f"{'They tie' if len(level) > 1 else _words(comparison).wins} at every point."]
     if doubtful:
-        noisy = describe_points(comparison.points, doubtful)
+        noisy = describe_points(comparison.shown_points, doubtful)
         sentences.append(f"The lead at {noisy} is within noise.")
     return sentences
 
 
 def paired_differences(comparison: Comparison) -> pl.DataFrame:
-    """At each point, how far each policy is behind the best one."""
+    """At each point, how far each policy is behind the best one.
+
+    Those that see more are set against it too, and against one another.
+    """
+    seers = defaultdict(list)
+    for row in sorted(comparison.results, key=lambda row: _merit(comparison, [row])):
+        if row["sees_more"] and row["policy"] not in comparison.failed_runs:
+            seers[row["point"]].append(row["policy"])
     rows = []
-    for point, (best, *others) in rankings(comparison).items():
-        for rival in others:
-            more, low, high = _behind(comparison, rival["policy"], best["policy"], point)
+    for point, ranked in rankings(comparison).items():
+        best, *others = (row["policy"] for row in ranked)
+        pairs = [(best, rival) for rival in (*others, *seers[point]) if rival != best]
+        among = combinations if len(seers[point]) <= _MOST_SEERS else lambda some, _: pairwise(some)
+        for policy, rival in dict.fromkeys([*pairs, *among(seers[point], 2)]):
+            more, low, high = _behind(comparison, rival, policy, point)
             rows.append(
                 point_cells(comparison, point)
-                | {"Best": best["policy"], "Rival": rival["policy"], _words(comparison).gap: more}
-                | {"95% low": low, "95% high": high}
+                | {"Best": comparison.label(policy), "Rival": comparison.label(rival)}
+                | {_words(comparison).gap: more, "95% low": low, "95% high": high}
             )
     return pl.DataFrame(rows)
 
 
 def point_cells(comparison: Comparison, point: int) -> dict[str, str]:
-    return {key: str(value) for key, value in comparison.points[point].items()}
+    return {key: str(value) for key, value in comparison.shown_points[point].items()}

@@ -1,12 +1,15 @@
 """A table as text for people, and as files for their papers and spreadsheets."""
 
 import math
+import textwrap
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 _FINE = ("AUC", "× optimum", "Cost", "Fairness")
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+_SPELT = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -15,12 +18,22 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "*": "{*}",
-    "\n": " ",
+    '"': "''",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
     "−": "$-$",
     "×": r"$\times$",
+    "–": "--",
+    "…": r"\dots{}",
 }
+_GREEK = {
+    letter: f"$\\{name.capitalize() if letter.isupper() else name}$".replace("amda", "ambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+    for name in unicodedata.name(letter).lower().split()[-1:]
+}
+_LATEX = str.maketrans(_SPELT | _GREEK | dict.fromkeys(map(chr, range(32)), " "))
+_LAST_LATIN = "\u017f"
+_OTHER_SCRIPTS = "% Some names here need XeLaTeX or LuaLaTeX, and a font that has their letters.\n"
 
 
 def cell(value: Any, figures: int = 3) -> str:
@@ -43,15 +56,27 @@ def as_cells(table: pl.DataFrame) -> list[list[str]]:
     return [list(map(cell, row, figures)) for row in table.rows()]
 
 
-def as_latex(table: pl.DataFrame) -> str:
-    """A `tabular` for the booktabs package."""
+def as_latex(table: pl.DataFrame, footnotes: Sequence[str] = ()) -> str:
+    """A `tabular` for the booktabs package, with its footnotes under the last rule."""
 
-    def line(cells: list[str]) -> str:
-        return " & ".join(text.translate(str.maketrans(_LATEX)) for text in cells) + r" \\"
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(_escaped, cells)) + r" \\"
 
+    rows = as_cells(table)
     alignment = "".join("r" if kind.is_numeric() else "l" for kind in table.dtypes)
+    letters = sum(2 + max(map(len, column)) for column in zip(table.columns, *rows, strict=True))
+    notes = [
+        rf"\multicolumn{{{table.width}}}{{l}}{{\footnotesize {_escaped(text)}}} \\"
+        for note in footnotes
+        for text in textwrap.wrap(note, max(letters, 40))
+    ]
     head = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns), r"\midrule"]
-    return "\n".join([*head, *map(line, as_cells(table)), r"\bottomrule", r"\end{tabular}", ""])
+    text = "\n".join([*head, *map(line, rows), r"\bottomrule", *notes, r"\end{tabular}", ""])
+    return _OTHER_SCRIPTS * (max(text) > _LAST_LATIN) + text
+
+
+def _escaped(text: str) -> str:
+    return unicodedata.normalize("NFC", text).translate(_LATEX)
 
 
 def as_csv(table: pl.DataFrame) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from platform import platform, python_version
 from typing import Any
@@ -54,6 +55,16 @@ def named_files(table: Any, key: str = "") -> dict[str, Path]:
     parts = dict(table) if isinstance(table, Section | dict) else {}
     found = (named_files(part, f"{key}.{name}") for name, part in parts.items())
     return {key: path for files in found for key, path in files.items()}
+
+
+def short_names(paths: Iterable[Path]) -> dict[Path, str]:
+    """The least of the end of each path that tells it from the other files."""
+    whole = {path: path.resolve().parts[1:] for path in paths}
+    for length in count(1):
+        names = {path: "/".join(parts[-length:]) for path, parts in whole.items()}
+        if len(set(names.values())) == len(set(whole.values())):
+            break
+    return names
 
 
 def file_digest(path: Path) -> str:

@@ -33,19 +33,25 @@ class Comparison:
     failures: list[dict[str, Any]] = field(default_factory=list)  # policy, point, seed, reason
     models: dict[str, dict[str, Any]] = field(default_factory=dict)  # metadata, by policy
     bounds_pct: list[float] = field(default_factory=list)  # on misses at each point, if asked for
-    replay: dict[str, Any] | None = None
+    replay: dict[str, Any] | None = None  # as `study.replay` gathers it, for a report
     cautions: list[str] = field(default_factory=list)  # about the scenario and the policies
     rank_by: str = "missed_pct"
     higher_is_better: bool = False
     kept_tasks: pl.LazyFrame | None = None
+    recipe: dict[str, Any] | None = None  # as `study.recipe` records it, for a report
 
-    @property
+    @cached_property
     def policies(self) -> list[str]:
         return self.runs["policy"].unique(maintain_order=True).to_list()
 
-    @property
+    @cached_property
     def seeds(self) -> list[int]:
         return self.runs["seed"].unique().sort().to_list()
+
+    @property
+    def shown_points(self) -> list[dict[str, Any]]:
+        """The points for a reader, who has no use for the folders that files were in."""
+        return self.recipe["points"] if self.recipe else self.points
 
     @cached_property
     def measures(self) -> list[str]:
@@ -82,7 +88,7 @@ class Comparison:
     def failed_runs(self) -> Counter[str]:
         return Counter(failure["policy"] for failure in self.failures)
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         """All that a reader of the figures has to know."""
         notes = [f"† {policy} sees more: {what}." for policy, what in self.sees_more.items()]
@@ -140,7 +146,7 @@ class Comparison:
         return policy + " †" * (policy in self.sees_more) + " ‡" * (policy in self.failed_runs)
 
     def describe_point(self, point: int) -> str:
-        return ", ".join(f"{key} = {value}" for key, value in self.points[point].items())
+        return ", ".join(f"{key} = {value}" for key, value in self.shown_points[point].items())
 
     @cached_property
     def _groups(self) -> dict[Any, pl.DataFrame]:

@@ -24,6 +24,7 @@ class Job:
     seed: int
     window_s: float | None = None  # that of a batched rival
     keep_tasks: bool = False
+    watch: int = 0  # how many tasks to keep for the report, which then gets its utilisation too
 
     @contextmanager
     def policy(self) -> Iterator[BasePolicy]:
@@ -52,19 +53,20 @@ def attempt(number: int, job: Job) -> Attempt:
             with job.policy() as policy:
                 replication = Replication(job.scenario, job.seed)
                 if job.keep_tasks:
-                    result, tasks = _with_tasks(replication, policy)
+                    result, tasks = _with_tasks(replication, policy, job.watch)
                 else:
-                    result, tasks = measure(replication, policy), None
+                    result, tasks = measure(replication, policy, watch=job.watch), None
         except (Exception, SystemExit) as error:
             reason = str(error) if isinstance(error, InputError) else describe(error)
             result, tasks = Failure(reason), None
     return Attempt(number, result, reads, tasks)
 
 
-def _with_tasks(replication: Replication, policy: BasePolicy) -> tuple[Summary, bytes]:
+def _with_tasks(replication: Replication, policy: BasePolicy, watch: int) -> tuple[Summary, bytes]:
     from offramp.study.task_log import TaskLog  # other workers need not wait for Polars
 
     with TemporaryDirectory(prefix="offramp-") as scratch:
-        summary = measure(replication, policy, log := TaskLog(replication, Path(scratch)))
+        log = TaskLog(replication, Path(scratch))
+        summary = measure(replication, policy, log, watch=watch)
         log.write(content := BytesIO())
     return summary, content.getvalue()

@@ -9,7 +9,6 @@ from typing import Any
 from offramp.messages.errors import InputError
 from offramp.scenario.loader import ScenarioLike, load_scenario, plain_value
 from offramp.scenario.schema import Scenario
-from offramp.study.summary import dry_run
 
 MAX_RUNS = 100_000
 _MOST_NAMED = 3
@@ -85,6 +84,8 @@ def scenarios_at(
     scenario: ScenarioLike, settings: Mapping[str, Any], points: Sequence[Mapping[str, Any]]
 ) -> list[Scenario]:
     """All are checked here, so that a bad one is refused before any work."""
+    from offramp.study.summary import dry_run  # a report need not wait for Numba
+
     scenarios = [load_scenario(scenario, {**settings, **point}) for point in points]
     for one in scenarios:
         dry_run(one)

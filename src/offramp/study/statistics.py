@@ -14,6 +14,11 @@ class Estimate(NamedTuple):
     high: float
 
 
+def student_t(count: int) -> float:
+    """How many standard errors a 95% interval reaches from the mean of this many values."""
+    return float(stdtrit(count - 1, 0.975))
+
+
 def estimate(values: Iterable[float | None]) -> Estimate:
     """The mean of the values that are defined, with Student's 95% interval.
 
@@ -24,5 +29,5 @@ def estimate(values: Iterable[float | None]) -> Estimate:
     mean = float(sample.mean()) if len(sample) else math.nan
     if len(sample) < 2 or not np.ptp(sample):
         return Estimate(mean, math.nan, math.nan)
-    margin = float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / math.sqrt(len(sample)))
+    margin = student_t(len(sample)) * float(sample.std(ddof=1)) / math.sqrt(len(sample))
     return Estimate(mean, mean - margin, mean + margin)

@@ -14,18 +14,27 @@ from offramp.engine.tables import count_broadcasts
 from offramp.engine.tally import Tally
 from offramp.messages.errors import InputError
 from offramp.messages.progress import meter
-from offramp.models.observation import DELAY_PARTS, FATE_NAMES, Fate, Outcome, route_names
+from offramp.models.observation import (
+    DELAY_PARTS,
+    FATE_NAMES,
+    Fate,
+    Outcome,
+    route_key,
+    route_names,
+)
 from offramp.policies.base import BasePolicy
 from offramp.policies.driver import play
 from offramp.scenario.schema import Scenario
 from offramp.study.metrics import Metrics
 from offramp.study.optimum import optimum_gauge
+from offramp.study.watch import Watch
 
 #: A flat record of one run. docs/reference/results.md lists the keys. NaN is undefined.
 Summary: TypeAlias = dict[str, Any]
+WATCHED = "watched"
 #: What results and task records hold beside the measures, so that no metric may be called so.
 _TAKEN = {"policy", "point", "seed", "seeds", "sees_more", "warnings", "tasks_per_s"}
-_TAKEN |= {"missed_bound_pct", *Outcome._fields, *Scenario.model_fields}
+_TAKEN |= {WATCHED, "missed_bound_pct", *Outcome._fields, *Scenario.model_fields}
 
 
 def dry_run(scenario: Scenario, seed: int = 0) -> Replication:
@@ -54,13 +63,19 @@ def _blank_summary(replication: Replication) -> Summary:
 
 
 def measure(
-    replication: Replication, policy: BasePolicy, *sinks: Sink, progress: bool = False
+    replication: Replication,
+    policy: BasePolicy,
+    *sinks: Sink,
+    progress: bool = False,
+    watch: int = 0,
 ) -> Summary:
-    """`sinks` are also lent every outcome."""
+    """`sinks` are also lent every outcome. A `watch` of that many tasks goes under WATCHED."""
     scenario, seed, started_s = replication.scenario, replication.seed, time.perf_counter()
     engine = Engine(replication, tally := Tally(replication), metrics := Metrics(scenario), *sinks)
     if gauge := optimum_gauge(engine):
         engine.sinks.append(gauge)
+    if watcher := watch and Watch(engine, watch):
+        engine.sinks.append(watcher)
     watching = meter("Simulating", scenario.duration_s, lambda: engine.world.clock[0].now_s)
     # A sum that is split among threads would depend on their number.
     with threadpool_limits(1), watching if progress else nullcontext(), closing(engine):
@@ -74,6 +89,7 @@ def measure(
     summary |= metrics.summary(tally.active_vehicles)
     spent_s = replication.build_s + time.perf_counter() - started_s
     summary["tasks_per_s"] = float(tally.time_bins.tasks.sum() / spent_s)
+    summary |= {WATCHED: watcher.record()} if watcher else {}
     return summary if gauge is None else summary | gauge.summary()
 
 
@@ -107,12 +123,11 @@ def _summarise(tally: Tally, scenario: Scenario) -> Summary:
             for route, name in enumerate(route_names(scenario.options))
         },
         "missed_pct_by_application": [pct(row[1:].sum(), row.sum()) for row in by_application],
+        "tasks_by_application": by_application.sum(axis=1).tolist(),
+        "missed_by_route": tally.counts[:, :-1, 1:].sum(axis=(0, 2)).tolist(),
+        "tasks_by_unit": tally.by_unit.tasks[1:].tolist(),
+        "missed_by_unit": tally.by_unit.missed[1:].tolist(),
         "delay_counts": tally.delay_counts.tolist(),
         "tasks_by_spell": tally.time_bins.tasks.tolist(),
         "missed_by_spell": tally.time_bins.missed.tolist(),
     }
-
-
-def route_key(route: str) -> str:
-    """The key of a route's share of the tasks."""
-    return f"{route.replace('-', '_')}_pct"

@@ -20,7 +20,7 @@ from offramp.scenario.fingerprints import Inputs, changed, current_digest, finge
 from offramp.study.cluster import on_cluster
 from offramp.study.jobs import Attempt, Failure, Job, attempt
 from offramp.study.store import keep, recall
-from offramp.study.summary import Summary
+from offramp.study.summary import WATCHED, Summary
 
 
 def run_jobs(
@@ -39,7 +39,7 @@ def run_jobs(
     results: dict[int, Summary | Failure] = {
         number: done
         for number, key in keys.items()
-        if not jobs[number].keep_tasks and (done := _recalled(key, inputs))
+        if not jobs[number].keep_tasks and (done := _recalled(key, inputs, jobs[number].watch))
     }
     missing = {number: job for number, job in enumerate(jobs) if number not in results}
     if results and missing:
@@ -64,9 +64,9 @@ def own_code_keys(jobs: Iterable[Job]) -> list[str]:
     return list(_keys([job for job in jobs if isinstance(job.factory.source, OwnCode)]).values())
 
 
-def _recalled(key: str, inputs: Inputs) -> Summary | None:
-    """A stored run, if each file that it read is still as it was."""
-    if (stored := recall(key)) is None:
+def _recalled(key: str, inputs: Inputs, watch: int) -> Summary | None:
+    """A stored run, if it was watched closely enough and each file that it read is as it was."""
+    if (stored := recall(key)) is None or stored["summary"].get(WATCHED, {}).get("most", 0) < watch:
         return None
     reads = {(Path(name), digest) for name, digest in stored["reads"].items()}
     if any(current_digest(path) != digest for path, digest in reads):

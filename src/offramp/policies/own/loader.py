@@ -47,11 +47,15 @@ class OwnCode:
     content: str  # a digest of all this, and of the environment variables that the code names
     arguments: Arguments = field(default=Arguments())
 
+    @property
+    def path(self) -> Path:
+        return self.sources[_MAIN].path
+
     @contextmanager
     def fresh(self) -> Iterator[ModuleType]:
         """The policy's module, with everything in it as it was just after import."""
         with TURN:
-            imported = _imports.get(self.sources[_MAIN].path)
+            imported = _imports.get(self.path)
             if not (imported and imported.content == self.content and imported.is_as_imported()):
                 imported = _Import(self.sources, self.content)
             with imported.in_force() as module:

@@ -1,123 +1,154 @@
-(() => {
-  const data = JSON.parse(document.getElementById("replay-data").textContent);
-  const root = document.querySelector(".replay");
-  const [button, slider, clock] = ["button", "input", "output"].map((s) => root.querySelector(s));
-  const canvases = root.querySelectorAll("canvas");
-  const scores = root.querySelectorAll(".score");
-  const [WIDTH, HEIGHT, MARGIN] = [canvases[0].width, canvases[0].height, 30];
-  const CLOUD = data.round ? [WIDTH / 2, HEIGHT / 2] : [WIDTH / 2, MARGIN];
-  const [EDGE, CLOUD_RSU, CLOUD_CELL, LOCAL] = [0, 1, 2, 3];
-  const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7"];
-  const SHOWN_S = 0.5;
-  const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
-  const peak = Math.max(1, largest(data.sides.flatMap((side) => side.tasks_per_s.flat())));
-  root.querySelector(".peak").textContent = peak.toLocaleString();
+// The chosen pair's runs side by side. The map is a chart, and what moves is painted over it.
 
-  const wrapped = (x) => (data.wrap_m ? ((x % data.wrap_m) + data.wrap_m) % data.wrap_m : x);
+const LONGEST_PLAY_S = 120;
+const FASTEST_MPS = 70;
 
-  // A ring is drawn round the cloud, with its units just inside the road.
-  function onCircle([x], { inset = 0 } = {}) {
-    const angle = (2 * Math.PI * x) / data.wrap_m;
-    const radius = HEIGHT / 2 - MARGIN - inset;
-    return [WIDTH / 2 + radius * Math.sin(angle), HEIGHT / 2 - radius * Math.cos(angle)];
-  }
+// Columns of differences, mover by mover, as a list of [x, y, next x, next y] for each frame.
+function framesOf(tracks) {
+  const [mover, frame, x, y] = ["mover", "frame", "x", "y"].map((key) => d3.cumsum(tracks[key]));
+  const frames = [];
+  frame.forEach((at, row) => {
+    const next = mover[row + 1] === mover[row] && frame[row + 1] === at + 1 ? row + 1 : row;
+    (frames[at] ??= []).push([x[row], y[row], x[next], y[next]]);
+  });
+  return frames;
+}
 
-  function fitMap() {
-    const points = [...data.units, ...data.vehicles.flat(), ...data.pedestrians.flat()].filter(Boolean);
-    const extent = (values) => [-largest(values.map((v) => -v)), largest(values)];
-    const [left, right] = extent(points.map(([x]) => wrapped(x)));
-    const [bottom, top] = extent(points.map(([, y]) => y));
-    let scaleX = (WIDTH - 2 * MARGIN) / (right - left || 1);
-    let scaleY = (HEIGHT - 4 * MARGIN) / (top - bottom || 1);
-    // A city keeps its shape. A single road is stretched across, or its lanes would not show.
-    if (!data.wrap_m) scaleX = scaleY = Math.min(scaleX, scaleY);
-    return ([x, y], { laps = 0 } = {}) => [
-      WIDTH / 2 + (wrapped(x) + laps * data.wrap_m - (left + right) / 2) * scaleX,
-      HEIGHT / 2 + MARGIN - (y - (bottom + top) / 2) * scaleY,
-    ];
-  }
+// The middle of the bin that ends the stretch in which the two miss most, as report/when.py finds it.
+function worstTime(sides, { start_s, end_s, bin_s }, stretch) {
+  const count = (key, bin) => d3.sum(sides, (side) => d3.sum(side[key].slice(Math.max(bin + 1 - stretch, 0), bin + 1)));
+  const bins = d3.range(sides[0].missed.length).filter((bin) => bin * bin_s >= start_s && (bin + 0.5) * bin_s <= end_s);
+  const late = bins.slice(stretch - 1);
+  const usual = d3.mean(late, (bin) => count("tasks_by_bin", bin)) ?? 1;
+  const missed = (bin) => count("missed", bin) / Math.max(count("tasks_by_bin", bin), usual);
+  return bins.length ? (d3.greatest(late.length ? late : bins, missed) + 0.5) * bin_s : start_s;
+}
 
-  const project = data.round ? onCircle : fitMap();
-  const units = data.units.map((unit) => project(unit, { inset: 45 }));
+// Each sample is in random order, so cutting both to one share of the tasks keeps the sides alike.
+function thinned(sides, key) {
+  const share = d3.min(sides, (side) => (side[key].of ? side[key].time_s.length / side[key].of : 1));
+  const rows = sides.map(({ [key]: one }) =>
+    d3.zip(one.time_s, one.x, one.y, one.route, one.unit).slice(0, Math.ceil(share * one.of)));
+  return { share, rows };
+}
 
-  // Where a ring is drawn straight, a task that goes round its seam leaves by the nearer side.
-  function shortWayTo(unit, x) {
-    const laps = data.wrap_m && Math.round((wrapped(x) - wrapped(data.units[unit][0])) / data.wrap_m);
-    return laps && !data.round ? project(data.units[unit], { laps }) : units[unit];
-  }
+function showReplay(root, data, { point, pair }, labels) {
+  root.stop?.();
+  const [place, stretch] = [data.places[point], data.stretch_bins];
+  const sides = pair.map((policy) => place?.sides.find((side) => side.policy === policy)).filter(Boolean);
+  const note = root.querySelector(".sample");
+  for (const part of root.children) part.hidden = !sides.length && part !== note;
+  if (!sides.length) return void (note.textContent = "No run of these policies was recorded at this point.");
 
-  function drawMovers(pen, frames, time, colour, radius) {
-    const frame = Math.min(Math.floor(time / data.frame_s), frames.length - 1);
-    const [share, next] = [time / data.frame_s - frame, frames[frame + 1] ?? frames[frame]];
+  const scene = data.scenes[place.scene];
+  const movers = (scene.frames ??= [scene.vehicles, scene.pedestrians].map(framesOf));
+  const [tasks, misses] = ["tasks", "misses"].map((key) => thinned(sides, key));
+  const span_s = place.end_s - place.start_s;
+  const lingers_s = stretch * place.bin_s;
+  const shown_s = Math.max(span_s / 100, 0.05);
+  const share = (one, noun) => (one.share > 0.99 ? `every ${noun}` : `one ${noun} in ${d3.format(",.2~r")(1 / one.share)}`);
+  note.textContent = `Seed ${sides[0].seed}, with ${share(tasks, "task")} and ${share(misses, "miss")} drawn. A cross stays for ${d3.format(".2~r")(lingers_s)} s where the task was created. ${sides[0].units_pct.length ? "A unit has the colour of its busiest resource, as in the chart of utilisation." : ""} ${place.note}`;
+
+  const width = roomIn(root);
+  const abreast = place.thin ? 1 : columnsFor(sides.length, width);
+  const each = (width - 16 * (abreast - 1)) / abreast;
+  const holder = d3.select(root.querySelector(".sides")).style("grid-template-columns", `repeat(${abreast}, minmax(0, 1fr))`).html("");
+  const stages = sides.map((side) => {
+    const box = holder.append("div");
+    box.append("h3").text(labels.get(side.policy));
+    const map = drawPanel(place.map, each);
+    const stage = box.append("div").attr("class", "stage");
+    stage.node().append(map);
+    const [wide, tall] = ["width", "height"].map((name) => Number(map.getAttribute(name)));
+    const pen = stage.append("canvas").attr("width", 2 * wide).attr("height", 2 * tall).node().getContext("2d");
+    pen.scale(2, 2);
+    const [x, y] = ["x", "y"].map((name) => map.scale(name).apply);
+    return { pen, wide, tall, score: box.append("p").attr("class", "note score"), at: (a, b) => [x(a), y(b)] };
+  });
+  root.querySelector(":scope > .chart").replaceChildren(drawChart({ caption: "Key", panels: [], keys: place.keys, columns: 1 }, width));
+
+  function drawMovers({ pen, at }, frames, time_s, colour) {
+    const position = (time_s - place.start_s) / scene.frame_s;
+    const frame = Math.floor(position + 1e-6);
     pen.fillStyle = colour;
-    frames[frame].forEach((from, mover) => {
-      if (!from) return;
-      const leaps = !next[mover] || Math.hypot(next[mover][0] - from[0], next[mover][1] - from[1]) > 50;
-      const to = leaps ? from : next[mover];
+    for (const [x, y, nextX, nextY] of frames[frame] ?? []) {
+      const drives = scene.frame_s < 6 && Math.abs(nextX - x) * scene.unit_m < FASTEST_MPS * scene.frame_s;
+      const along = drives ? position - frame : 0;
       pen.beginPath();
-      pen.arc(...project(from.map((v, axis) => v + share * (to[axis] - v))), radius, 0, 2 * Math.PI);
+      pen.arc(...at(x + along * (nextX - x), y + along * (nextY - y)), 1.7, 0, 2 * Math.PI);
       pen.fill();
-    });
+    }
   }
 
-  function drawTask(pen, [, x, y, route, unit, fate]) {
-    const from = project([x, y]);
-    const via = unit < 0 ? from : shortWayTo(unit, x);
-    const stops = { [EDGE]: [via], [CLOUD_RSU]: [via, CLOUD], [CLOUD_CELL]: [CLOUD] };
-    if (route > LOCAL) stops[route] = unit < 0 ? [CLOUD] : [via, CLOUD]; // a tier
-    pen.strokeStyle = COLOURS[route] ?? "#000";
-    pen.setLineDash(unit < 0 && route !== LOCAL ? [7, 5] : []);
-    pen.lineWidth = route === EDGE ? 2.5 : 1.2;
-    pen.beginPath();
-    if (route === LOCAL) pen.arc(...from, 7, 0, 2 * Math.PI);
-    else [from, ...(stops[route] ?? [])].forEach((point) => pen.lineTo(...point));
+  // A line goes to the unit that the task went through. A task that used none gets a ring.
+  function drawTask({ pen, at }, side, [, x, y, route, unit]) {
+    if (route < 0) return;
+    Object.assign(pen, { strokeStyle: side.colours[route], lineWidth: 1.6 }).beginPath();
+    if (place.units[unit]) {
+      const [toX, toY] = place.units[unit];
+      const laps = scene.lap && Math.round((x - toX) / scene.lap); // round the seam of a road that wraps
+      [at(x, y), at(toX + laps * scene.lap, toY)].forEach((end) => pen.lineTo(...end));
+    } else pen.arc(...at(x, y), 4.5, 0, 2 * Math.PI);
     pen.stroke();
-    pen.fillStyle = "#000";
-    if (fate > 0) pen.fillText("×", ...from);
   }
 
+  function drawCross({ pen, at }, [, x, y]) {
+    const [left, top] = at(x, y);
+    Object.assign(pen, { strokeStyle: data.miss, lineWidth: 1.6 });
+    pen.stroke(new Path2D(`M${left - 3},${top - 3}l6,6m0,-6l-6,6`));
+  }
+
+  const [button, slider, clock] = ["button", "input", "output"].map((name) => root.querySelector(name));
   function draw() {
-    const time = Number(slider.value);
-    const frame = Math.floor(time / data.frame_s);
-    clock.textContent = `${(data.start_s + time).toFixed(1)} s`;
-    data.sides.forEach((side, number) => {
-      const pen = canvases[number].getContext("2d");
-      pen.clearRect(0, 0, WIDTH, HEIGHT);
-      Object.assign(pen, { font: "bold 26px system-ui", textAlign: "center", textBaseline: "middle" });
-      drawMovers(pen, data.vehicles, time, "#777", 3);
-      for (const task of side.tasks) {
-        if (task[0] <= time && time < task[0] + SHOWN_S) drawTask(pen, task);
-      }
-      drawMovers(pen, data.pedestrians, time, "#e69f00", 3);
-      pen.setLineDash([]);
-      Object.assign(pen, { strokeStyle: "#222", lineWidth: 1.5 });
-      units.forEach(([x, y], unit) => {
-        const load = side.tasks_per_s[Math.max(frame - 1, 0)][unit] / peak;
-        pen.fillStyle = `hsl(256 45% ${98 - 75 * load}%)`;
-        pen.fillRect(x - 10, y - 10, 20, 20);
-        pen.strokeRect(x - 10, y - 10, 20, 20);
+    const time_s = Number(slider.value);
+    clock.textContent = `${time_s.toFixed(1)} s`;
+    const lately = (rows, seconds) => rows.filter(([created_s]) => created_s <= time_s && time_s < created_s + seconds);
+    const happening = place.changes.filter(([start, end]) => start <= time_s && time_s < end).map(([, , label]) => ` Now: ${label}.`);
+    sides.forEach((side, number) => {
+      const stage = stages[number];
+      const { pen } = stage;
+      pen.clearRect(0, 0, stage.wide, stage.tall);
+      side.units_pct.forEach((row, unit) => {
+        const busy = row[Math.min(Math.floor((time_s / place.duration_s) * row.length), row.length - 1)];
+        const [x, y] = stage.at(...place.units[unit]);
+        pen.fillStyle = data.loads[d3.bisectRight(data.loads_from_pct, busy) - 1];
+        pen.fillRect(x - 3.5, y - 3.5, 7, 7);
       });
-      if (data.cloud) {
-        pen.fillStyle = "#e8ecf1";
-        pen.fillRect(CLOUD[0] - 48, CLOUD[1] - 20, 96, 40);
-        pen.fillStyle = "#222";
-        pen.fillText(data.tiers?.length ? "servers" : "cloud", ...CLOUD);
-      }
-      const [missed, sent] = [side.missed[frame], side.sent[frame]].map((n) => n.toLocaleString());
-      scores[number].textContent = `${missed} missed of ${sent} sent so far`;
+      movers.forEach((frames, kind) => drawMovers(stage, frames, time_s, data.movers[kind]));
+      lately(tasks.rows[number], shown_s).forEach((task) => drawTask(stage, side, task));
+      lately(misses.rows[number], lingers_s).forEach((task) => drawCross(stage, task));
+      const bin = Math.min(Math.floor(time_s / place.bin_s), side.tasks_by_bin.length - 1);
+      const first = Math.max(bin + 1 - stretch, 0);
+      const [missed, sent] = [side.missed, side.tasks_by_bin].map((counts) => d3.sum(counts.slice(first, bin + 1)).toLocaleString("en"));
+      const [from, to] = [first, bin + 1].map((edge) => d3.format(".4~r")(edge * place.bin_s));
+      stage.score.text(`${missed} of ${sent} tasks from ${from} s to ${to} s were missed.${happening.join("")}`);
     });
   }
 
-  let playing = null;
-  function toggle() {
-    button.textContent = playing ? "Play" : "Pause";
-    playing = playing ? clearInterval(playing) : setInterval(advance, 40);
-  }
-  function advance() {
-    slider.value = (Number(slider.value) + 0.04) % data.span_s;
+  function goTo(time_s) {
+    slider.value = time_s;
     draw();
   }
-  button.addEventListener("click", toggle);
-  slider.addEventListener("input", draw);
-  draw();
-})();
+  const worst_s = worstTime(sides, place, stretch);
+  const jumps = [[worst_s, "Worst stretch"], ...place.changes.map(([start, end, label]) => [Math.min(start + lingers_s, (start + end) / 2), label])];
+  d3.select(root.querySelector(".jumps")).selectAll("button").data(jumps).join("button")
+    .attr("type", "button").text(([, label]) => label).on("click", (_, [time_s]) => goTo(time_s));
+
+  let timer = null;
+  root.stop = () => {
+    timer?.stop();
+    [timer, button.textContent] = [null, "Play"];
+  };
+  button.onclick = () => {
+    if (timer) return root.stop();
+    let last_ms = 0;
+    button.textContent = "Pause";
+    timer = d3.interval((now_ms) => {
+      const step_s = ((now_ms - last_ms) / 1000) * Math.max(span_s / LONGEST_PLAY_S, 1);
+      last_ms = now_ms;
+      goTo(place.start_s + ((slider.value - place.start_s + step_s) % span_s));
+    }, 40);
+  };
+  Object.assign(slider, { min: place.start_s, max: place.end_s, oninput: draw });
+  goTo(worst_s);
+}
