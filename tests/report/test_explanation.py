@@ -179,6 +179,27 @@ def test_policies_that_see_more_are_paired_with_the_best_and_each_other():
     assert table.row(2)[2:] == study.difference("edge", "least-delay")
 
 
+def test_long_values_of_a_key_print_clear_of_each_other_and_of_the_edge():
+    names = [
+        f"the ring road on the {time} of a working day in the rain" for time in ("morn", "eve")
+    ]
+    vary = {"name": names, "options": [["edge", "cloud-rsu", "cloud-cell", "local"], ["edge"]]}
+    study = offramp.compare(plain(vehicles=3), ["random", "edge"], vary=vary, seeds=2, workers=1)
+    figure = study.figure("missed_pct", "delay_p99_s", "fairness")
+    figure.draw_without_rendering()
+    assert [text.get_text() for text in figure.axes[0].get_yticklabels()] == [
+        "…the morn of …",
+        "…the eve of …",
+    ]
+    for axes in figure.axes:
+        low, high = axes.get_xlim()
+        ticks = [text for text in axes.get_xticklabels() if low <= text.get_position()[0] <= high]
+        texts = [*ticks, *axes.get_yticklabels(), axes.xaxis.label, axes._left_title]
+        boxes = [text.get_window_extent() for text in texts]
+        assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+        assert all(box.x0 >= 0 and box.x1 <= figure.bbox.x1 for box in boxes)
+
+
 def test_an_axis_says_when_it_is_logarithmic():
     assert misses_axis("Missed", [5, 40]).label == "Missed"
     assert misses_axis("Missed", [0, 0.2, 40]).label == "Missed, logarithmic above 0.1"

@@ -142,6 +142,11 @@ class Resource:
         return self.servers * self.slots * self.speed
 
     @property
+    def is_private(self) -> bool:
+        """Whether each vehicle has one to itself."""
+        return self.scope == Scope.VEHICLE or self.access == Access.DEDICATED
+
+    @property
     def select(self) -> Select:
         if self.scope == Scope.VEHICLE:
             return Select.OWN

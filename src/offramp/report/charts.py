@@ -20,6 +20,7 @@ INK = "#1c2430"
 LINEAR_BELOW = 0.1
 #: Values that differ by more than this factor get a logarithmic axis, or small ones would merge.
 WIDEST_LINEAR = 30
+_LETTER_PX, _LEAST_PLOT_PX = 6.5, 185
 LINE_PX, _LABEL_WIDTH, _LABEL_LINES = 13, 20, 3
 
 
@@ -116,6 +117,12 @@ class Panel:
     room: float = 14  # on the right
     policy: str | None = None  # it is shown only when the reader has chosen this one
 
+    @property
+    def margins_px(self) -> float:
+        """About what its two sides take."""
+        lines = (line for _, text in self.y.ticks or () for line in text.splitlines())
+        return self.room + _LETTER_PX * max(map(width_of, lines), default=4)
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -123,6 +130,11 @@ class Chart:
     panels: Sequence[Panel]
     keys: dict[str, Look] = field(default_factory=dict)
     columns: int = 1
+
+    @property
+    def least_px(self) -> float:
+        """With less for each column, the panels go one under another."""
+        return _LEAST_PLOT_PX + max((panel.margins_px for panel in self.panels), default=0)
 
     def of_pair(self, pair: Sequence[str]) -> "Chart":
         chosen = [one for policy in (None, *pair) for one in self.panels if one.policy == policy]

@@ -33,6 +33,7 @@ from offramp.study.comparison import Comparison
 from offramp.study.statistics import Estimate, estimate
 
 MOST_SLICES, MOST_NAMED_VALUES, MOST_POLICIES = 6, 20, 14
+_LONGEST_WHOLE = 30
 _BOUND = Look("#8a8f98", "", (1, 3))
 
 
@@ -97,10 +98,14 @@ def dots(
 
 
 def distinct_parts(texts: Sequence[str]) -> list[str]:
-    """Long texts without the start that they share, which would crowd out what tells them apart."""
-    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
-    shared = len([*alike]) - 8 if max(map(len, texts)) > 40 and texts[1:] else 0
-    return [f"…{text[shared:]}" if shared > 1 else text for text in texts]
+    """Long texts without the ends that they share, which would crowd out what tells them apart."""
+    if max(map(len, texts)) <= _LONGEST_WHOLE or len(set(texts)) == 1:
+        return list(texts)
+    for _ in ("start", "end"):
+        alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+        shared = len([*alike]) - 4
+        texts = [(f"…{text[shared:]}" if shared > 8 else text)[::-1] for text in texts]
+    return list(texts)
 
 
 def _side_by_side(comparison: Comparison, looks: Mapping[str, Look], key: str, axis: Axis) -> Panel:

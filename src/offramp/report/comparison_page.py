@@ -235,13 +235,14 @@ def _pair_data(comparison: Comparison) -> dict[str, Any]:
         whole = np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
         measures.append({"label": label, "name": name, "unit": unit, "values": whole})
     points = [comparison.describe_point(point) for point in range(len(comparison.points))]
-    rows = [", ".join(map(str, point.values())) for point in comparison.shown_points]
+    columns = zip(*(map(str, point.values()) for point in comparison.shown_points), strict=True)
+    rows = [*map(", ".join, zip(*map(distinct_parts, columns), strict=True))] or [""]
     return {
         "measures": measures,
         "policies": policies,
         "points": points,
         "along": ", ".join(comparison.points[0]),
-        "rows": [*map(wrapped, distinct_parts(rows))],
+        "rows": [wrapped(row, 26) for row in rows],
         "t": [0, 0, *map(student_t, range(2, len(seeds) + 1))],
     }
 

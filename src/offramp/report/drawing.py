@@ -51,7 +51,9 @@ _NOT_TRUETYPE: set[str] = set()
 
 
 def draw(chart: Chart) -> Figure:
-    columns = min(chart.columns, len(chart.panels))
+    is_map = chart.panels[0].height is None  # which would be too tall at the whole width
+    columns = chart.columns if is_map else min(chart.columns, len(chart.panels))
+    columns = columns if _WIDTH_PX / columns >= chart.least_px else 1
     rows = [chart.panels[at : at + columns] for at in range(0, len(chart.panels), columns)]
     heights = [max(_height_px(panel, _WIDTH_PX / columns) for panel in row) for row in rows]
     names = [shortened(name, 80) for name in chart.keys]
@@ -60,7 +62,7 @@ def draw(chart: Chart) -> Figure:
     height_in = height_px / _PX_PER_IN / len(rows)
     with panels(columns, len(rows), height_in=height_in, height_ratios=heights) as (figure, every):
         for axes, panel in zip(every, chart.panels, strict=False):
-            _draw_panel(axes, panel, 95 // columns)
+            _draw_panel(axes, panel, int((_WIDTH_PX / columns - panel.margins_px) / 7.7))
         for axes in every[len(chart.panels) :]:
             axes.remove()
         handles = [
@@ -102,7 +104,7 @@ def print_files(figure: Figure, stamp: str = "") -> dict[str, bytes]:
 
 
 def _height_px(panel: Panel, width_px: float) -> float:
-    above = 22 * bool(panel.title) + LINE_PX * sum(bool(span.label) for span in panel.spans)
+    above = 30 * bool(panel.title) + LINE_PX * sum(bool(span.label) for span in panel.spans)
     if panel.height is None:
         return above + 10 + width_px * (panel.y.high - panel.y.low) / (panel.x.high - panel.x.low)
     return above + 55 + panel.height
@@ -110,7 +112,7 @@ def _height_px(panel: Panel, width_px: float) -> float:
 
 def _draw_panel(axes: Axes, panel: Panel, letters: int) -> None:
     _set_axis(axes, "x", panel.x, letters)
-    _set_axis(axes, "y", panel.y, 36)
+    _set_axis(axes, "y", panel.y, max(int((panel.height or 0) / 6), 20))
     for order, mark in enumerate(panel.marks, 2):
         _draw_mark(axes, mark, order)
     rows = row = sum(bool(span.label) for span in panel.spans)
@@ -122,7 +124,10 @@ def _draw_panel(axes: Axes, panel: Panel, letters: int) -> None:
         if label:  # on a pole, the first highest, so that none crosses a later name
             row -= 1
             at = axes.transLimits.transform(axes.transScale.transform((start, 1)))[0]
-            side, top = 1 if at + width_of(label) / letters < 1.1 else -1, (row + 1) * LINE_PX * _PT
+            side, top = (
+                1 if at + width_of(label) / letters < 1.15 else -1,
+                (row + 1) * LINE_PX * _PT,
+            )
             place: dict[str, Any] = {
                 "xycoords": axes.get_xaxis_transform(),
                 "textcoords": "offset points",

@@ -153,6 +153,8 @@ def _scripts(charts: list[Chart], choices: Choices | None) -> dict[str, Any]:
     marks: dict[int, tuple[int, Any]] = {}
 
     def plain(value: Any) -> Any:
+        if isinstance(value, Chart):
+            return vars(value) | {"least_px": value.least_px}
         if not isinstance(value, Panel):
             return _plain(value)
         numbers = [marks.setdefault(id(mark), (len(marks), mark))[0] for mark in value.marks]

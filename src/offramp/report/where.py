@@ -64,9 +64,7 @@ def _by_unit(point: Point, policy: str) -> Panel:
     worst.sort(key=lambda unit: -missed[unit] / tasks[unit])
     sites, missed_pct = point.scenario.sites, 100 * missed[worst] / tasks[worst]
     names, shares = [sites[unit].id for unit in worst], missed[worst] / _all_missed(point, policy)
-    texts = [
-        f"{cell(pct)} ({100 * part:.0f}%)" for pct, part in zip(missed_pct, shares, strict=True)
-    ]
+    texts = [f"{cell(pct)} ({share(part)})" for pct, part in zip(missed_pct, shares, strict=True)]
     colours = [OUTAGE if name in point.outages else _BAR for name in names]
     panel = bars("Missed (%)", names, missed_pct, colours, texts)
     return replace(panel, title=point.comparison.label(policy), policy=policy)

@@ -48,12 +48,14 @@ def bottlenecks(
     for (name, how), found in sorted(blamed.items(), key=lambda item: -len(item[1])):
         row, most = Counter(row for row, _ in found).most_common(1)[0]
         busy_pct = 100 * float(np.mean([share for _, share in found]))
+        # The fleet's mean says nothing of the one vehicle's own.
+        told = how in ("queue", "refused") and not topology.resources[name].is_private
         culprits.append(
             {
                 "name": name,
                 "how": how,
                 "share_pct": 100 * len(found) / len(misses),
-                "busy_pct": None if how == "down" or np.isnan(busy_pct) else busy_pct,
+                "busy_pct": busy_pct if told and not np.isnan(busy_pct) else None,
                 "site": None if how == "slow" else utilisation.places[row].site,
                 "site_share_pct": 100 * most / len(found),
             }

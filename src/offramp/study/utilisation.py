@@ -15,7 +15,7 @@ from offramp.engine.engine import Engine
 from offramp.engine.formula import CONTROL_KB
 from offramp.engine.state import WINDOW_S
 from offramp.models.estimator import FULL_PCT
-from offramp.models.topology import NONE, Access, Discipline, Scope
+from offramp.models.topology import NONE, Discipline, Scope
 
 BINS, LOOKS_PER_BIN = 60, 32
 #: A world with very many servers or vehicles is looked at less often, to visit no more rows.
@@ -65,7 +65,7 @@ class Utilisation:
         )
         names = np.array([place.resource for place in self.places])
         for name, kind in topology.resources.items():
-            if kind.scope == Scope.VEHICLE or kind.access == Access.DEDICATED:
+            if kind.is_private:
                 its = np.flatnonzero(names == name)
                 whole = its if kind.scope == Scope.UNIT else its[:1]
                 busy[its], capacity[its] = busy[whole].sum(axis=0), on_road

@@ -134,12 +134,13 @@ function drawKeys(keys, width) {
   return plot({ width, height: y + 12, margin: 0, x: pixels, y: pixels, marks: marks.flat().filter(Boolean) });
 }
 
-function columnsFor(wanted, width) {
-  return width / wanted >= NARROWEST_PANEL ? wanted : 1;
+function columnsFor(wanted, width, least = 0) {
+  return width / wanted >= Math.max(least, NARROWEST_PANEL) ? wanted : 1;
 }
 
-function drawChart({ caption, panels, keys, columns }, width) {
-  const abreast = columnsFor(Math.min(columns, panels.length) || 1, width);
+function drawChart({ caption, panels, keys, columns, least_px }, width) {
+  const isMap = panels[0]?.height === null; // which would be too tall at the whole width
+  const abreast = columnsFor(isMap ? columns : Math.min(columns, panels.length) || 1, width, least_px);
   const each = (width - 16 * (abreast - 1)) / abreast;
   const whole = d3.create("svg").attr("role", "img").attr("aria-label", caption);
   let top = 0;

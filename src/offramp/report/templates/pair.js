@@ -43,7 +43,7 @@ function showPair(root, data, { point, pair }, labels) {
   const margin = 0.06 * (high - low) || 1;
   const lines = d3.max(rows, (row) => row.label.split("\n").length);
   const panel = {
-    title: `${names[0]} less ${names.at(-1)}`, room: 14, spans: [[0, 0, "", INK]],
+    title: `${names[0]} less ${names.at(-1)}${all.length > MOST_PAIR_ROWS ? `, at ${MOST_PAIR_ROWS} of the points` : ""}`, room: 14, spans: [[0, 0, "", INK]],
     height: rows.length * (8 + FONT.line * lines),
     x: { label: measure.label, low: low - margin, high: high + margin, scale: "linear" },
     y: { label: data.along, low: rows.length - 0.5, high: -0.5, scale: "linear", names: true, ticks: rows.map((row, n) => [n, row.label]) },

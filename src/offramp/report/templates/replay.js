@@ -50,7 +50,7 @@ function showReplay(root, data, { point, pair }, labels) {
   note.textContent = `Seed ${sides[0].seed}, with ${share(tasks, "task")} and ${share(misses, "miss")} drawn. A cross stays for ${d3.format(".2~r")(lingers_s)} s where the task was created. ${sides[0].units_pct.length ? "A unit has the colour of its busiest resource, as in the chart of utilisation." : ""} ${place.note}`;
 
   const width = roomIn(root);
-  const abreast = place.thin ? 1 : columnsFor(sides.length, width);
+  const abreast = place.thin ? 1 : columnsFor(2, width);
   const each = (width - 16 * (abreast - 1)) / abreast;
   const holder = d3.select(root.querySelector(".sides")).style("grid-template-columns", `repeat(${abreast}, minmax(0, 1fr))`).html("");
   const stages = sides.map((side) => {
