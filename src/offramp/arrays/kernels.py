@@ -26,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _OWN_IMPORT = re.compile(r"^from offramp\.([\w.]+) import (\w+)?", re.MULTILINE)
-_SIGNATURES: dict[Hashable, tuple[Any, ...]] = {}
+_SPECIALISED: dict[Hashable, Any] = {}
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -127,9 +127,10 @@ def specialise(compiled: F, variant: Hashable, *arguments: Any) -> F:
     """A kernel whose calls check no types. Those of a `variant` must always be the same."""
     if numba.config.DISABLE_JIT:
         return compiled
-    if (compiled, variant) not in _SIGNATURES:
-        _SIGNATURES[compiled, variant] = tuple(map(numba.typeof, arguments))
-    return cast(Any, compiled).compile(_SIGNATURES[compiled, variant])
+    if (compiled, variant) not in _SPECIALISED:
+        signature = tuple(map(numba.typeof, arguments))
+        _SPECIALISED[compiled, variant] = cast(Any, compiled).compile(signature)
+    return _SPECIALISED[compiled, variant]
 
 
 def _compile(function: F, options: dict[str, Any]) -> F:

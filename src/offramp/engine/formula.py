@@ -26,7 +26,7 @@ def set_first_estimates(
     up_kb, down_kb = shares @ [(kind.upload_kb, kind.download_kb) for kind in kinds]
     tasks_per_s = scenario.load * fleet * shares @ [1 / (kind.interval_s or 1) for kind in kinds]
     for name, kind in topology.resources.items():
-        if kind.link:
+        if kind.discipline == Discipline.FORMULA:
             links = resources[topology.rows_of(name, units)]
             share = EXPECTED_SHARE.get(kind.link, EXPECTED_SHARE["wan"])
             links.gap_s = links.usable_gap_s = len(links) / (tasks_per_s * share)

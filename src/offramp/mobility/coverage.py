@@ -1,6 +1,7 @@
 """Which roadside units reach a position."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,18 +113,18 @@ def _serving_units(coverage: Coverage, x_m: Floats, y_m: Floats, serving: Ints) 
 
 
 def map_coverage(scenario: Scenario) -> Coverage:
-    sites = scenario.sites
-    units = records(
-        len(sites),
-        UNIT,
-        x_m=[site.x_m for site in sites],
-        y_m=[site.y_m for site in sites],
-        range_m=[site.range_m or scenario.rsus.range_m for site in sites],
-    )
-    grid = _lay_grid(units, getattr(scenario.mobility, "length_m", 0.0))
+    discs = ((site.x_m, site.y_m, site.range_m or scenario.rsus.range_m) for site in scenario.sites)
+    return _cover(tuple(discs), getattr(scenario.mobility, "length_m", 0.0))
+
+
+@lru_cache(maxsize=1)  # it is the same on every seed, and no run changes it
+def _cover(discs: tuple[tuple[float, float, float], ...], wrap_m: float) -> Coverage:
+    x_m, y_m, range_m = zip(*discs, strict=True)
+    units = records(len(discs), UNIT, x_m=x_m, y_m=y_m, range_m=range_m)
+    grid = _lay_grid(units, wrap_m)
     units.own_m = np.minimum(units.range_m, _neighbour_m(units, grid[0].wrap_m) / 2)
     cut = plain(grid)[0]
-    reached = [_cells_reached(cut, *unit) for unit in units[["x_m", "y_m", "range_m"]].tolist()]
+    reached = [_cells_reached(cut, *unit) for unit in discs]
     cells = np.concatenate(reached)
     owners = np.repeat(np.arange(len(units), dtype=Index), [len(some) for some in reached])
     listed = np.bincount(cells, minlength=grid[0].columns * grid[0].rows)

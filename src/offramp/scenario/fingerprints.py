@@ -19,6 +19,7 @@ from offramp.files.inputs import cache_folder, reading, stamp, unwatched, watchi
 from offramp.messages.errors import InputError
 from offramp.scenario.section import Section
 
+_PLAIN = (float, int, str, list, type(None))  # values that name no file
 _LIBRARIES = ("numpy", "numba", "scipy", "jax", "scikit-learn")
 _INSTALLED = tuple(
     f"{folder}{os.sep}"
@@ -52,8 +53,9 @@ def named_files(table: Any, key: str = "") -> dict[str, Path]:
     """Every file that a scenario names, by its dotted key."""
     if isinstance(table, Path):
         return {key.removeprefix("."): table}
-    parts = dict(table) if isinstance(table, Section | dict) else {}
-    found = (named_files(part, f"{key}.{name}") for name, part in parts.items())
+    parts = vars(table) if isinstance(table, Section) else table if isinstance(table, dict) else {}
+    holders = {name: part for name, part in parts.items() if not isinstance(part, _PLAIN)}
+    found = (named_files(part, f"{key}.{name}") for name, part in holders.items())
     return {key: path for files in found for key, path in files.items()}
 
 

@@ -1,11 +1,13 @@
 """One policy, one scenario, one seed: simulated and summarised."""
 
 import math
+import sys
 import time
 from contextlib import closing, nullcontext
+from functools import lru_cache
 from typing import Any, TypeAlias
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from offramp.engine.engine import Engine, Sink
 from offramp.engine.replication import Replication
@@ -78,7 +80,8 @@ def measure(
         engine.sinks.append(watcher)
     watching = meter("Simulating", scenario.duration_s, lambda: engine.world.clock[0].now_s)
     # A sum that is split among threads would depend on their number.
-    with threadpool_limits(1), watching if progress else nullcontext(), closing(engine):
+    one_thread = _thread_pools(len(sys.modules)).limit(limits=1)
+    with one_thread, watching if progress else nullcontext(), closing(engine):
         play(engine, policy)
     if not tally.counts.any():
         raise InputError(
@@ -91,6 +94,12 @@ def measure(
     summary["tasks_per_s"] = float(tally.time_bins.tasks.sum() / spent_s)
     summary |= {WATCHED: watcher.record()} if watcher else {}
     return summary if gauge is None else summary | gauge.summary()
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(_modules: int) -> ThreadpoolController:
+    """Finding them takes as long as a short run, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def _summarise(tally: Tally, scenario: Scenario) -> Summary:
