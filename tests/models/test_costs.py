@@ -38,7 +38,7 @@ BY_ENERGY = [
 )
 def test_options_are_in_order_however_sure_the_model_is(objective, best_first):
     def cost(xp, odds, delay, energy_j, available):
-        return ranked(xp, predicted_cost(xp, objective, odds, delay, 1.0, energy_j), available)
+        return ranked(xp, predicted_cost(xp, objective, odds, delay, 1.0, energy_j, 0), available)
 
     called = [cost(scalars, *row[:3], available=row[3]) for row in best_first]
     *columns, available = np.array(best_first, np.float32).T

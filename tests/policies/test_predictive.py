@@ -3,7 +3,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from runtime import untrained
+from runtime.replaying import by_onnx
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from worlds import plain
 
 import offramp
 from offramp.arrays import records
@@ -14,6 +17,7 @@ from offramp.models.observation import OPTION, ROUTE_NAMES, TASK
 from offramp.policies.base import BatchedPolicy, CompiledPolicy, UnfitError
 from offramp.policies.predictors.policy import predictive_policy
 from offramp.policies.predictors.training import Episodes, Schedule, as_history
+from offramp.runtime import Client
 
 SHORT = {"duration_s": 45, "warmup_s": 25, "vehicles": 1400}
 SCHEDULE = Schedule(rounds=1, episodes=10, tasks_per_episode=1200)
@@ -132,3 +136,19 @@ def test_a_model_with_features_the_engine_lacks_is_refused(world, dmnet):
     foreign = replace(dmnet, features=("sinr_db", *dmnet.features[1:]))
     with pytest.raises(UnfitError, match="needs sinr_db"):
         offramp.run(world, predictive_policy(foreign))
+
+
+@pytest.mark.parametrize(("chance", "taken"), [(0.09, "decline"), (0.11, "edge")])
+def test_it_declines_a_task_whose_chance_is_under_a_tenth(chance, taken, tmp_path):
+    scenario = plain(options=["edge", "decline"], observations="client")
+    model = untrained.predictor("mlp", scenario, *untrained.seen(scenario))
+    predictor = offramp.Predictor.from_file(model)
+    for route, its in {"edge": chance, "decline": 1e-4}.items():
+        tensors = predictor.routes[route].tensors
+        tensors["output.scale"][:], tensors["output.shift"][0] = 0, np.log(its / (1 - its))
+    for window_s in (None, 0.025):
+        assert offramp.run(scenario, predictive_policy(predictor, window_s))[f"{taken}_pct"] == 100
+    assert Client(predictor).choose().option == taken
+    offramp.export(predictor.to_file(), tmp_path / "model.onnx")
+    answers = by_onnx(tmp_path / "model.onnx", *untrained.seen(scenario))
+    assert set(answers["choice"].ravel()) == {scenario.options.index(taken)}

@@ -58,6 +58,8 @@ def _tried_by_rule(history: History) -> Iterator[str]:
 
 
 def _too_little(rows: History, model: RouteModel, route: str) -> Iterator[str]:
+    if route == "decline":  # which is known to fail
+        return
     subject = "The history" if route == ANY_ROUTE else f"Route {route}"
     learns_success, learns_delay = model.tensors["output.scale"] != 0
     if rows.success.all() or not rows.success.any():

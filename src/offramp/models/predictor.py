@@ -19,6 +19,8 @@ from offramp.models.objective import Weights, counts_only_misses, expected_cost
 
 KINDS = ("dmnet", "fgcnn", "svm", "mlp")
 #: Not a model of its own: for each route, whichever of `KINDS` does best on validation rows.
+#: A chance of a tenth. Below it a task is given up, where that is an option.
+HOPELESS_LOG_ODDS = -2.1972
 BEST = "best"
 #: A route with too few rows to learn from predicts the same for every task.
 CONSTANT = "constant"
@@ -133,16 +135,24 @@ class Predictor:
 
 
 def predicted_cost(
-    xp: Any, weights: Weights, log_odds: Any, log_delay: Any, deadline_s: Any, energy_j: Any
+    xp: Any,
+    weights: Weights,
+    log_odds: Any,
+    log_delay: Any,
+    deadline_s: Any,
+    energy_j: Any,
+    declines: Any,
 ) -> Any:
     """Algorithm 1: the quickest of the options predicted to succeed costs least.
 
     Where none is, or none of those has a predicted delay, the one most likely to succeed does.
+    The option that `declines`, which is 1 or else 0, goes before those that are hopeless.
     Where more than misses count, the cost is the objective's own, as far as it can be expected.
     """
     if not counts_only_misses(weights):
         delay_s = xp.where(log_delay < np.inf, bounded_exp(xp, log_delay), deadline_s)
         return expected_cost(xp, weights, chance(xp, -log_odds), delay_s, deadline_s, energy_j)
+    log_odds = log_odds * (1 - declines) + HOPELESS_LOG_ODDS * declines
     likely = (log_odds >= 0) & (log_delay < np.inf)
     measure = xp.where(likely, log_delay, log_odds)
     size = 1 + abs(measure)
@@ -154,7 +164,7 @@ def quickest_likely(success: Floats, delay_s: Floats) -> Ints:
     """Algorithm 1 over (tasks, options). It goes by predictions alone."""
     with np.errstate(divide="ignore"):
         log_odds, log_delay = np.log(success) - np.log1p(-success), np.log(delay_s)
-    costs = predicted_cost(np, Weights(), log_odds, log_delay, 0.0, 0.0)
+    costs = predicted_cost(np, Weights(), log_odds, log_delay, 0.0, 0.0, 0)
     return ranked(np, costs, True).argmin(axis=1)
 
 

@@ -81,9 +81,10 @@ class PredictiveModel(Model):
             for index, output in zip(asked, model.outputs(scores).tolist(), strict=True):
                 outputs[index] = output
         costs, weights = [], self.weights_of(task)
-        for option, (log_odds, log_delay) in zip(options, outputs, strict=True):
+        for route, option, (log_odds, log_delay) in zip(self.routes, options, outputs, strict=True):
+            declines = route == "decline"
             cost = predicted_cost(
-                scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j
+                scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j, declines
             )
             costs.append(ranked(scalars, cost, option.available))
         return costs, outputs, list(dict.fromkeys(outside))

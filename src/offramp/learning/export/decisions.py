@@ -107,7 +107,8 @@ def _by_predictor(model: PredictiveModel, ports: Ports) -> Judged:
     outputs = xp.concatenate(by_route, axis=1)
     log_odds, log_delay = outputs[:, :, 0], outputs[:, :, 1]
 
-    known = log_odds, log_delay, ports["deadline_s"], ports["energy_j"]
+    declines = np.array([route == "decline" for route in model.routes], float)
+    known = log_odds, log_delay, ports["deadline_s"], ports["energy_j"], declines
     costs = _by_application(model, ports, lambda weights: predicted_cost(xp, weights, *known))
     costs = xp.where(xp.isnan(log_odds), UNJUDGED, costs)  # Min may swallow a NaN
 

@@ -20,7 +20,7 @@ from offramp.models.file import Tensors
 from offramp.models.inputs import SCALING, compress, standardised
 from offramp.models.networks import parts
 from offramp.models.objective import Weights, weights_from
-from offramp.models.observation import MAX_ROUTES, Option, Task, route_names
+from offramp.models.observation import MAX_ROUTES, Option, Route, Task, route_names
 from offramp.models.predictor import Predictor, predicted_cost
 from offramp.policies.choices import inline_costs
 from offramp.scenario.schema import Scenario
@@ -83,8 +83,9 @@ def choose_dense(weights: Floats, scratch: Floats, task: Task, options: Sequence
         option = options[index]
         if option.available:
             log_odds, log_delay = _predict(weights, scratch, task, option)
+            declines = 1.0 if option.route == Route.DECLINE else 0.0
             its = predicted_cost(
-                scalars, objective, log_odds, log_delay, task.deadline_s, option.energy_j
+                scalars, objective, log_odds, log_delay, task.deadline_s, option.energy_j, declines
             )
             cost = ranked(scalars, its, option.available)
             if cost < least:

@@ -11,7 +11,7 @@ from offramp.models.costs import ranked
 from offramp.models.features import FEATURES_UNDER, OBSERVABLE, observed_many
 from offramp.models.layout import Layout
 from offramp.models.objective import Objective
-from offramp.models.observation import Option, Task, route_names
+from offramp.models.observation import Option, Route, Task, route_names
 from offramp.models.predictor import Predictor, predicted_cost
 from offramp.policies.base import BasePolicy, BatchedPolicy, CompiledPolicy, UnfitError, never_takes
 from offramp.policies.objectives import function_of, objective_cautions
@@ -138,7 +138,14 @@ class BatchedPredictive(Predictive, BatchedPolicy):
             if model and asked.any():
                 outputs[asked] = model.outputs(model.scores(values[asked]))
         each = np.asarray(tasks)[:, None]
-        known = outputs[:, :, 0], outputs[:, :, 1], each["deadline_s"], options["energy_j"]
+        declines = (routes == Route.DECLINE) * 1.0
+        known = (
+            outputs[:, :, 0],
+            outputs[:, :, 1],
+            each["deadline_s"],
+            options["energy_j"],
+            declines,
+        )
         costs = self._objective.by_application(
             np, self._names, each["application"], lambda own: predicted_cost(np, own, *known)
         )
