@@ -45,6 +45,7 @@ RULES = {
 #: Learned policies, which are also the kinds of model file, and the `Family` module of each.
 LEARNED = {
     "foresight": "offramp.policies.foresight.training",
+    "lyapunov": "offramp.policies.lyapunov.tuning",
     **dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn", "best"), "offramp.policies.predictors.family"),
     **dict.fromkeys(
         ("dqn", "imitation", "fine-tuned", "fine-tuned-no-forecast", "fine-tuned-as-written"),

@@ -30,7 +30,7 @@ from offramp.workload.requests import BLOCK_S
 from offramp.workload.slots import slot_start_s
 
 #: An episode lasts this many of the longest deadlines, or longer to reach FEWEST_TASKS.
-DEADLINES, FEWEST_TASKS = 10, 3000
+DEADLINES, FEWEST_TASKS, MOST_TASKS = 10, 3000, 100_000
 #: This share of it fills the queues, and is not scored.
 WARMUP_SHARE = 0.2
 #: A whole deadline of delay counts as this much of a miss, which settles ties between safe options.
@@ -79,13 +79,20 @@ class Episode(Replication):
         return in_misses(objective, totals[0] / max(totals[1], 1))
 
 
-def cut_episodes(scenario: Scenario, seed: int, count: int) -> list[Episode]:
-    """Stretches of the scenario's run on a seed, spread over the time after its warm-up."""
-    whole = Replication(scenario, seed, layout=learned_layout(scenario))
+def cut_episodes(
+    scenario: Scenario, seed: int, count: int, *, whole: bool = False
+) -> list[Episode]:
+    """Stretches of the scenario's run on a seed, spread over the time after its warm-up.
+
+    If `whole`, each is the run from its start, up to about MOST_TASKS.
+    """
+    run = Replication(scenario, seed, layout=learned_layout(scenario))
+    if whole:
+        return [_cut(run, 0.0, MOST_TASKS)] * count
     latest_s = max(scenario.duration_s - shortest_episode_s(scenario), 0)
     shares = (np.arange(count) + np.random.default_rng(seed).random()) / count
     begins_s = np.interp(shares, (0, 1), (min(scenario.warmup_s, latest_s), latest_s))
-    return [_cut(whole, slot_start_s(begin_s, scenario.slot_s)) for begin_s in begins_s]
+    return [_cut(run, slot_start_s(begin_s, scenario.slot_s)) for begin_s in begins_s]
 
 
 def shortest_episode_s(scenario: Scenario) -> float:
@@ -121,7 +128,7 @@ def record(
     return seen, outcomes[by_id[np.searchsorted(outcomes["id"], seen["task"]["id"], sorter=by_id)]]
 
 
-def _cut(whole: Replication, begin_s: float) -> Episode:
+def _cut(whole: Replication, begin_s: float, tasks: int = FEWEST_TASKS) -> Episode:
     scenario, traffic, shortest_s = (
         whole.scenario,
         whole.traffic,
@@ -131,11 +138,11 @@ def _cut(whole: Replication, begin_s: float) -> Episode:
     for number in range(int(begin_s // BLOCK_S), math.ceil(scenario.duration_s / BLOCK_S)):
         block = whole.workload.block(number)
         blocks.append(block[(block.time_s >= begin_s) & (block.time_s < scenario.duration_s)])
-        if (number + 1) * BLOCK_S >= begin_s + shortest_s and sum(map(len, blocks)) > FEWEST_TASKS:
+        if (number + 1) * BLOCK_S >= begin_s + shortest_s and sum(map(len, blocks)) > tasks:
             break
     requests = np.concatenate(blocks).view(np.recarray)
     requests.time_s = slot_start_s(requests.time_s - begin_s, scenario.slot_s)
-    duration_s = max(shortest_s, requests.time_s[: FEWEST_TASKS + 1].max(initial=0))
+    duration_s = max(shortest_s, requests.time_s[: tasks + 1].max(initial=0))
 
     movers, census = traffic.vehicles.movers.copy(), traffic.census.copy()
     movers.head_start_s += begin_s

@@ -1,0 +1,1 @@
+"""`lyapunov`: drift plus penalty, with its constants tuned for a scenario."""
