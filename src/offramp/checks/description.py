@@ -7,6 +7,7 @@ from typing import SupportsInt
 import numpy as np
 
 from offramp.checks.loads import Demand, pools_gips
+from offramp.checks.mechanisms import mechanism_topics
 from offramp.checks.objective import describe_objective
 from offramp.engine.wiring import topology_of
 from offramp.mobility.traffic import Traffic
@@ -38,6 +39,7 @@ def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: D
         f"{count(at_edge.servers, 'server')}{cloud}. "
         f"{_PLACEMENTS[edge.placement].format(choices=edge.choices, order=order)}",
         "Links": _links(scenario),
+        **mechanism_topics(scenario),
         "Run": f"{scenario.duration_s:g} s, of which the first {scenario.warmup_s:g} s are not "
         f"counted. Options: {', '.join(scenario.options)}. "
         f"Telemetry is {f'{age_s:g} s old when sent' if age_s else 'live'}.",

@@ -8,6 +8,7 @@ import numpy as np
 from offramp.arrays import Ints, Records, record_type, records
 from offramp.checks.description import count, describe, some_of
 from offramp.checks.loads import demand_warnings, measure_demand
+from offramp.checks.mechanisms import mechanism_warnings
 from offramp.engine.replication import Replication
 from offramp.engine.scoring import metric_scorers, scorer_of
 from offramp.formats.trace import GAP_PERIODS, Trace
@@ -60,7 +61,11 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
     traffic, trace = replication.traffic, replication.traffic.trace
     visits, demand = _visits(world, traffic), measure_demand(world, replication.workload)
     covered_pct = _covered_pct(visits)
-    warnings = [*input_warnings(replication, visits), *demand_warnings(world, demand)]
+    warnings = [
+        *input_warnings(replication, visits),
+        *demand_warnings(world, demand),
+        *mechanism_warnings(world),
+    ]
     return Check(
         scenario=world,
         vehicles=len(traffic.vehicles.movers),

@@ -49,8 +49,7 @@ def lay_extensions(
             servers.by_vehicle = True
     batteries = records(0, BATTERY)
     if battery := scenario.onboard.battery:
-        initial_j = battery.capacity_j if battery.initial_j is None else battery.initial_j
-        batteries = records(fleet, BATTERY, charge_j=initial_j)
+        batteries = records(fleet, BATTERY, charge_j=battery.first_j)
     keeping = fleet if scenario.actions and scenario.actions.backlog_share else 0
     return {
         **_own_links(radios, measured),

@@ -45,6 +45,10 @@ class Battery(Section):
     harvest_w: Annotated[float, Field(ge=0, le=1e6)] = 0.0
     """The power at which it is charged."""
 
+    @property
+    def first_j(self) -> float:
+        return self.capacity_j if self.initial_j is None else self.initial_j
+
     @model_validator(mode="after")
     def _check_charge(self) -> Self:
         if (self.initial_j or 0) > self.capacity_j:

@@ -21,6 +21,7 @@ from offramp.engine.tables import build_network
 from offramp.messages.errors import InputError
 from offramp.mobility.coverage import serving_units
 from offramp.mobility.motion import locate_many
+from offramp.models.actions import CPU_GIPS
 from offramp.models.observation import NO_UNIT
 from offramp.models.topology import NONE, Access, Amount, Discipline, Gateway, Offer, Select, When
 from offramp.scenario.changes import BandwidthChange
@@ -47,6 +48,8 @@ def miss_bound_pct(
     world = load_scenario(scenario, settings)
     if world.edge.placement == "choice":
         raise InputError(f"{world.name}: the bound does not cover a choice of unit. Leave it out.")
+    if world.actions and world.actions.backlog_share:
+        raise InputError(f"{world.name}: the bound does not cover backlog_share. Leave it out.")
     replication, units = Replication(world, seed), len(world.sites)
     rows, workload = replication.layout.topology.rows(units), replication.workload
     resources = build_network(replication.layout, units).resources[:rows]
@@ -77,6 +80,7 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
     # The formula lets a window carry any amount if the one before was quiet, so it limits nothing.
     s_per_kb = resources.s_per_kb / gains * (resources.discipline != Discipline.FORMULA)
     s_per_kb[resources.replay != NONE] = 0  # a measured link may beat its bandwidth
+    top_gips = np.nan_to_num(scenario.action_ranges[1, CPU_GIPS])
     # How many transfers a link carries at its full rate at once.
     abreast = np.maximum(resources.cells, 1.0)
     for name, kind in topology.resources.items():
@@ -88,7 +92,8 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
         for step in topology.steps[offer.first_step : offer.end_step]:
             row, amount = step.row + serving.clip(0) * step.stride, sizes[step.amount]
             if step.amount == Amount.WORK:
-                idle_s += amount / topology.fastest(step.resource)
+                chosen_gips = top_gips if step.select == Select.OWN else 0.0
+                idle_s += amount / max(topology.fastest(step.resource), chosen_gips)
                 if step.select != Select.OWN:
                     uses.append(
                         (row, amount / (resources.servers * resources.slots * resources.speed)[row])

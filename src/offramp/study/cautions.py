@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from offramp.checks.mechanisms import mechanism_warnings
 from offramp.engine.replication import Replication
 from offramp.messages.progress import notify
 from offramp.policies.catalogue import PolicyFactory
@@ -46,6 +47,8 @@ def gather_cautions(
                 checked[ground] = input_warnings(built or Replication(scenario, 0))
             for warning in checked[ground]:
                 found[warning].append(number)
+        for warning in mechanism_warnings(scenario):
+            found[warning].append(number)
     unstated = [one for one in scenarios if one.edge.choices > 1 and not one.edge.order]
     if len({scenario.edge_order for scenario in unstated}) > 1:
         found[_REORDERED] = list(range(len(points)))

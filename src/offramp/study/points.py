@@ -19,7 +19,7 @@ def usual_sweep(scenario: ScenarioLike, settings: Mapping[str, Any]) -> dict[str
     if {"vehicles", "load"} & set(settings):
         return {}
     world = load_scenario(scenario, settings)
-    if world.vehicles is None:
+    if world.vehicles is None or getattr(world.mobility, "positions_m", None):
         return {"load": [world.load * factor for factor in (1, 2, 3)]}
     fleets = {math.ceil(world.vehicles * ninths / 9) for ninths in (3, 5, 7, 9, 11)}
     return {"vehicles": sorted(fleets)}
