@@ -72,4 +72,5 @@ if __name__ == "__main__":
     study = offramp.compare(
         Path(__file__).with_name("scenario.toml"), [OneUploader()], vary=arrivals
     )
-    print(study.runs.group_by("point").mean()["point", "rate_mbps", "queue_mbit", "energy_j"])
+    for point, row in zip(study.points, study.results, strict=True):
+        print(point, {key: round(row[key], 3) for key in ("rate_mbps", "queue_mbit", "energy_j")})

@@ -76,6 +76,8 @@ class Lyapunov(CompiledPolicy):
 
     def cautions(self, scenario: Scenario) -> list[str]:
         unlike = self._trained.cautions(scenario) + objective_cautions(self._objective, scenario)
+        if scenario.actions and scenario.actions.backlog_share:
+            unlike.append("It always takes the highest backlog_share, and so does not use it.")
         return idle_estimates(scenario) + unlike
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
