@@ -21,6 +21,7 @@ from reference_radio import Air
 from offramp import Action
 from offramp.arrays.streams import Stream, generator
 from offramp.mobility.traffic import build_traffic
+from offramp.models.observation import FATE_NAMES, Fate
 from offramp.workload.kinds import build_workload
 from offramp.workload.requests import BLOCK_S
 
@@ -99,6 +100,18 @@ def choose_least_delay(task, options):
     return min(available, key=lambda index: options[index].delay_s())
 
 
+def agree(ours, plain, atol=1e-8):
+    """Compare the engine's outcomes with the reference's. Returns the fates that occurred."""
+    assert [FATE_NAMES[fate] for fate in ours.fate] == [task.fate for task in plain]
+    assert ours.option.tolist() == [task.option for task in plain]
+    finished = ours.fate <= Fate.LATE
+    for key in ("delay_s", "energy_j", *PARTS):
+        expected = np.array([getattr(task, key) for task in plain])
+        np.testing.assert_allclose(ours[key][finished], expected[finished], atol=atol, err_msg=key)
+    np.testing.assert_allclose(sum(ours[key] for key in PARTS)[finished], ours.delay_s[finished])
+    return {task.fate for task in plain}
+
+
 class Reference:
     def __init__(self, scenario, seed, choose):
         self.scenario, self.seed, self.choose = scenario, seed, choose
@@ -148,7 +161,7 @@ class Reference:
                 task.id, task.turn, task.process = begun, 0, self._life(task)
                 task.expiry_s = self.in_slots(task.time_s + task.deadline_s, math.floor)
                 if self.scenario.abort_at_deadline:
-                    heapq.heappush(self.deadlines, (task.expiry_s, task.id, task))
+                    self.set_deadline(task)
                 self._resume(task)
                 task, begun = next(requests, None), begun + 1
         return sorted(self.ended, key=lambda task: task.id)
@@ -166,6 +179,9 @@ class Reference:
     def in_slots(self, time_s, rounded=math.ceil):
         slot_s = self.scenario.slot_s
         return rounded(round(time_s / slot_s, 9)) * slot_s if slot_s else time_s
+
+    def set_deadline(self, task):
+        heapq.heappush(self.deadlines, (task.expiry_s, task.id, task))
 
     def wake(self, task, time_s):
         task.turn += 1
@@ -200,7 +216,10 @@ class Reference:
             whole = {size: vars(task)[size] for size in ("upload_kb", "download_kb", "work_gi")}
             vars(task).update({size: amount * share for size, amount in whole.items()})
             self.backlogs[task.vehicle] = {k: amount * (1 - share) for k, amount in whole.items()}
-        route, unit = options[task.option].route, options[task.option].unit
+        yield from self._go(task, options[task.option])
+
+    def _go(self, task, option):
+        route, unit = option.route, option.unit
         if route == "decline":
             raise DroppedError("declined")
         if route == "local":

@@ -89,11 +89,11 @@ def test_a_policy_that_keeps_to_one_route_shows_beside_the_constant_one(empty_fo
     assert stubborn["cloud_rsu_pct"] == constant["cloud_rsu_pct"] == 100
     assert stubborn["missed_ci"] == constant["missed_ci"]
     assert chance["cloud_rsu_pct"] == pytest.approx(100 / 3, abs=5)
-    assert "Where tasks went" in Path("r/report.html").read_text(encoding="utf-8")
+    assert "Stubborn" in Path("r/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_says_whose_its_values_are(preset):
     header = PRESETS[preset].read_text(encoding="utf-8").partition("format_version")[0]
     assert re.search(r"\bours\b", header)
-    assert re.search(r"EdgeCloudSim|paper", header)
+    assert re.search(r"EdgeCloudSim|paper|3GPP|WATERS", header)

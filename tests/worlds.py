@@ -13,7 +13,7 @@ from offramp.policies.driver import simulate
 from offramp.policies.rules import Random
 from offramp.radio.calibration import fit_recording
 from offramp.scenario.loader import load_scenario, validate_scenario
-from offramp.workload.requests import BLOCK_S, REQUEST
+from offramp.workload.requests import BLOCK_S, QUANTITIES, REQUEST
 
 #: Round numbers for working by hand. A request of 100 kB takes 0.1 s on the radio.
 PLAIN = {
@@ -110,8 +110,8 @@ class Script:
     """A workload of tasks at given times, each nominal unless told otherwise."""
 
     def __init__(self, scenario, times_s, **columns):
-        kind = next(iter(scenario.applications.values())).model_dump()
-        nominal = {key: kind[key] for key in ("upload_kb", "download_kb", "work_gi", "deadline_s")}
+        kind = next(iter(scenario.applications.values()))
+        nominal = {key: getattr(kind, key) for key in QUANTITIES}
         self.requests = records(len(times_s), REQUEST, time_s=times_s, **nominal | columns)
 
     def block(self, number):

@@ -7,11 +7,13 @@ from .commands.forecast import score_forecasters as score_forecasters
 from .commands.imports import import_edgecloudsim as import_edgecloudsim
 from .commands.imports import import_sites as import_sites
 from .commands.imports import import_trace as import_trace
+from .commands.plan import plan as plan
 from .commands.results import load_comparison as load_comparison
 from .commands.results import write_report as write_report
 from .commands.run import run as run
 from .commands.train import collect as collect
 from .commands.train import train as train
+from .engine.graph_views import Planning as Planning
 from .forecast.scene import Corridor as Corridor
 from .formats.drives import DriveOptions as DriveOptions
 from .formats.options import LogOptions as LogOptions

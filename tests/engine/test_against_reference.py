@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import PARTS, Reference, choose_at_random, choose_least_delay
+from reference import Reference, agree, choose_at_random, choose_least_delay
 from worlds import measured, on_trace, outcomes_of, small_ring
 
 from offramp import Action, Policy
 from offramp.engine.state import ROOM
-from offramp.models.observation import FATE_NAMES, Fate
 from offramp.policies.rules import LeastDelay, Random
 from offramp.scenario.loader import load_scenario
 
@@ -47,14 +46,7 @@ def check(scenario, policy, seed=0, atol=1e-8):
     """Returns the fates that occurred."""
     compiled, choose = POLICIES.get(policy) or (lambda: Acting(scenario), Acting(scenario).choose)
     ours, plain = outcomes_of(scenario, compiled(), seed), Reference(scenario, seed, choose).run()
-    assert [FATE_NAMES[fate] for fate in ours.fate] == [task.fate for task in plain]
-    assert ours.option.tolist() == [task.option for task in plain]
-    finished = ours.fate <= Fate.LATE
-    for key in ("delay_s", "energy_j", *PARTS):
-        expected = np.array([getattr(task, key) for task in plain])
-        np.testing.assert_allclose(ours[key][finished], expected[finished], atol=atol, err_msg=key)
-    np.testing.assert_allclose(sum(ours[key] for key in PARTS)[finished], ours.delay_s[finished])
-    return {task.fate for task in plain}
+    return agree(ours, plain, atol)
 
 
 @pytest.mark.parametrize("policy", POLICIES)

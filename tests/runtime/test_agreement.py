@@ -16,6 +16,7 @@ from offramp.runtime import Dispatcher
 from offramp.scenario.loader import load_scenario
 
 SHANNON = load_scenario("crossing").links.wlan.shannon.model_dump()
+ROUTES = ["edge", "cloud-rsu", "cloud-cell", "local"]  # no client offers v2v
 SITES = [
     {"id": "a", "x_m": 100, "y_m": 0, "cores": 3},
     {"id": "b", "x_m": 300, "y_m": 9, "core_gips": 4, "servers": 2},
@@ -50,7 +51,7 @@ WORLDS = {
     "nearest two": lambda: plain(**TOWN, **CHOICE, edge__choices=2),
     "all, client": lambda: plain(**TOWN | {"observations": "client"}, **CHOICE, edge__choices=3),
     "radios": lambda: load_scenario(
-        "highway", {"vehicles": 300, "load": 8, "observations": "both"}
+        "highway", {"vehicles": 300, "load": 8, "observations": "both", "options": ROUTES}
     ),
     # A wait of whole slots would often equal a limit of whole slots, and rounding would decide.
     "slots, declining": lambda: plain(

@@ -18,6 +18,7 @@ class Stream(IntEnum):
     TUNING = 4
     CHANNEL = 5
     MEASURED = 6
+    HELPERS = 7
 
 
 def generator(seed: int, stream: Stream, block: int = 0) -> np.random.Generator:

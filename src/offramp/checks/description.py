@@ -9,11 +9,12 @@ import numpy as np
 from offramp.checks.loads import Demand, pools_gips
 from offramp.checks.mechanisms import mechanism_topics
 from offramp.checks.objective import describe_objective
+from offramp.checks.parts import describe_parts
 from offramp.engine.wiring import topology_of
 from offramp.mobility.traffic import Traffic
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
-from offramp.scenario.traffic import ReplayedTrace, StaticDevices
+from offramp.scenario.traffic import ReplayedTrace, StaticDevices, Town
 
 _PLACEMENTS = {
     "serving": "Each unit serves its own vehicles.",
@@ -40,6 +41,7 @@ def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: D
         f"{_PLACEMENTS[edge.placement].format(choices=edge.choices, order=order)}",
         "Links": _links(scenario),
         **mechanism_topics(scenario),
+        **describe_parts(scenario),
         "Run": f"{scenario.duration_s:g} s, of which the first {scenario.warmup_s:g} s are not "
         f"counted. Options: {', '.join(scenario.options)}. "
         f"Telemetry is {f'{age_s:g} s old when sent' if age_s else 'live'}.",
@@ -72,6 +74,10 @@ def _traffic(scenario: Scenario, traffic: Traffic) -> str:
     if isinstance(road, StaticDevices):
         width_m, height_m = (np.ptp(traffic.vehicles.legs[axis]) for axis in ("x_m", "y_m"))
         return f"{who} standing still, within {width_m:,.0f} m by {height_m:,.0f} m."
+    if isinstance(road, Town):
+        return (
+            f"{who} in a town of {road.blocks[0]} by {road.blocks[1]} blocks of {road.block_m:g} m."
+        )
     if not (isinstance(road, ReplayedTrace) and trace):
         return f"{who} on a {road.kind} road {traffic.coverage.grid[0].wrap_m:,.0f} m long."
     width_m, height_m = np.ptp(trace.vehicles.x_m), np.ptp(trace.vehicles.y_m)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offramp.checks.parts import helper_warnings, least_makespan_s
 from offramp.engine.wiring import topology_of
 from offramp.models.topology import (
     KB_PER_MBIT,
@@ -61,8 +62,9 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
         )
     for name in sorted(scenario.tiers.keys() - scenario.options):
         warnings.append(f"No task can go to the tier {name}. Add it to options.")
+    warnings += helper_warnings(scenario)
     supply_gips = sum(pools_gips(topology).values())
-    if demand.work_gips > supply_gips and not topology.own_processors:
+    if demand.work_gips > supply_gips and not {"local", "v2v"} & {*scenario.options}:
         warnings.append(
             f"Tasks bring {demand.work_gips:,.0f} GIPS of work and the servers can do "
             f"{supply_gips:,.0f}, so every policy will miss many."
@@ -75,7 +77,10 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
         )
     nominal = {} if isinstance(scenario.workload, ReplayedTasks) else scenario.applications
     for name, application in nominal.items():
-        if (least_s := _least_delay_s(topology, application)) > application.deadline_s:
+        least_s = _least_delay_s(topology, application)
+        if application.graph:
+            least_s = least_makespan_s(scenario, topology, application.graph.load())
+        if least_s > application.deadline_s:
             warnings.append(
                 f"A typical {name} task needs {least_s:.3g} s by its quickest route with nothing "
                 f"in its way, and its deadline is {application.deadline_s:g} s."

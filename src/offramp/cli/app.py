@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from offramp.cli import calibrate, check, deployment, forecast, imports, learning, simulation
+from offramp.cli import calibrate, check, deployment, forecast, imports, learning, plan, simulation
 from offramp.messages.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(simulation.run)
 app.command()(simulation.compare)
 app.command()(check.check)
+app.command()(plan.plan)
 app.add_typer(imports.app, name="import")
 app.command()(calibrate.calibrate)
 app.command()(learning.collect)

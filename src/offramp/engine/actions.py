@@ -33,10 +33,18 @@ def as_tuple(
     server_share: Any = None,
     band_share: Any = None,
     backlog_share: Any = None,
+    fraction: Any = None,
 ) -> tuple[Any, ...]:
     """An `Action` in compiled code, where every path must return the same type."""
-    shares = _or_unset(server_share), _or_unset(band_share), _or_unset(backlog_share)
-    return (option + 0, _or_unset(power_w), _or_unset(cpu_gips)) + shares  # noqa: RUF005
+    return (
+        option + 0,
+        _or_unset(power_w),
+        _or_unset(cpu_gips),
+        _or_unset(server_share),
+        _or_unset(band_share),
+        _or_unset(backlog_share),
+        _or_unset(fraction),
+    )
 
 
 compile_as(Action, as_tuple)
@@ -104,13 +112,22 @@ def _leave_backlog(world: World, outcome: Record, share: float) -> None:
 def apply_action(world: World, job: Record, step: Record, resource: Record) -> None:
     """Set the share that a job asks of a step's resource, and how hard the vehicle works at it."""
     job.share = job.effort = 1.0
-    if step.select == Select.OWN:
+    if step.select == Select.ZONE:  # which serves both directions, at a nominal watt
+        job.effort = world.network.resources[step.row].vehicle_w
+        job.effort *= job.action[POWER_W] if step.amount == Amount.INPUT else 1.0
+    elif step.select == Select.OWN:
         job.work /= job.action[CPU_GIPS]
         job.effort = job.action[CPU_GIPS] ** 3  # dynamic power is κf³
     elif step.amount == Amount.WORK:
         job.share = job.action[SERVER_SHARE]
     elif step.amount == Amount.INPUT and resource.way != NONE:
         job.share, job.effort = job.action[BAND_SHARE], job.action[POWER_W]
+
+
+@extension(lambda world, job: job.outcome.vehicle)
+def carrier(world: World, job: Record) -> int:
+    """The vehicle whose radio a job is using."""
+    return job.from_helper if job.by_helper else job.outcome.vehicle
 
 
 @extension(lambda world, job: 1.0)
@@ -120,7 +137,7 @@ def share_of(world: World, job: Record) -> float:
 
 @extension(lambda world, job, resource: resource.vehicle_w)
 def drawn_w(world: World, job: Record, resource: Record) -> float:
-    return resource.vehicle_w * job.effort
+    return 0.0 if job.by_helper else resource.vehicle_w * job.effort
 
 
 @extension(lambda world, vehicle, energy_j: True)

@@ -4,6 +4,7 @@ import math
 
 from offramp.arrays import Record
 from offramp.arrays.kernels import inline
+from offramp.engine.actions import carrier
 from offramp.engine.lines import change_left
 from offramp.engine.reception import phy_mbps, receive, spot_at, uplink_interference
 from offramp.engine.state import World
@@ -29,7 +30,7 @@ def cut_stretch(world: World, job: Record) -> float:
     """
     radios, link, now_s = world.radios, world.network.resources[job.joined], world.clock[0].now_s
     way = radios.ways[link.way]
-    spot = spot_at(world, way, job.outcome.vehicle, now_s)
+    spot = spot_at(world, way, carrier(world, job), now_s)
     site, gain, others = receive(world, radios, link, spot, False)
     row = link.first_server + site if link.cells else job.joined
     job.resource = row + link.to_medium

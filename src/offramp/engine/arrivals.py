@@ -8,10 +8,12 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Records, records
 from offramp.arrays.intrinsics import prefetch
 from offramp.arrays.kernels import lean_kernel
-from offramp.engine.state import ARRIVAL, World
+from offramp.engine.state import World
 from offramp.mobility.coverage import Coverage, nearest_unit, reach_m
 from offramp.mobility.motion import Motion, locate
+from offramp.mobility.neighbours import find_nearest
 from offramp.models.observation import NO_UNIT
+from offramp.models.topology import Gateway
 
 #: So few rows that they are still in the cache for the later passes.
 _STRETCH = 64
@@ -29,8 +31,16 @@ class Arrivals:
 
     def expect(self, world: World, requests: Records, draws: Floats) -> World:
         """The world with a new block of requests."""
-        world = world._replace(requests=requests, arrivals=records(len(requests), ARRIVAL))
+        world = world._replace(
+            requests=requests, arrivals=records(len(requests), world.arrivals.dtype)
+        )
         _prepare(requests, world.arrivals, world.motion, world.coverage, draws, self._counts)
+        if choices := np.count_nonzero(world.network.offers["gateway"] == Gateway.HELPER):
+            helpers, range_m = world.sidelink.helpers, world.sidelink.zones[0].range_m
+            found = world.arrivals["helpers"][:, :choices]
+            find_nearest(
+                world.motion, helpers, requests, range_m, world.coverage.grid[0].wrap_m, found
+            )
         return world
 
 

@@ -9,13 +9,17 @@ import numpy as np
 from numba import from_dtype, types
 from numpy.typing import ArrayLike
 
-from offramp.arrays import Floats, Index, read_only
+from offramp.arrays import Floats, Index, read_only, records
 from offramp.arrays.addresses import caller, compile_at
 from offramp.arrays.kernels import inline
 from offramp.engine.actions import as_tuple, keep_action
-from offramp.engine.state import PolicyArrays, World
+from offramp.engine.extensions import extension
+from offramp.engine.graph_views import Planning, planning_for
+from offramp.engine.state import LOAD, PolicyArrays, World
+from offramp.graphs.graph import EDGE, SUBTASK
 from offramp.models.actions import QUANTITIES, Action
 from offramp.models.observation import OPTION, OUTCOME, TASK
+from offramp.models.topology import NONE
 
 
 class PolicyState(NamedTuple):
@@ -42,7 +46,30 @@ def policy_arrays(
 
 @inline
 def ask_policy(world: World) -> int:
-    """Its choice for the task on show, once it has overheard all that the telemetry covers."""
+    """Its choice for the task on show."""
+    rules, task = world.rules[0], world.task[0]
+    _tell_others_outcomes(world)
+    arguments = _on_vehicle(world.policy, task.vehicle), task, world.options
+    if not rules.acts:
+        return _ask(rules.choose_at, arguments)
+    action = _ask_action(rules.choose_at, arguments)
+    keep_action(world, action[1:])
+    return action[0]
+
+
+@extension(lambda world: NONE, of="graphs")
+def ask_for_plan(world: World) -> int:
+    """Have it place the graph on show. Returns the option on which that starts."""
+    rules, task = world.rules[0], world.task[0]
+    _tell_others_outcomes(world)
+    own = _on_vehicle(world.policy, task.vehicle)
+    _tell(rules.plan_at, (own, task, world.options, planning_for(world, task)))
+    return rules.home
+
+
+@inline
+def _tell_others_outcomes(world: World) -> None:
+    """All that the telemetry of the task on show covers."""
     rules, clock, task, kept = world.rules[0], world.clock[0], world.task[0], world.policy
     while rules.overhear_at and clock.overheard < clock.outcomes:
         outcome = world.outcomes[clock.overheard]
@@ -54,12 +81,6 @@ def ask_policy(world: World) -> int:
             (PolicyState(kept.weights, kept.fleet, nobodys, kept.scratch), outcome),
         )
         clock.overheard += 1
-    arguments = _on_vehicle(kept, task.vehicle), task, world.options
-    if not rules.acts:
-        return _ask(rules.choose_at, arguments)
-    action = _ask_action(rules.choose_at, arguments)
-    keep_action(world, action[1:])
-    return action[0]
 
 
 @inline
@@ -79,15 +100,27 @@ def _on_vehicle(kept: PolicyArrays, vehicle: int) -> PolicyState:
 
 
 _OWN = _on_vehicle(policy_arrays(), 0)
+_PLANNING = Planning(
+    placement=np.zeros(0, int),
+    home=0,
+    subtasks=records(0, SUBTASK),
+    edges=records(0, EDGE),
+    size_kb=np.zeros(0),
+    compute_s=np.zeros((0, 0)),
+    resources=records(0, LOAD),
+    processors=np.zeros(0, int),
+    hops=np.zeros((0, 0, 0), int),
+)
 # A call by address checks nothing: these must be exactly the types that the loop passes.
 _ARGUMENTS = {
     "choose": (numba.typeof(_OWN), from_dtype(TASK), from_dtype(OPTION)[::1]),
     "hear": (numba.typeof(_OWN), from_dtype(OUTCOME)),
     "overhear": (numba.typeof(_OWN._replace(fleet=np.zeros(0))), from_dtype(OUTCOME)),
 }
+_ARGUMENTS["plan"] = (*_ARGUMENTS["choose"], numba.typeof(_PLANNING))
 #: What an `Action` is compiled as.
 ACTION = types.Tuple([types.int64, *[types.float64] * len(QUANTITIES)])
-_RETURNS = {"choose": (types.int64, ACTION), "hear": (types.none,), "overhear": (types.none,)}
+_RETURNS = dict.fromkeys(_ARGUMENTS, (types.none,)) | {"choose": (types.int64, ACTION)}
 _ask, _ask_action, _tell = caller(types.int64), caller(ACTION), caller(types.none)
 
 

@@ -13,8 +13,9 @@ from offramp.arrays.streams import Stream, generator
 from offramp.engine.arrivals import Arrivals
 from offramp.engine.changes import timed_settings
 from offramp.engine.events import refill
+from offramp.engine.graph_tables import doubled, with_more_flights
 from offramp.engine.replication import Replication
-from offramp.engine.state import BUCKETS_PER_WORD, SEEN, SHOWN, Status
+from offramp.engine.state import BUCKETS_PER_WORD, SEEN, SHOWN, Placing, Status
 from offramp.engine.tables import empty_wheel
 from offramp.messages.errors import InputError
 from offramp.models.actions import QUANTITIES, UNSET
@@ -68,7 +69,9 @@ class Engine:
         """Have `attend` say once, at this time, that the run does not go on."""
         self.call_at(time_s, partial(setattr, self, "_stopped", True))
 
-    def change_policy(self, reads: Collection[str] | None, *, heard: bool) -> None:
+    def change_policy(
+        self, reads: Collection[str] | None, *, heard: bool, placing: Placing = Placing.SUBTASKS
+    ) -> None:
         """Say which fields the next policy `reads`, if not all, and if outcomes are `heard`.
 
         If they are not, each task's last wait is skipped wherever nothing can sway it. That saves
@@ -78,8 +81,10 @@ class Engine:
         rules, measuring = plain(self.world.rules), len(self.world.local_statistics)
         rules["choose_at"] = rules["hear_at"] = rules["overhear_at"] = 0
         rules["batched"] = rules["acts"] = False
+        # A record has one observation for each task.
+        rules["placing"] = placing if self._seen is None else Placing.WHOLE
         rules["ends_early"] = not (
-            heard or cut_off or measuring or rules["aborts"] or rules["slot_s"]
+            heard or cut_off or measuring or rules["aborts"] or rules["slot_s"] or rules["headroom"]
         )
         for group, fields in SHOWN.items():
             rules[group] = reads is None or not set(fields).isdisjoint(reads)
@@ -161,17 +166,22 @@ class Engine:
     def _make_room(self) -> None:
         world, clock = self.world, self._clock
         if 2 * clock["outcomes"] > len(world.outcomes):
-            world = world._replace(outcomes=_doubled(world.outcomes))
-        if clock["spare_slots"] == 0:
-            slots = clock["spare_slots"] = len(world.jobs)
+            world = world._replace(outcomes=doubled(world.outcomes))
+        if world.graphs is not None and clock["spare_flights"] == 0:
+            clock["spare_flights"] = len(world.graphs.flights)
+            world = world._replace(graphs=with_more_flights(world.graphs, self.scenario.name))
+        if (spare := int(clock["spare_slots"])) <= world.rules["headroom"][0]:
+            slots = len(world.jobs)
             if slots >= MAX_TASKS_UNDER_WAY:
                 raise InputError(
                     f"{self.scenario.name}: over {slots:,} tasks are under way at once."
                     " Lower the load, or let servers refuse tasks with edge_hold_pct."
                 )
             spare_slots = np.arange(2 * slots, dtype=Index)[::-1].copy()
+            spare_slots[slots : slots + spare] = world.spare_slots[:spare]
+            clock["spare_slots"] += slots
             keys = ("jobs", "queues", "events", *["alarms"] * (world.alarms is not None))
-            by_slot = {key: _doubled(getattr(world, key)) for key in keys}
+            by_slot = {key: doubled(getattr(world, key)) for key in keys}
             world = world._replace(**by_slot, spare_slots=spare_slots)
         self.world = world
 
@@ -179,9 +189,3 @@ class Engine:
 def _set(table: Records, rows: slice | np.ndarray, values: dict[str, float]) -> None:
     for name, value in values.items():
         table[name][rows] = value
-
-
-def _doubled(rows: Records) -> Records:
-    longer = records(2 * len(rows), rows.dtype)
-    longer[: len(rows)] = rows
-    return longer

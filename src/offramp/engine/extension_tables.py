@@ -12,6 +12,7 @@ from offramp.messages.errors import InputError
 from offramp.models.actions import QUANTITIES
 from offramp.models.topology import NONE, Access, Topology, Way
 from offramp.radio.measured import Measured
+from offramp.radio.sidelink import Sidelink
 from offramp.radio.state import Radios
 from offramp.scenario.functions import UserFunction
 from offramp.scenario.schema import Scenario
@@ -23,13 +24,16 @@ def lay_extensions(
     scenario: Scenario,
     radios: Radios | None,
     measured: Measured,
+    sidelink: Sidelink,
     resources: Records,
     topology: Topology,
     fleet: int,
 ) -> dict[str, Any]:
     """Returns a world's fields, having told the resources of them."""
     if radios is None:
-        return dict.fromkeys(("radios", "measured", "lines", "batteries", "backlogs", "actions"))
+        return dict.fromkeys(
+            ("radios", "measured", "sidelink", "lines", "batteries", "backlogs", "actions")
+        )
     lines = _lay_lines(resources, topology, fleet)
     # A vehicle measures only its radios. Of a measured wire it is told what is usual.
     wires = np.flatnonzero((resources.replay != NONE) & (resources.way == NONE))
@@ -53,6 +57,7 @@ def lay_extensions(
     keeping = fleet if scenario.actions and scenario.actions.backlog_share else 0
     return {
         **_own_links(radios, measured),
+        "sidelink": sidelink,
         "lines": records(lines, LINE, holder=NONE, waiting=NONE),
         "batteries": batteries,
         "backlogs": records(keeping, BACKLOG),

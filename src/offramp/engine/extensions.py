@@ -1,6 +1,7 @@
 """What only some scenarios use: radios, measured links, time slots, aborts, actions and the like.
 
-The loop is compiled twice. For a basic world these mechanisms are left out, and cost it nothing.
+The loop is compiled for each kind of world that it meets: basic, extended, or with tasks that have
+parts too. What a kind lacks is left out, and costs it nothing.
 """
 
 import math
@@ -20,16 +21,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ROUNDING = 1e-9
 
 
-def extension(otherwise: Callable[..., Any] = lambda *_: None) -> Callable[[F], F]:
-    """As `inline`, for a function of a world. In a basic one, `otherwise` takes its place."""
+def extension(
+    otherwise: Callable[..., Any] = lambda *_: None, of: str = "radios"
+) -> Callable[[F], F]:
+    """As `inline`, for a function of a world. Where its field `of` is None, `otherwise` is run."""
+    field = World._fields.index(of)
 
     def decorate(function: F) -> F:
         @wraps(function)
         def either(world: World, *others: Any) -> Any:
-            return (otherwise if world.radios is None else function)(world, *others)
+            return (otherwise if world[field] is None else function)(world, *others)
 
         def pick(world: Any, *_: Any) -> Callable[..., Any]:
-            return otherwise if world[World._fields.index("radios")] == numba.none else function
+            return otherwise if world[field] == numba.none else function
 
         compile_by_type(either, pick)
         return cast(F, either)

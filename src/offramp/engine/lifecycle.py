@@ -9,13 +9,22 @@ import math
 
 from offramp.arrays import Index, Record
 from offramp.arrays.kernels import inline, inline_all
-from offramp.engine.actions import apply_action, drawn_w, spend, take_action
+from offramp.engine.actions import apply_action, carrier, drawn_w, spend, take_action
 from offramp.engine.alarms import set_alarm
 from offramp.engine.events import schedule, unschedule
 from offramp.engine.extensions import expiry_s, extension, next_slot_s
 from offramp.engine.formula import count_attempt
+from offramp.engine.graphs import divide, finish, has_graph
+from offramp.engine.helpers import (
+    helpers_unit,
+    is_helped,
+    is_near,
+    is_on_sidelink,
+    job_airtime,
+    zone_row,
+)
 from offramp.engine.lines import is_in_line, join_line
-from offramp.engine.outcomes import account, drop, end, loss
+from offramp.engine.outcomes import account, drop, loss
 from offramp.engine.replays import is_replayed, keep_own_place, quote_replayed
 from offramp.engine.resources import dequeue, enqueue, has_queue, next_server, quote, withdraw
 from offramp.engine.state import DROPPED, NO_MORE, World
@@ -41,6 +50,9 @@ def start_task(world: World, choice: int) -> None:
         drop(world, world.jobs[slot], Fate.NO_COVERAGE)
     else:
         _take_option(world, world.jobs[slot], row, choice)
+        if divide(world, slot, row, choice):
+            return
+        _send_whole(world, world.jobs[slot], row, choice)
     _go_on(world, slot)
 
 
@@ -57,7 +69,7 @@ def resume(world: World, slot: int) -> None:
         if job.due_s > world.clock[0].now_s:  # its last bit is still on the way
             schedule(world, slot, job.due_s)
             return
-    if job.step != DROPPED:
+    if job.step != DROPPED and _has_begun(world, job):
         _finish_step(world, job)
     _go_on(world, slot)
 
@@ -74,7 +86,7 @@ def abort(world: World, slot: int) -> None:
         unschedule(world, slot)
     job.queued, job.due_s = False, world.clock[0].now_s
     drop(world, job, Fate.DEADLINE)
-    end(world, slot)
+    finish(world, slot)
 
 
 @inline
@@ -83,6 +95,10 @@ def _go_on(world: World, slot: int) -> None:
     job, steps, ends_early = world.jobs[slot], world.network.steps, world.rules[0].ends_early
     while job.step >= 0 and steps[job.step].when != When.ALWAYS:
         detour = steps[job.step]
+        if _is_branch(world, detour):
+            if _branch(world, job, detour):
+                break
+            continue
         origin = _unit_for(job, detour)
         job.site = _destination(world, job, detour)
         if job.site == NO_UNIT:
@@ -98,9 +114,42 @@ def _go_on(world: World, slot: int) -> None:
         if ends_early and job.step == NO_MORE:
             _finish_step(world, job)
     if job.step < 0 and (ends_early or job.due_s == world.clock[0].now_s):
-        end(world, slot)
+        finish(world, slot)
     else:
         schedule(world, slot, job.due_s)
+
+
+@extension(lambda world, job: True, of="graphs")
+def _has_begun(world: World, job: Record) -> bool:
+    """A part's first event comes before its first step."""
+    return job.whole == NONE or job.resource != NONE
+
+
+@extension(lambda world, step: False)
+def _is_branch(world: World, step: Record) -> bool:
+    return step.when > When.VEHICLE_ELSEWHERE
+
+
+@extension(lambda world, job, step: True)
+def _branch(world: World, job: Record, step: Record) -> bool:
+    """Whether a job takes its next step. If not, it has moved on or been dropped."""
+    if step.when == When.GATEWAY_ELSEWHERE:
+        elsewhere, job.site = job.site != job.outcome.unit, job.outcome.unit
+        job.step = job.step if elsewhere else step.next
+        return elsewhere
+    if step.when == When.HELPER_NEAR:
+        if is_near(world, job, step.amount):
+            return True
+        if step.fallback:
+            job.step += 1
+            return False
+    else:
+        relaying = step.when == When.HELPER_COVERED
+        job.site = helpers_unit(world, job) if relaying else _present_unit(world, job)
+        if job.site != NO_UNIT:
+            return True
+    drop(world, job, Fate.MOBILITY)
+    return False
 
 
 @inline
@@ -190,8 +239,8 @@ def _replay(world: World, job: Record, link: Record, size_kb: float) -> bool:
 @inline
 def _select(world: World, job: Record, step: Record) -> int:
     """The row of the link, server or processor that a step means for this job."""
-    row = step.row + _unit_for(job, step) * step.stride
-    if step.select == Select.ITSELF:
+    row = _select_helped(world, job, step, step.row + _unit_for(job, step) * step.stride)
+    if step.select not in (Select.OWN, Select.NEXT_SERVER):
         return row
     if step.select == Select.OWN:
         return world.network.resources[row].first_server + job.outcome.vehicle
@@ -199,12 +248,24 @@ def _select(world: World, job: Record, step: Record) -> int:
     return next_server(world.network.resources, row) if picked == NONE else picked
 
 
+@extension(lambda world, job, step, row: row)
+def _select_helped(world: World, job: Record, step: Record, row: int) -> int:
+    job.on_sidelink, job.by_helper = step.select == Select.ZONE, step.when == When.HELPER_COVERED
+    if job.on_sidelink:
+        return zone_row(world, row, job.outcome.vehicle, world.clock[0].now_s)
+    if step.select == Select.HELPER:
+        return world.network.resources[row].first_server + job.to_helper
+    return row
+
+
 @inline
 def _channel(world: World, job: Record, link: Record) -> float:
     """The least airtime for a kilobyte, as the radio channel is when a transfer starts."""
     if not link.ranged:
         return 0.0
-    place = locate(world.motion, job.outcome.vehicle, job.since_s)
+    if is_on_sidelink(world, job):
+        return job_airtime(world, job)
+    place = locate(world.motion, carrier(world, job), job.since_s)
     squared = squared_distance(world.coverage, link.site, place.x_m, place.y_m)
     return least_s_per_kb(world.network.constants[0], math.sqrt(squared))
 
@@ -225,7 +286,9 @@ def _leave_queue(world: World, slot: int) -> None:
 def _finish_step(world: World, job: Record) -> None:
     if world.network.resources[job.resource].failed_s >= job.since_s:
         drop(world, job, loss(job))
-    elif job.fragile and _present_unit(world, job) != job.site:
+    elif (job.fragile and _present_unit(world, job) != job.site) or (
+        is_on_sidelink(world, job) and not is_near(world, job, job.amount)
+    ):
         drop(world, job, Fate.MOBILITY)
 
 
@@ -268,8 +331,9 @@ def _new_job(world: World, row: int) -> int:
 
 @extension()
 def _extend_job(world: World, slot: int) -> None:
-    world.jobs[slot].line = NONE
-    take_action(world, world.jobs[slot])
+    job = world.jobs[slot]
+    job.line, job.whole, job.same_unit_until_s = NONE, NONE, -math.inf
+    take_action(world, job)
     set_alarm(world, slot)
 
 
@@ -278,14 +342,28 @@ def _take_option(world: World, job: Record, row: int, choice: int) -> None:
     request, option, outcome = world.requests[row], world.options[choice], job.outcome
     offer = world.network.offers[choice]
     outcome.option, outcome.route, job.step = choice, option.route, offer.first_step
-    world.frames[0].sent_now[Index(option.route)] += 1
     if offer.first_step == offer.end_step:
         drop(world, job, Fate.DECLINED)
-    elif world.rules[0].shares:
-        book(world, row, outcome, option, offer.first_step)
+    elif has_graph(world, request):
+        return  # its subtasks are counted as they are placed
+    world.frames[0].sent_now[Index(option.route)] += 1
     if len(world.local_statistics):
         note_send(world.local_statistics[request.vehicle, choice], request.time_s)
-    if offer.gateway != Gateway.NOT_NEEDED:
+    if is_helped(world, offer):
+        _take_helper(world, job, option)
+    elif offer.gateway != Gateway.NOT_NEEDED:
         outcome.unit = job.site = option.unit
         slack_m = world.coverage.units[option.unit].own_m - option.distance_m
         job.same_unit_until_s = request.time_s + slack_m * world.arrivals[row].slowness_s_per_m
+
+
+@extension()
+def _take_helper(world: World, job: Record, option: Record) -> None:
+    job.from_helper = job.to_helper = option.helper
+
+
+@inline
+def _send_whole(world: World, job: Record, row: int, choice: int) -> None:
+    if world.rules[0].shares and job.step != DROPPED:
+        option = world.options[choice]
+        book(world, job.outcome, option.unit, option.distance_m, world.arrivals[row].cell, job.step)

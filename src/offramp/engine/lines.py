@@ -7,6 +7,7 @@ between which the channel may change. The others wait in a heap, and have no eve
 
 from offramp.arrays import Record
 from offramp.arrays.kernels import inline
+from offramp.engine.actions import carrier
 from offramp.engine.events import schedule
 from offramp.engine.extensions import extension
 from offramp.engine.heaps import insert, remove
@@ -30,7 +31,7 @@ def join_line(world: World, slot: int, amount: float) -> None:
     """Queue a job for its `resource`. It has an event when its turn comes."""
     job, now_s = world.jobs[slot], world.clock[0].now_s
     job.joined, job.queued, job.served = job.resource, True, False
-    job.line = line_of(world.network.resources[job.joined], job.outcome.vehicle)
+    job.line = line_of(world.network.resources[job.joined], carrier(world, job))
     job.left, job.service_s, job.moved_s = 0.0, 0.0, now_s
     change_left(world, job, amount)
     line = world.lines[job.line]

@@ -1,7 +1,7 @@
 """The event loop: a state machine that runs until it needs Python, and can resume.
 
-At any one instant, timers come first, then jobs under way, oldest first, then deadlines,
-then new requests.
+At any one instant, timers come first, then jobs under way, oldest first, then deadlines, then
+subtasks that have become ready, then new requests.
 """
 
 import math
@@ -11,14 +11,24 @@ from offramp.arrays import Bools, Records
 from offramp.arrays.kernels import inline, lean_kernel, specialise
 from offramp.engine.actions import is_in_range, recall_action
 from offramp.engine.alarms import first_alarm_s
-from offramp.engine.callbacks import ask_policy, tell_own_outcomes
+from offramp.engine.callbacks import ask_for_plan, ask_policy, tell_own_outcomes
 from offramp.engine.events import first_event_s, pop_first
 from offramp.engine.formula import close_windows
+from offramp.engine.graph_views import is_planning, is_sound
+from offramp.engine.graphs import (
+    asks_later,
+    carry_on,
+    has_graph,
+    has_room,
+    is_asking,
+    next_question_s,
+    place_asked,
+)
 from offramp.engine.lifecycle import abort, resume, start_task
 from offramp.engine.observations import find_units, observe
 from offramp.engine.prefetch import prefetch_requests
 from offramp.engine.reception import close_cell_windows
-from offramp.engine.state import Status, World
+from offramp.engine.state import Placing, Status, World
 from offramp.engine.telemetry import end_window, take_broadcast, visible_telemetry
 from offramp.models.topology import NONE
 
@@ -38,8 +48,13 @@ def advance(world: World, answering: bool, choice: int) -> int:
             if has_option and not (_is_available(world.options, choice) and is_in_range(world)):
                 clock.refused = choice
                 return Status.REFUSED.value
-            _record(world, choice)
-            start_task(world, choice)
+            if is_asking(world):
+                place_asked(world, choice)
+            elif is_sound(world, world.requests[clock.next_request]):
+                _record(world, choice)
+                start_task(world, choice)
+            else:
+                return Status.REFUSED.value
             clock.acted = False
             prefetch_requests(world)
 
@@ -52,27 +67,31 @@ def advance(world: World, answering: bool, choice: int) -> int:
         tell_own_outcomes(world)
         if status != Status.DECIDE:
             return status.value
-        if until_s >= clock.pause_s:
-            return Status.PAUSED.value
-        if opens_batch:
-            return Status.DECIDE.value
-
         answering, choice = True, NONE
-        if rules.batched:
-            has_option = find_units(world, world.arrivals[row], world.options)
-            choice = world.arrivals[row].option if has_option else NONE
-            recall_action(world, row)
-            continue
+        if not is_asking(world):
+            if until_s >= clock.pause_s:
+                return Status.PAUSED.value
+            if opens_batch:
+                return Status.DECIDE.value
+            request, arrival = world.requests[row], world.arrivals[row]
+            if rules.batched:
+                has_option = find_units(world, request, arrival, world.options)
+                choice = arrival.option if has_option else NONE
+                recall_action(world, row)
+                continue
+            if has_graph(world, request) and rules.placing == Placing.SUBTASKS:
+                has_option, choice = False, rules.home  # where it starts
+                continue
         has_option = observe(world, visible_telemetry(world), row, world.task[0], world.options)
         if has_option and not rules.choose_at:
             return Status.DECIDE.value
         if has_option:
-            choice = ask_policy(world)
+            choice = ask_for_plan(world) if is_planning(world, world.task[0]) else ask_policy(world)
 
 
 def loop_for(world: World) -> Callable[[World, bool, int], int]:
-    """`advance`, compiled for basic worlds or for the others."""
-    return specialise(advance, world.radios is None, world, False, NONE)
+    """`advance`, compiled for this kind of world."""
+    return specialise(advance, (world.radios is None, world.graphs is None), world, False, NONE)
 
 
 @lean_kernel
@@ -81,7 +100,7 @@ def observe_batch(world: World, tasks: Records, options: Records, has_option: Bo
     telemetry, first = visible_telemetry(world), world.clock[0].next_request
     for row in range(len(tasks)):
         for index in range(len(world.options)):
-            options[row, index].route = world.options[index].route
+            options[row, index].route, options[row, index].helper = world.options[index].route, NONE
         has_option[row] = observe(world, telemetry, first + row, tasks[row], options[row])
     return telemetry.time_s
 
@@ -101,14 +120,14 @@ def _run_until(world: World, until_s: float) -> Status:
     """Let everything due by then happen. The status is DECIDE unless it stops short."""
     clock = world.clock[0]
     last_tasks = clock.closing and clock.next_request == len(world.requests)
-    if last_tasks:  # nobody is left to tell, and a deadline may be far off
+    if last_tasks and not asks_later(world):  # nobody is left to tell, and deadlines may be far off
         clock.next_broadcast_s = math.inf
         clock.window_ends_s = clock.window_ends_s if world.rules[0].formula else math.inf
     timer_s = min(clock.window_ends_s, clock.next_broadcast_s)
-    while clock.spare_slots > 0 and clock.outcomes < len(world.outcomes):
+    while has_room(world) and clock.outcomes < len(world.outcomes):
         if last_tasks and clock.spare_slots == len(world.jobs):
             return Status.ENDED
-        alarm_s = first_alarm_s(world)
+        alarm_s, until_s = first_alarm_s(world), next_question_s(world, until_s)
         event_s = first_event_s(world, min(timer_s, until_s, alarm_s))
         if event_s < timer_s and event_s <= min(until_s, alarm_s):
             clock.now_s = event_s
@@ -128,6 +147,7 @@ def _run_until(world: World, until_s: float) -> Status:
             else:
                 take_broadcast(world)
             timer_s = min(clock.window_ends_s, clock.next_broadcast_s)
+        carry_on(world)
     return Status.FULL
 
 

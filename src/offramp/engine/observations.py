@@ -5,6 +5,9 @@ import math
 from offramp.arrays import Index, Record, Records
 from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.actions import add_backlog, show_battery
+from offramp.engine.graph_views import next_arrival, next_request, show_graph
+from offramp.engine.helpers import find_helper, is_helped
+from offramp.engine.loads import show_helpers
 from offramp.engine.reception import show_signals
 from offramp.engine.replays import show_replayed
 from offramp.engine.state import World
@@ -31,13 +34,16 @@ inline_all(
 
 @inline
 def observe(world: World, telemetry: Telemetry, row: int, task: Record, options: Records) -> bool:
-    """Fill `task` and `options` for a row of the requests. False if it has no option."""
-    rules, arrival = world.rules[0], world.arrivals[row]
-    _describe_task(world.requests[row], arrival, task)
+    """Fill `task` and `options` for a waiting subtask, or else a row of the requests.
+
+    False if it has no option.
+    """
+    rules, request, arrival = world.rules[0], next_request(world, row), next_arrival(world, row)
+    _describe_task(request, arrival, task)
     add_backlog(world, task)
     if world.network.constants[0].broadcasting:
         task.telemetry_age_s = task.time_s - telemetry.time_s
-    has_option = find_units(world, arrival, options)
+    has_option = find_units(world, request, arrival, options)
     if rules.signals:
         show_signals(world, arrival, task, options)
         show_replayed(world, task, options)
@@ -49,11 +55,13 @@ def observe(world: World, telemetry: Telemetry, row: int, task: Record, options:
     if rules.context:
         show_battery(world, task)
         _show_context(world, world.frames[telemetry.frame], arrival, task, options)
+    show_helpers(world, telemetry, task, options)
+    show_graph(world, telemetry, task, options)
     return has_option
 
 
 @inline
-def find_units(world: World, arrival: Record, options: Records) -> bool:
+def find_units(world: World, request: Record, arrival: Record, options: Records) -> bool:
     """Give each option its unit, and mask it if it needs one and has none. False if all are."""
     has_option = False
     for index in range(len(options)):
@@ -68,6 +76,8 @@ def find_units(world: World, arrival: Record, options: Records) -> bool:
         if option.unit != arrival.unit:
             option.distance_m = reach_m(world.coverage, option.unit, arrival.x_m, arrival.y_m)
         option.available = option.distance_m != OUT_OF_REACH or offer.gateway == Gateway.NOT_NEEDED
+        if is_helped(world, offer):
+            find_helper(world, request, arrival, offer.nth, option)
         has_option |= option.available
     return has_option
 
@@ -91,7 +101,8 @@ def _show_estimates(world: World, telemetry: Telemetry, task: Record, options: R
     holds_pct = world.holds_pct[Index(task.application)]
     for index in range(len(options)):
         offer, option = network.offers[index], options[index]
-        estimator.estimate(network, telemetry, own_wait_s, holds_pct, task, offer, option)
+        if not is_helped(world, offer):
+            estimator.estimate(network, telemetry, own_wait_s, holds_pct, task, offer, option)
 
 
 @inline

@@ -45,6 +45,13 @@ def drop(world: World, job: Record, cause: Fate) -> None:
 
 @inline
 def end(world: World, slot: int) -> None:
+    clear_alarm(world, slot)
+    close(world, slot)
+
+
+@inline
+def close(world: World, slot: int) -> None:
+    """Turn a task that has no alarm into an outcome."""
     clock, job = world.clock[0], world.jobs[slot]
     world.outcomes[clock.outcomes] = job.outcome
     outcome = world.outcomes[clock.outcomes]
@@ -55,7 +62,12 @@ def end(world: World, slot: int) -> None:
     if len(world.local_statistics) and outcome.option != NONE:
         own = world.local_statistics[outcome.vehicle, outcome.option]
         note_outcome(own, job.due_s, waited_s, outcome.fate != Fate.ON_TIME)
-    clear_alarm(world, slot)
     clock.outcomes += 1
+    release(world, slot)
+
+
+@inline
+def release(world: World, slot: int) -> None:
+    clock = world.clock[0]
     world.spare_slots[clock.spare_slots] = slot
     clock.spare_slots += 1

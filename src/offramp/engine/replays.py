@@ -8,6 +8,7 @@ import math
 
 from offramp.arrays import Index, Record, Records
 from offramp.arrays.kernels import inline
+from offramp.engine.actions import carrier
 from offramp.engine.extensions import extension, next_slot_s
 from offramp.engine.state import DROPPED, World
 from offramp.models.observation import OUT_OF_REACH
@@ -29,7 +30,7 @@ def quote_replayed(
     world: World, job: Record, link: Record, size_kb: float
 ) -> tuple[float, float, float]:
     """A transfer's wait and its time, as from `resources.quote`, and how long its bytes take."""
-    measured, vehicle, now_s = world.measured, job.outcome.vehicle, job.since_s
+    measured, vehicle, now_s = world.measured, carrier(world, job), job.since_s
     wait_s = max(measured.free_at_s[Index(link.replay), Index(vehicle)] - now_s, 0.0)
     time_s, busy_s = experienced(measured, link.replay, world.motion, vehicle, now_s, size_kb)
     usable = link.up and wait_s <= link.max_wait_s
@@ -40,7 +41,7 @@ def quote_replayed(
 def keep_own_place(world: World, job: Record, link: Record, sent_s: float) -> None:
     """Turn a job's hold on a link into one on its vehicle's own, until its bytes are sent."""
     if job.step != DROPPED:
-        own = Index(link.replay), Index(job.outcome.vehicle)
+        own = Index(link.replay), Index(carrier(world, job))
         world.measured.free_at_s[own] = min(link.free_at_s, next_slot_s(world, sent_s))
     link.free_at_s = 0.0
 

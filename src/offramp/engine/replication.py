@@ -1,6 +1,7 @@
 """A scenario on one seed: all that is settled before any policy acts."""
 
 import time
+from dataclasses import replace
 
 from offramp.engine.state import ROOM, World
 from offramp.engine.tables import build_world
@@ -9,6 +10,7 @@ from offramp.mobility.traffic import Traffic, build_traffic
 from offramp.models.layout import Layout
 from offramp.radio.building import build_radios
 from offramp.radio.measured import UNMEASURED
+from offramp.radio.sidelink import build_sidelink
 from offramp.scenario.schema import Scenario
 from offramp.workload.kinds import build_workload
 from offramp.workload.requests import Workload
@@ -37,14 +39,15 @@ class Replication:
         self.workload = workload or build_workload(scenario, self.traffic, seed)
         self.layout = layout or layout_of(scenario)
         self.radios = build_radios(scenario, self.traffic, seed)
+        self.sidelink, self.motion = build_sidelink(scenario, self.traffic, seed)
         self.measured = UNMEASURED
         if scenario.measured_links:
             from offramp.radio.tapes import build_measured  # tables are slow to import
 
-            self.measured = build_measured(scenario, len(self.traffic.vehicles.movers), seed)
+            self.measured = build_measured(scenario, len(self.motion.movers), seed)
         self.build_s = time.perf_counter() - started_s
 
     def new_world(self) -> World:
-        return build_world(
-            self.scenario, self.traffic, self.layout, self.radios, self.measured, self._room
-        )
+        traffic = replace(self.traffic, vehicles=self.motion)  # with the parked ones
+        links = self.radios, self.measured, self.sidelink
+        return build_world(self.scenario, traffic, self.layout, *links, self._room)

@@ -89,7 +89,7 @@ def broadcast_of(engine: Engine, units: Iterable[int], cell: int = NONE) -> dict
         message: dict[str, Any] = {}
         for name in names:
             kind, row = topology.resources[name], told[topology.row_of(name, unit)]
-            if kind.scope == Scope.VEHICLE:
+            if kind.scope >= Scope.VEHICLE:
                 continue
             place = message
             for part in name.split("."):

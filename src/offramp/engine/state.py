@@ -13,7 +13,9 @@ from offramp.models.estimator import Network
 from offramp.models.observation import MAX_ROUTES, OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Channel, Probes
 from offramp.radio.measured import Measured
+from offramp.radio.sidelink import Sidelink
 from offramp.radio.state import Radios
+from offramp.scenario.helpers import MAX_CHOICES
 
 #: A job's next step while it is on its last one, and once it has been dropped.
 NO_MORE, DROPPED = NONE, -2
@@ -63,6 +65,23 @@ class Status(IntEnum):
     REFUSED = 4  # the policy's choice was not an available option, or out of range
 
 
+class Placing(IntEnum):
+    """How a policy places a task graph."""
+
+    SUBTASKS = 0  # each as it becomes ready
+    WHOLE = 1  # all that is not pinned by one option
+    PLANNED = 2
+
+
+class Delivery(IntEnum):
+    """How far an edge's data has got."""
+
+    UNSENT = 0
+    UNDER_WAY = 1
+    ARRIVED = 2
+    NEEDLESS = 3  # nothing had to move
+
+
 RULES = record_type(
     warmup_s=float,
     telemetry_age_s=float,
@@ -76,11 +95,16 @@ RULES = record_type(
     **dict.fromkeys(("lowest", "highest", "nominal"), (float, len(QUANTITIES))),  # of an action
     battery_j=float,  # its capacity
     harvest_w=float,
+    home=int,  # the option local, where tasks have parts
+    home_node=int,  # its row of the resources
+    headroom=int,  # the most jobs that one event can launch
     # The rest says how the policy is called.
     choose_at=int,  # the address of a compiled method, or 0
     acts=bool,  # it returns an Action
     hear_at=int,
     overhear_at=int,
+    plan_at=int,
+    placing=np.int8,
     **dict.fromkeys(SHOWN, bool),  # whether it reads any of those fields
     ends_early=bool,  # see Engine.change_policy
     batched=bool,
@@ -102,12 +126,15 @@ CLOCK = record_type(
     tasks_begun=int,
     closing=bool,  # no requests come after the present ones
     alarm=np.int32,  # the slot whose deadline is next, or NONE
+    asking=np.int32,  # the slot of the subtask that is next to be placed, or NONE
+    finished=np.int32,  # that of a part that has just ended, or NONE
     acted=bool,  # the present choice comes with an action
     action=(float, len(QUANTITIES)),
     refused=int,  # the choice, if the status is REFUSED
     # How much of each array is in use.
     spare_slots=Index,
     outcomes=Index,
+    **dict.fromkeys(("spare_flights", "loads", "spans"), int),
     # How many of those outcomes the policy has been told of.
     heard=Index,
     overheard=Index,
@@ -181,7 +208,7 @@ RESOURCE = record_type(
 STEP = record_type(
     **dict.fromkeys(("amount", "place", "when", "hold", "select"), np.int8),
     **dict.fromkeys(("expected", "fragile"), bool),
-    **dict.fromkeys(("row", "stride", "next"), np.int32),
+    **dict.fromkeys(("row", "stride", "next", "fallback"), np.int32),
 )
 OFFER = record_type(**dict.fromkeys(("gateway", "nth", "code", "first_step", "end_step"), np.int32))
 
@@ -192,19 +219,21 @@ FRAME = record_type(
     window_began_s=float,
     **dict.fromkeys(("sent_now", "sent_last", "sent_before"), (float, MAX_ROUTES)),
 )
-ARRIVAL = record_type(
-    id=int,
-    draw=float,
-    x_m=float,
-    y_m=float,
-    vx_mps=float,
-    vy_mps=float,
-    slowness_s_per_m=float,
-    distance_m=float,  # to the unit
-    unit=np.int32,  # the serving one
-    option=np.int32,  # if a batched policy has chosen ahead
-    cell=np.int32,  # the one that its vehicle has measured
-)
+_ARRIVAL = {
+    "id": int,
+    "draw": float,
+    "x_m": float,
+    "y_m": float,
+    "vx_mps": float,
+    "vy_mps": float,
+    "slowness_s_per_m": float,
+    "distance_m": float,  # to the unit
+    "unit": np.int32,  # the serving one
+    "option": np.int32,  # if a batched policy has chosen ahead
+    "cell": np.int32,  # the one that its vehicle has measured
+}
+ARRIVAL = record_type(**_ARRIVAL)
+EXTENDED_ARRIVAL = record_type(**_ARRIVAL, helpers=(np.int32, MAX_CHOICES))  # the nearest
 SEEN = record_type(task=TASK, option=OPTION)
 _JOB = {
     "outcome": OUTCOME,
@@ -235,11 +264,67 @@ EXTENDED_JOB = record_type(
     stretch=float,
     service_s=float,  # so far
     moved_s=float,  # when it joined, or last ended a stretch
+    from_helper=np.int32,  # that its data comes from, and that it goes to
+    to_helper=np.int32,
+    on_sidelink=bool,  # this and the next are its present step's
+    by_helper=bool,  # on the helper's radio
+    whole=np.int32,  # the slot of the task that it is a part of, or NONE
+    parts_left=np.int32,
+    flight=np.int32,  # its task's row of `Graphs.flights`, or NONE
+    subtask=np.int32,  # that it computes, or takes data to
+    edge=np.int32,  # that it carries, or NONE
 )
 LINE = record_type(holder=np.int32, waiting=np.int32, left=float)
 BATTERY = record_type(charge_j=float, time_s=float)
 BACKLOG = record_type(upload_kb=float, download_kb=float, work_gi=float)
 NODE = record_type(rank=float, age=int, left=np.int32, right=np.int32, parent=np.int32)
+
+
+_RUNS = dict.fromkeys(("first_subtask", "subtasks", "first_edge", "edges"), int)
+GRAPH_KIND = record_type(**_RUNS, upload_kb=float, download_kb=float, work_gi=float)
+WAY_BETWEEN = record_type(first_step=np.int32, end_step=np.int32)
+FLIGHT = record_type(
+    **_RUNS,
+    **dict.fromkeys(("upload_scale", "download_scale", "work_scale"), float),  # of its graph's
+    arrival=EXTENDED_ARRIVAL,
+    most_gi=float,  # of a subtask that has been placed
+    given_up=bool,
+)
+PART = record_type(
+    **dict.fromkeys(("option", "unit", "helper", "node", "parents_left", "edges_left"), np.int32),
+    distance_m=float,
+    action=(float, len(QUANTITIES)),
+)
+LOAD = record_type(
+    row=int,
+    **dict.fromkeys(("wait_s", "s_per_unit", "idle_s_per_unit", "propagation_s"), float),
+    **dict.fromkeys(("vehicle_w", "share", "slots"), float),
+)
+#: The last step of a subtask, or of an edge's way to one.
+SPAN = record_type(subtask=int, edge=int, option=int, start_s=float, end_s=float)
+
+
+class Graphs(NamedTuple):
+    kinds: Records  # by application: its runs of the next two, which are empty without a graph
+    subtasks: Records
+    edges: Records
+    works: Ints  # by option, its step of work alone
+    ways: Records  # (options, options)
+
+    flights: Records  # task graphs under way
+    spare_flights: Ints
+    parts: Records  # (flights, subtasks)
+    deliveries: Ints  # (flights, edges)
+
+    request: Records  # one row: the subtask on show
+    # What a planner is shown; see `graph_views.Planning`.
+    placement: Ints
+    size_kb: Floats
+    compute_s: Floats
+    loads: Records
+    processors: Ints
+    hops: Ints
+    spans: Records  # filled as far as there is room
 
 
 class PolicyArrays(NamedTuple):
@@ -283,8 +368,10 @@ class World(NamedTuple):
     # These are None in a basic world; see `extensions`.
     radios: Radios
     measured: Measured
+    sidelink: Sidelink
     lines: Records
     alarms: Records  # a NODE by slot, ranked by deadline
     batteries: Records  # by vehicle, or none
     backlogs: Records  # likewise
     actions: Floats  # (requests, QUANTITIES), if a batched policy may choose them
+    graphs: Graphs  # None too unless tasks have parts

@@ -11,6 +11,7 @@ from offramp.engine import state
 from offramp.engine.callbacks import policy_arrays
 from offramp.engine.extension_tables import lay_extensions, own_extensions
 from offramp.engine.formula import set_first_estimates
+from offramp.engine.graph_tables import FIRST_FLIGHTS, lay_graphs, own_graphs, steps_of_parts
 from offramp.engine.state import ROOM, World
 from offramp.messages.errors import InputError
 from offramp.mobility.motion import own_cursors
@@ -21,6 +22,7 @@ from offramp.models.local_statistics import LOCAL_STATISTICS
 from offramp.models.observation import OPTION, OUTCOME, TASK
 from offramp.models.topology import NONE, Discipline, Select, Topology
 from offramp.radio.measured import Measured
+from offramp.radio.sidelink import Sidelink
 from offramp.radio.state import Radios
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
@@ -34,13 +36,23 @@ def build_world(
     layout: Layout,
     radios: Radios | None,
     measured: Measured,
+    sidelink: Sidelink,
     room: int = ROOM,
 ) -> World:
     topology, units, fleet = layout.topology, len(scenario.sites), len(traffic.vehicles.movers)
-    network, offers = build_network(layout, units, fleet), topology.numbered_offers
+    zones, graphs = (
+        sidelink.zones[0].columns * sidelink.zones[0].rows,
+        lay_graphs(scenario, topology),
+    )
+    network, offers = build_network(layout, units, fleet, zones), topology.numbered_offers
+    if graphs:
+        steps = topology.numbered([*topology.plans.values(), *steps_of_parts(topology).values()])
+        network = network._replace(steps=_table(steps, state.STEP))
     set_first_estimates(network.resources, topology, scenario, traffic.census.vehicles.max())
     first_window_s = getattr(scenario.workload, "earliest_start_s", 0.0)
-    extensions = lay_extensions(scenario, radios, measured, network.resources, topology, fleet)
+    extensions = lay_extensions(
+        scenario, radios, measured, sidelink, network.resources, topology, fleet
+    )
     (lowest, highest), battery = scenario.action_limits, scenario.onboard.battery
     told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
     broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
@@ -65,6 +77,9 @@ def build_world(
             nominal=scenario.nominal_action,
             battery_j=battery.capacity_j if battery else 0,
             harvest_w=battery.harvest_w if battery else 0,
+            home=layout.routes.index("local") if graphs else NONE,
+            home_node=topology.row_of("onboard"),
+            headroom=3 + (graphs.kinds.subtasks + graphs.kinds.edges).max() if graphs else 0,
             common_rows=len(topology.common),
             first_vehicle=onboard.first_server if topology.own_processors else NONE,
             **dict.fromkeys(state.SHOWN, True),
@@ -77,6 +92,9 @@ def build_world(
             next_broadcast_s=0 if len(broadcasts) > 1 else math.inf,
             first_s=math.inf,
             alarm=NONE,
+            asking=NONE,
+            finished=NONE,
+            spare_flights=FIRST_FLIGHTS,
             spare_slots=room,
         ),
         motion=traffic.vehicles,
@@ -89,20 +107,20 @@ def build_world(
         broadcasts=broadcasts,
         local_statistics=records((measuring, len(offers)), LOCAL_STATISTICS),
         requests=records(0, REQUEST),
-        arrivals=records(0, state.ARRIVAL),
+        arrivals=records(0, state.ARRIVAL if radios is None else state.EXTENDED_ARRIVAL),
         seen=records(0, state.SEEN),
         task=records(1, TASK),
-        options=records(len(offers), OPTION, route=[offer.code for offer in offers]),
+        options=records(len(offers), OPTION, route=[offer.code for offer in offers], helper=NONE),
         **_room_for_jobs(room, basic=radios is None),
-        **extensions,
+        **extensions | {"graphs": graphs},
     )
 
 
-def build_network(layout: Layout, units: int, fleet: int = 0) -> Network:
+def build_network(layout: Layout, units: int, fleet: int = 0, zones: int = 0) -> Network:
     topology = layout.topology
     return Network(
         records(1, state.CONSTANTS, **layout.constants),
-        _with_members(_resources(topology, units), topology, fleet),
+        _with_members(_resources(topology, units), topology, fleet, zones),
         _table(topology.steps, state.STEP),
         _table(topology.numbered_offers, state.OFFER),
     )
@@ -122,6 +140,7 @@ def copy_world(unused: World) -> World:
         **_room_for_jobs(len(unused.jobs), basic=unused.radios is None),
         motion=own_cursors(unused.motion),
         **own_extensions(unused),
+        graphs=unused.graphs and own_graphs(unused.graphs),
         network=unused.network._replace(resources=copied(unused.network.resources)),
     )
 
@@ -181,17 +200,23 @@ def _resources(topology: Topology, units: int) -> Records:
     return rows
 
 
-def _with_members(rows: Records, topology: Topology, fleet: int) -> Records:
-    """Add a row for each cell, each server of each pool, and each vehicle's processor in use."""
+def _with_members(rows: Records, topology: Topology, fleet: int, zones: int) -> Records:
+    """Add a row for each cell, zone and server, and for each vehicle's processors in use."""
     wholes = np.unique(rows.pool[rows.pool != NONE])
     members = rows.servers.astype(int) + rows.cells
     members[wholes] = 0
-    members[[step.row for step in topology.steps if step.select == Select.OWN]] = fleet
+    members[[step.row for step in topology.steps if step.select in (Select.OWN, Select.HELPER)]] = (
+        fleet
+    )
+    air = [step.row for step in topology.steps if step.select == Select.ZONE]
+    members[air[:1]] = zones  # both directions share them
     rows.first_server = len(rows) + np.cumsum(members) - members
+    rows.first_server[air], rows.to_medium[air[1:]] = rows.first_server[air[:1]], -1
     for whole in wholes:
         rows.first_server[whole] = rows.first_server[rows.pool == whole].min()
     pools = np.repeat(np.arange(len(rows)), members)
     every: Records = rows.take(np.append(np.arange(len(rows)), pools))
     every.pool[len(rows) :], every.servers[len(rows) :] = pools, 0
     every.cells[len(rows) :] = 0
+    every.vehicle_w[np.isin(every.pool, air)] = 1  # see `actions.apply_action`
     return every

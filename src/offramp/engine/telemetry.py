@@ -136,22 +136,24 @@ def recent_tasks(frame: Record, route: int) -> float:
 
 
 @inline
-def book(world: World, row: int, request: Record, option: Record, index: int) -> None:
+def book(
+    world: World, request: Record, unit: int, distance_m: float, cell: int, index: int
+) -> None:
     """Count a request against all that its plan, from the step at `index`, is sure to use."""
     network, weight = world.network, _recency(world.frames[0], world.clock[0].now_s)
-    airtime_s_per_kb = least_s_per_kb(network.constants[0], option.distance_m)
+    airtime_s_per_kb = least_s_per_kb(network.constants[0], distance_m)
     while index != NONE:
         step = network.steps[index]
-        index, used = step.next, step.row + option.unit * step.stride
+        index, used = step.next, step.row + unit * step.stride
         resource = network.resources[used]
         if step.amount == Amount.WORK:
             resource.booked += weight * request.work_gi
-        elif step.when == When.ALWAYS:
+        elif step.when in (When.ALWAYS, When.VEHICLE_COVERED):
             size_kb = request.upload_kb if step.amount == Amount.INPUT else request.download_kb
             if resource.way == NONE:
                 airtime_s = sending_time_s(resource, resource, size_kb, airtime_s_per_kb)
             else:
-                resource = network.resources[_medium(resource, used, world.arrivals[row].cell)]
+                resource = network.resources[_medium(resource, used, cell)]
                 airtime_s = size_kb * _usual_s_per_kb(resource)
             resource.booked += weight * airtime_s
 

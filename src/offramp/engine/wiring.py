@@ -1,7 +1,8 @@
 """A scenario as the `Layout` that the engine runs, and that a model trained on it carries."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import get_type_hints
 
 from offramp.models.layout import Application, Layout
 from offramp.models.routes import LINKS, link_resources, offers_of, standard_plans, to_servers
@@ -29,11 +30,11 @@ LEAST_DELAY_CAP_S = 7.5
 
 
 def layout_of(scenario: Scenario) -> Layout:
-    age_s, sizes = scenario.telemetry_age_s, [size.name for size in fields(Application)]
+    age_s, sizes = scenario.telemetry_age_s, get_type_hints(Application)
     return Layout(
         topology_of(scenario),
         {
-            name: Application(*(float(getattr(kind, size)) for size in sizes))
+            name: Application(*(cast(getattr(kind, size)) for size, cast in sizes.items()))
             for name, kind in scenario.applications.items()
         },
         scenario.observations,
@@ -69,6 +70,7 @@ def topology_of(scenario: Scenario) -> Topology:
             vehicle_w=onboard.processor_w,
         ),
     } | ({"cloud": _pool(scenario.cloud)} if scenario.cloud else {})
+    resources |= _helpers(scenario) if "v2v" in scenario.options else {}
 
     plans = standard_plans(resources, pooled=edge.placement == "pool")
     for name, tier in scenario.tiers.items():
@@ -118,6 +120,27 @@ def _link(scenario: Scenario, name: str, link: Link | None) -> dict[str, Resourc
         )
     powers_w = (getattr(onboard, f"{name}_{doing}_w", 0.0) for doing in ("send", "receive"))
     return link_resources(name, either_way, *powers_w)
+
+
+def _helpers(scenario: Scenario) -> dict[str, Resource]:
+    link, onboard = scenario.links.sidelink, scenario.onboard
+    air = Resource(
+        Discipline.SERIAL,
+        Scope.ZONE,
+        max_wait_s=scenario.links.max_backlog_s,
+        link="v2v",
+        s_per_kb=1 / (link.bandwidth_mbps * KB_PER_MBIT),
+        propagation_s=_in_whole_slots(link.propagation_s, scenario.slot_s),
+        ranged=True,
+    )
+    gips = scenario.helpers.core_gips or onboard.core_gips
+    return {
+        "v2v.uplink": replace(air, vehicle_w=onboard.wlan_send_w),
+        "v2v.downlink": replace(air, vehicle_w=onboard.wlan_receive_w),
+        "helper": Resource(
+            Discipline.SERIAL, Scope.HELPER, speed=gips, max_wait_s=onboard.max_backlog_s
+        ),
+    }
 
 
 def _in_whole_slots(time_s: float, slot_s: float | None) -> float:

@@ -23,7 +23,7 @@ def resource_rows(scenario: Scenario) -> tuple[dict[int, str], dict[int, str]]:
     topology, links, pools = layout_of(scenario).topology, dict[int, str](), dict[int, str]()
     for row in range(topology.rows(len(scenario.sites))):
         (name, unit), resource = topology.place_of(row), topology.resource_in(row)
-        if resource.scope != Scope.VEHICLE:
+        if resource.scope < Scope.VEHICLE:
             kind = pools if resource.servers else links
             kind[row] = name if unit == NONE else f"unit_{unit}.{name}"
     return links, pools
@@ -46,7 +46,8 @@ class GlobalState:
         """`in_flight` counts each vehicle's open decisions, and `due` are the tasks on show."""
         world, told = engine.world, live_resources(engine.world)
         rules, now_s = plain(world.rules)[0], world.clock["now_s"].item()
-        fleet, vehicles = len(world.motion.movers), np.zeros((len(in_flight), len(_VEHICLE)))
+        fleet = len(engine.replication.traffic.vehicles.movers)  # without the parked helpers
+        vehicles = np.zeros((len(in_flight), len(_VEHICLE)))
         vehicles[:, 0] = in_flight
         if (first := rules["first_vehicle"]) != NONE:
             vehicles[:fleet, 1] = world.network.resources["free_at_s"][first:][:fleet] - now_s
@@ -54,7 +55,7 @@ class GlobalState:
             harvested_j = rules["harvest_w"] * (now_s - world.batteries["time_s"])
             vehicles[:fleet, 2] = np.minimum(
                 world.batteries["charge_j"] + harvested_j, rules["battery_j"]
-            )
+            )[:fleet]
         vehicles[due["vehicle"], 3:] = _columns(due, _DUE)
         links, pools = _columns(told[self._links], _LINK), _columns(told[self._pools], _POOL)
         left = 1 - now_s / engine.scenario.duration_s

@@ -90,13 +90,19 @@ def nearest_unit(coverage: Coverage, x_m: float, y_m: float, after: int) -> int:
 def time_in_range_s(coverage: Coverage, unit: int, place: Record) -> float:
     """How long a covered vehicle, with a place and a velocity, would stay so if it kept that."""
     dx_m, dy_m = offset_m(coverage, coverage.units[unit], place.x_m, place.y_m)
-    speed_squared = place.vx_mps**2 + place.vy_mps**2
+    return stay_s(dx_m, dy_m, place.vx_mps, place.vy_mps, coverage.units[unit].range_m)
+
+
+@inline
+def stay_s(dx_m: float, dy_m: float, vx_mps: float, vy_mps: float, range_m: float) -> float:
+    """Likewise, from the place and the velocity relative to whatever has the range."""
+    speed_squared = vx_mps**2 + vy_mps**2
     if speed_squared == 0:
         return LONGEST_STAY_S
-    outward = dx_m * place.vx_mps + dy_m * place.vy_mps
-    slack = max(coverage.units[unit].range_m ** 2 - dx_m**2 - dy_m**2, 0.0)
-    stay_s = (math.sqrt(outward**2 + speed_squared * slack) - outward) / speed_squared
-    return min(stay_s, LONGEST_STAY_S)
+    outward = dx_m * vx_mps + dy_m * vy_mps
+    slack = max(range_m**2 - dx_m**2 - dy_m**2, 0.0)
+    left_s = (math.sqrt(outward**2 + speed_squared * slack) - outward) / speed_squared
+    return min(left_s, LONGEST_STAY_S)
 
 
 def serving_units(coverage: Coverage, x_m: Floats, y_m: Floats) -> Ints:

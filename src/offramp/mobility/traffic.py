@@ -15,9 +15,10 @@ from offramp.mobility.crossing import simulate_crossing
 from offramp.mobility.motion import Motion, nobody, own_cursors, replay
 from offramp.mobility.ring import drive_ring
 from offramp.mobility.static import stand
+from offramp.mobility.town import drive_town
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.schema import Scenario
-from offramp.scenario.traffic import ReplayedTrace, RingRoad, StaticDevices
+from offramp.scenario.traffic import ReplayedTrace, RingRoad, StaticDevices, Town
 
 CENSUS = record_type(time_s=float, vehicles=int)
 
@@ -44,7 +45,10 @@ def build_traffic(scenario: Scenario, seed: int) -> Traffic:
         return Traffic(stand(road, fleet, rng), nobody(), coverage, census, None)
     if isinstance(road, ReplayedTrace):
         return _replay_file(scenario, road.file, coverage)
-    trace = simulate_crossing(road, fleet, scenario.duration_s, rng)
+    if isinstance(road, Town):
+        trace = drive_town(road, fleet, scenario.duration_s, rng)
+    else:
+        trace = simulate_crossing(road, fleet, scenario.duration_s, rng)
     vehicles, pedestrians, census = _in_motion(trace)
     return Traffic(vehicles, pedestrians, coverage, census, trace)
 

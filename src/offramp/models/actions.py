@@ -18,6 +18,7 @@ class Action:
     server_share: Any = None  # of one core
     band_share: Any = None  # of the uplink's airtime
     backlog_share: Any = None  # of the task; the rest joins the vehicle's next one
+    fraction: Any = None  # of the task, that goes by the option; the vehicle computes the rest
 
     @property
     def quantities(self) -> list[Any]:
@@ -25,6 +26,6 @@ class Action:
 
 
 QUANTITIES = tuple(field.name for field in fields(Action))[1:]
-POWER_W, CPU_GIPS, SERVER_SHARE, BAND_SHARE, BACKLOG_SHARE = range(len(QUANTITIES))
+POWER_W, CPU_GIPS, SERVER_SHARE, BAND_SHARE, BACKLOG_SHARE, FRACTION = range(len(QUANTITIES))
 #: In arrays, a quantity that is left out. NaN would let a diverged network pass for a choice.
 UNSET = -math.inf

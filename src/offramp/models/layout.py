@@ -19,6 +19,7 @@ class Application:
     deadline_s: float
     edge_hold_pct: float
     cloud_hold_pct: float
+    graph: bool = False
 
     @cached_property
     def holds_pct(self) -> tuple[float, float, float]:

@@ -20,6 +20,7 @@ class Route(IntEnum):
     CLOUD_CELL = 2
     LOCAL = 3
     DECLINE = 4  # give the task up at once
+    V2V = 5  # another vehicle's spare processor
 
 
 class Fate(IntEnum):
@@ -84,13 +85,16 @@ class Task(NamedTuple):
     cell_down_mbps: float
     cell_backlog_s: float  # the airtime of its own uploads that are not yet sent
     battery_j: float  # 0 without a battery
+    # A subtask is shown with the sizes and the work of its longest path on, and the time left.
+    subtask: int  # its number in its graph, or 0 for a whole task
+    subtask_gi: float  # its own work
 
 
 class Option(NamedTuple):
     """One place where the task could go, and its telemetry."""
 
     route: int  # a Route, or a tier's code
-    available: bool  # false only without coverage
+    available: bool  # false only without coverage, or without a helper
     unit: int  # the unit that the task would be sent to, or else the serving one, or NO_UNIT
     distance_m: float  # to that unit, or OUT_OF_REACH
     coverage_left_s: float  # until the vehicle leaves its range, at the present velocity
@@ -119,6 +123,7 @@ class Option(NamedTuple):
     wlan_up_mbps: float
     wlan_down_mbps: float
     wlan_backlog_s: float
+    helper: int  # the vehicle of a v2v option, to which distance and coverage then refer; or -1
 
 
 class Outcome(NamedTuple):

@@ -14,6 +14,7 @@ from offramp.models.topology import (
     Resource,
     Scope,
     Step,
+    Topology,
     When,
 )
 
@@ -50,6 +51,7 @@ def standard_plans(resources: Mapping[str, Resource], *, pooled: bool) -> dict[s
         "cloud-cell": to_servers("cloud", Hold.CLOUD, ["cell"], resources),
         "local": [Step("onboard", Amount.WORK)],
         "decline": [],
+        "v2v": _to_helper(),
     }
 
 
@@ -70,10 +72,59 @@ def offers_of(routes: Sequence[str], plans: Mapping[str, list[Step]], edge: Gate
     offers = []
     for index, route in enumerate(routes):
         gateway = Gateway.SERVING if plans[route][:1] == [_up("wlan")] else Gateway.NOT_NEEDED
-        offers.append(
-            Offer(route, edge if route == "edge" else gateway, routes[:index].count(route))
-        )
+        gateway = {"edge": edge, "v2v": Gateway.HELPER}.get(route, gateway)
+        offers.append(Offer(route, gateway, routes[:index].count(route)))
     return offers
+
+
+def between(source: str, target: str, topology: Topology) -> list[Step]:
+    """The way of a subtask's data from one route's servers to another's.
+
+    It stays in the network where both are behind the units or both behind the cell. Otherwise it
+    goes through the vehicle.
+    """
+    across = replace(_up("backhaul"), when=When.GATEWAY_ELSEWHERE)
+    if source == target == "edge":
+        return [across]
+    behind, ahead = _behind(source, topology), _behind(target, topology)
+    for radio in (radio for radio in behind if radio in ahead):
+        return [*map(_down, behind[radio]), *map(_up, ahead[radio])]
+    way_up = _halves(topology.plans[target])[0]
+    if way_up[:1] == [_up("wlan")]:  # the vehicle may have moved on since it chose
+        through = replace(way_up[0], place=Place.SITE, when=When.VEHICLE_COVERED)
+        way_up = [through, *([replace(across, expected=False)] if target == "edge" else way_up[1:])]
+    return [*_halves(topology.plans[source])[1], *way_up]
+
+
+def _halves(plan: Sequence[Step]) -> tuple[list[Step], list[Step]]:
+    """The steps before its work, and those after."""
+    work = next((n for n, step in enumerate(plan) if step.amount == Amount.WORK), 0)
+    return list(plan[:work]), list(plan[work + 1 :])
+
+
+def _behind(route: str, topology: Topology) -> dict[str, list[str]]:
+    """By each radio network that reaches a route's servers, the links from it to them."""
+    resources = topology.resources
+    if route in ("cloud-rsu", "cloud-cell"):
+        ways = {"wlan": ["wan"]} if "wan.uplink" in resources else {}
+        return ways | ({"cell": []} if "cell.uplink" in resources else {})
+    links = [resources[step.resource].link for step in _halves(topology.plans[route])[0]]
+    return {links[0]: links[1:]} if links[:1] in (["wlan"], ["cell"]) else {}
+
+
+def _to_helper() -> list[Step]:
+    """If the helper has driven out of range, the units relay its result."""
+    relay = [
+        replace(_up("wlan"), amount=Amount.OUTPUT, when=When.HELPER_COVERED),
+        replace(_down("backhaul"), when=When.VEHICLE_ELSEWHERE),
+        replace(_down("wlan"), when=When.VEHICLE_COVERED),
+    ]
+    return [
+        Step("v2v.uplink", Amount.INPUT, when=When.HELPER_NEAR),
+        Step("helper", Amount.WORK),
+        Step("v2v.downlink", Amount.OUTPUT, when=When.HELPER_NEAR, fallback=len(relay)),
+        *(replace(step, place=Place.SITE, expected=False) for step in relay),
+    ]
 
 
 def _to_edge(resources: Mapping[str, Resource], *, pooled: bool) -> list[Step]:

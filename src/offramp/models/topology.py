@@ -4,7 +4,7 @@ The engine, the estimator and the bound follow these rows, and know no route by 
 stores them, so their codes and defaults are part of its format.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -40,6 +40,8 @@ class Scope(IntEnum):
     ONE = 0
     UNIT = 1  # one at each roadside unit
     VEHICLE = 2
+    HELPER = 3  # one on each vehicle that lends it
+    ZONE = 4  # one in each square of the map
 
 
 class Access(IntEnum):
@@ -76,11 +78,15 @@ class Place(IntEnum):
 
 
 class When(IntEnum):
-    """Whether a step is taken. The last two move the job's site to the unit that they name."""
+    """Whether a step is taken. One that names a unit moves the job's site there."""
 
     ALWAYS = 0
     SERVER_ELSEWHERE = 1  # the next step's server stands at another unit
     VEHICLE_ELSEWHERE = 2  # handover: the vehicle is at another unit
+    GATEWAY_ELSEWHERE = 3  # the data has come to another unit than its gateway
+    VEHICLE_COVERED = 4  # by any unit, or else the job is lost
+    HELPER_COVERED = 5  # likewise, and the step uses the helper's radio
+    HELPER_NEAR = 6  # or else the job takes the step's `fallback`, or is lost
 
 
 class Select(IntEnum):
@@ -89,6 +95,8 @@ class Select(IntEnum):
     ITSELF = 0
     NEXT_SERVER = 1
     OWN = 2  # the vehicle's
+    HELPER = 3
+    ZONE = 4  # that the vehicle is in
 
 
 class Hold(IntEnum):
@@ -106,6 +114,7 @@ class Gateway(IntEnum):
     SERVING = 1
     NTH_NEAREST = 2
     NUMBERED = 3
+    HELPER = 4  # no unit, but the nth nearest vehicle that lends its processor
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +157,8 @@ class Resource:
 
     @property
     def select(self) -> Select:
-        if self.scope == Scope.VEHICLE:
-            return Select.OWN
+        if self.scope >= Scope.VEHICLE:
+            return Select(self.scope)  # their codes agree
         return Select.ITSELF if self.link else Select.NEXT_SERVER
 
 
@@ -162,6 +171,7 @@ class Step:
     hold: Hold = Hold.NOTHING
     expected: bool = True  # likely enough to count in an estimate
     fragile: bool = False  # the job is lost if its vehicle changes unit meanwhile
+    fallback: int = 0  # how many of the next steps are taken only in its place
     # `Topology.steps` fills these in. The resource at unit u is in row + u × stride.
     row: int = NONE
     stride: int = 0
@@ -243,11 +253,15 @@ class Topology:
     @cached_property
     def steps(self) -> list[Step]:
         """All the plans, end to end."""
+        return self.numbered(self.plans.values())
+
+    def numbered(self, plans: Iterable[Sequence[Step]]) -> list[Step]:
         steps: list[Step] = []
-        for plan in self.plans.values():
+        for plan in plans:
             for place, step in enumerate(plan, 1):
                 stride = len(self.at_unit) * (step.resource in self.at_unit)
-                following = len(steps) + 1 if place < len(plan) else NONE
+                following = len(steps) + 1 + step.fallback
+                following = following if place + step.fallback < len(plan) else NONE
                 row, select = self.row_of(step.resource), self.resources[step.resource].select
                 steps.append(replace(step, row=row, stride=stride, select=select, next=following))
         return steps

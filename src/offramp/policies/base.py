@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Ints, Records
+from offramp.engine.graph_views import Planning
 from offramp.engine.snapshot import Snapshot
 from offramp.messages.errors import InputError
 from offramp.models.actions import Action
@@ -36,6 +37,8 @@ class BasePolicy:
 
     #: What it sees beyond one task and the broadcast, if anything. Tables mark such a policy.
     sees_more: str | None = None
+    #: Set it to choose one option for all of a task graph, and not for each subtask.
+    whole_tasks: bool = False
     #: Set it to have `tick` called at this period, from time 0.
     tick_period_s: float | None = None
     #: Shared by all vehicles, and changed only by a `Swap`.
@@ -102,9 +105,12 @@ class Policy(BasePolicy, ABC):
     def choose(self, task: Task, options: Sequence[Option]) -> int | Action:
         """The index of an available option, of which there is always one, or an `Action`."""
 
+    def plan(self, task: Task, options: Sequence[Option], graph: Planning) -> None:
+        """Fill `graph.placement`. Without this method, `choose` is asked about each subtask."""
+
 
 class CompiledPolicy(Policy):
-    """A policy whose `choose`, `hear` and `overhear` run inside the compiled loop.
+    """A policy whose `choose`, `plan`, `hear` and `overhear` run inside the compiled loop.
 
     In those methods `self` has four flat arrays and nothing else: `weights` (float32) and `fleet`,
     which `start` may fill, the vehicle's own `memory`, and `scratch` (float32) for one call.
@@ -127,6 +133,7 @@ class BatchedPolicy(BasePolicy, ABC):
     """
 
     window_s: float = 0.025
+    whole_tasks = True
 
     def cautions(self, scenario: Scenario) -> list[str]:
         cautions = super().cautions(scenario)

@@ -36,6 +36,9 @@ CONSTANT = {route: route for route in ROUTE_NAMES} | {"nearest": "edge"}
 RULES = {
     "random": "offramp.policies.rules:Random",
     "least-delay": "offramp.policies.rules:LeastDelay",
+    "whole-task": "offramp.policies.rules:WholeTask",
+    "heft": "offramp.policies.graphs.heft:Heft",
+    "planner": "offramp.policies.graphs.planner:Planner",
     "moving-average": "offramp.policies.edgecloudsim:MovingAverage",
     "bandit": "offramp.policies.edgecloudsim:Bandit",
     "game": "offramp.policies.edgecloudsim:Game",

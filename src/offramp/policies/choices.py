@@ -11,7 +11,7 @@ from offramp.arrays.kernels import compile_as, inline, inline_vectorised
 from offramp.models import scalars
 from offramp.models.costs import bounded_exp, chance, ranked
 from offramp.models.objective import counts_only_misses, expected_cost, task_cost, weights_from
-from offramp.models.observation import Option
+from offramp.models.observation import Option, Route
 
 
 def inline_costs(*functions: Callable[..., Any]) -> None:
@@ -54,3 +54,19 @@ def sample(options: Sequence[Option], odds: Floats, draw: float) -> int:
         if options[index].available and (chosen < 0 or left >= 0):
             chosen, left = index, left - odds[index]
     return chosen
+
+
+@inline
+def balanced_split(
+    options: Sequence[Option], index: int, lowest: float, highest: float
+) -> tuple[float, float]:
+    """The fraction to send by an option so that both parts would end together, and that time."""
+    away = options[index]
+    for place in range(len(options) if lowest < 1 else 0):
+        own = options[place]
+        if own.route == Route.LOCAL and away.route not in (Route.LOCAL, Route.DECLINE):
+            wait_s, both_s = away.delay_s - away.idle_delay_s, own.idle_delay_s + away.idle_delay_s
+            fraction = min(max((own.delay_s - wait_s) / max(both_s, 1e-12), lowest), highest)
+            kept_s = own.delay_s - fraction * own.idle_delay_s if fraction < 1 else 0.0
+            return fraction, max(kept_s, wait_s + fraction * away.idle_delay_s)
+    return highest, away.delay_s

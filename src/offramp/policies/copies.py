@@ -66,17 +66,18 @@ def _bare(policy: P, **others: Any) -> P:
     return twin
 
 
-def by_vehicle(policy: Policy, scenario: Scenario) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """`choose` and `hear`: the central policy's, or else those of the vehicle's own copy."""
+def by_vehicle(policy: Policy, scenario: Scenario) -> list[Callable[..., Any]]:
+    """`choose`, `plan` and `hear`: the central policy's, or else the vehicle's own copy's."""
     if scenario.centralised or policy.sees_more:
         keep_copies(policy, None)
-        return policy.choose, policy.hear
+        return [policy.choose, policy.plan, policy.hear]
     call = (copies := _Copies(policy)).call
     keep_copies(policy, copies.recorded)
-    return (
+    return [
         lambda task, options: call(task.vehicle, "choose", task, options),
+        lambda task, options, graph: call(task.vehicle, "plan", task, options, graph),
         lambda outcome: call(outcome.vehicle, "hear", outcome),
-    )
+    ]
 
 
 class _Copy(NamedTuple):

@@ -18,10 +18,11 @@ from offramp.arrays import Floats, Ints, Records, records
 from offramp.arrays.streams import Stream, generator
 from offramp.engine.callbacks import ACTION, compile_method, policy_arrays
 from offramp.engine.engine import Engine, Sink
+from offramp.engine.graph_views import is_planning, planning_for
 from offramp.engine.loop import batch_size, loop_for, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import take_snapshot
-from offramp.engine.state import Status
+from offramp.engine.state import Placing, Status
 from offramp.messages.errors import InputError
 from offramp.models.actions import Action
 from offramp.models.observation import OPTION, TASK, Option, Outcome, Task
@@ -68,18 +69,41 @@ def drive(engine: Engine, policy: BasePolicy, until_s: float = math.inf) -> None
     hears = policy.defines("hear")
     overhears = policy.overhears_in(engine.scenario)
     reads = policy._reads if isinstance(policy, CompiledPolicy) else None
-    engine.change_policy(reads, heard=hears or overhears)
+    placing = _placing(engine, policy)
+    engine.change_policy(reads, heard=hears or overhears, placing=placing)
     if isinstance(policy, CompiledPolicy):
         _drive_compiled(engine, policy, hears=hears, overhears=overhears)
         return
     overhear = _guarded(policy, policy.overhear) if overhears else None
     if isinstance(policy, Policy):
-        choose, hear = by_vehicle(policy, engine.scenario)
+        choose, plan, hear = by_vehicle(policy, engine.scenario)
+        choose = partial(_plan_or, choose, plan, engine) if placing == Placing.PLANNED else choose
         run = decisions(engine, _guarded(policy, hear) if hears else None, overhear)
         _drive_python(engine, policy, choose, run)
     elif isinstance(policy, BatchedPolicy):
         listener = _guarded(policy, policy.hear) if hears else None
         _drive_batched(engine, policy, _Listeners(engine, listener, overhear))
+
+
+def _placing(engine: Engine, policy: BasePolicy) -> Placing:
+    if engine.scenario.graphs and hasattr(policy, "plan") and policy.defines("plan"):
+        if isinstance(policy, BatchedPolicy):
+            raise InputError(
+                f"The policy {policy.name} is batched, so it cannot plan. Subclass Policy."
+            )
+        return Placing.PLANNED
+    return Placing.WHOLE if policy.whole_tasks else Placing.SUBTASKS
+
+
+def _plan_or(
+    choose: Callable[..., Any], plan: Callable[..., Any], engine: Engine, task: Task, options: Any
+) -> Any:
+    if not is_planning(engine.world, task):
+        return choose(task, options)
+    graph = planning_for(engine.world, task)
+    if plan(task, options, graph) is not None:
+        raise TypeError("plan returns nothing. Fill graph.placement[:] instead")
+    return int(graph.home)
 
 
 def decisions(
@@ -113,7 +137,9 @@ def _drive_compiled(
     engine: Engine, policy: CompiledPolicy, *, hears: bool, overhears: bool
 ) -> None:
     rules, world = engine.world.rules, engine.world
-    for name, wanted in {"choose": True, "hear": hears, "overhear": overhears}.items():
+    plans = rules[0].placing == Placing.PLANNED
+    methods = {"choose": True, "plan": plans, "hear": hears, "overhear": overhears}
+    for name, wanted in methods.items():
         rules[f"{name}_at"], returns = _address(policy, name) if wanted else (0, None)
         rules["acts"] |= returns == ACTION
     memories = np.zeros((len(world.motion.movers), policy.memory_size))
@@ -157,6 +183,8 @@ def _drive_python(
         except (TypeError, ValueError, IndexError, OverflowError):
             if cause := refusal(engine):
                 raise bad_action(policy, task, cause) from None
+            if is_planning(engine.world, task):
+                task, choice = engine.world.task[0], engine.world.clock[0].refused
             raise bad_choice(policy, task, options, choice, engine.scenario) from None
 
 

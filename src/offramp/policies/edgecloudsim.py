@@ -28,7 +28,7 @@ PRICE = 0.6
 class Adaptive(Rule):
     """A rule that knows nothing but the fleet's outcomes."""
 
-    _reads = ()
+    _reads, whole_tasks = (), True
 
     def check(self, scenario: Scenario) -> None:
         if not self.overhears_in(scenario):
@@ -114,7 +114,7 @@ class Game(Rule):
     The gain is scaled by a price, the deadline, and the chance that someone else is sending there.
     """
 
-    _reads = ("delay_s", "recent_tasks")
+    _reads, whole_tasks = ("delay_s", "recent_tasks"), True
 
     def check(self, scenario: Scenario) -> None:
         if "edge" not in scenario.options or not {"cloud-rsu", "cloud-cell"} & {*scenario.options}:

@@ -28,9 +28,10 @@ def bad_choice(
         cause = f"chose option {choice}, and there are {len(options)}, counted from 0."
     else:
         route = scenario.option_names[int(choice)]
+        lacking = "reach of a helper" if options[int(choice)].route == Route.V2V else "coverage"
         cause = (
             f"chose option {choice} ({route}), which is masked because the vehicle is out of"
-            " coverage. Check option.available first."
+            f" {lacking}. Check option.available first."
         )
     return InputError(f"The policy {policy.name}, {on_task(task)}, {cause} Available: {available}.")
 
@@ -55,7 +56,8 @@ def raised(policy: BasePolicy, error: Exception, task: Any = None) -> InputError
 
 
 def on_task(task: Any) -> str:
-    return f"on task {task.id} (vehicle {task.vehicle}, at {task.time_s:.3f} s)"
+    part = f"subtask {task.subtask} of " if getattr(task, "subtask", 0) else ""
+    return f"on {part}task {task.id} (vehicle {task.vehicle}, at {task.time_s:.3f} s)"
 
 
 def _hint(error: Exception) -> str:

@@ -38,7 +38,7 @@ DELAY_WEIGHT = 0.002
 
 
 @dataclass(frozen=True)
-class _ListedTasks:
+class ListedTasks:
     requests: Records
 
     def block(self, number: int) -> Records:
@@ -52,7 +52,7 @@ class Episode(Replication):
     def __init__(
         self, scenario: Scenario, seed: int, traffic: Traffic, requests: Records, layout: Layout
     ) -> None:
-        workload = _ListedTasks(requests)
+        workload = ListedTasks(requests)
         super().__init__(
             scenario, seed, traffic=traffic, workload=workload, layout=layout, room=1024
         )

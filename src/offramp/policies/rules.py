@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from offramp.models.actions import Action
 from offramp.models.observation import Option, Route, Task, route_names
 from offramp.policies.base import CompiledPolicy, UnfitError
 from offramp.policies.choices import least, sample
@@ -39,7 +40,7 @@ class Random(Rule):
 class Constant(Rule):
     """Always one route, by the nearest unit. Without coverage, the cellular link."""
 
-    _reads = ()
+    _reads, whole_tasks = (), True
 
     def __init__(self, route: str) -> None:
         self._route = route
@@ -65,12 +66,18 @@ class Constant(Rule):
 class LeastDelay(Rule):
     """The option whose delay, estimated from the telemetry, is least."""
 
-    _reads = ("delay_s",)
+    _reads: tuple[str, ...] = ("delay_s",)
 
     def cautions(self, scenario: Scenario) -> list[str]:
         return idle_estimates(scenario)
 
-    def choose(self, task: Task, options: Sequence[Option]) -> int:
+    def choose(self, task: Task, options: Sequence[Option]) -> int | Action:
         for index in range(len(options)):
             self.scratch[index] = options[index].delay_s
         return least(options, self.scratch)
+
+
+class WholeTask(LeastDelay):
+    """As `LeastDelay`, with one option for all of a graph."""
+
+    whole_tasks = True

@@ -47,12 +47,12 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
 
     ways = records(4, WAY, link=[0, 0, 1, 1], uplink=[1, 0, 1, 0], key=rng.integers(2**32, size=4))
     ways.first_site = len(units) * ways.link
-    ladders = np.stack([_fill_way(way, links[way.link], scenario.slot_s) for way in ways])
+    ladders = np.stack([fill_way(way, links[way.link], scenario.slot_s) for way in ways])
     profiles = records((2, propagation.ROWS), propagation.PROFILE)
     for number, height_m in enumerate([scenario.rsus.height_m, cell.height_m if cell else 0]):
         if isinstance(channel := links[number].channel, ThreeGpp):
             own = ways[2 * number : 2 * number + 2]
-            profiles[number] = _fill_model(own, channel, height_m, bool(scenario.buildings))
+            profiles[number] = fill_model(own, channel, height_m, bool(scenario.buildings))
             _check_reach(scenario, ("wlan", "cell")[number], own, profiles[number], ladders)
     fading = [(one.budget or Budget()) for one in links]
     return Radios(
@@ -71,7 +71,7 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
     )
 
 
-def _fill_way(way: Any, link: Radio, slot_s: float | None) -> Records:
+def fill_way(way: Any, link: Radio, slot_s: float | None) -> Records:
     """Returns its ladder."""
     channel, way.framed = link.budget, link.access == "802.11p"
     way.bandwidth_mbps, way.handover_s = link.bandwidth_mbps, link.handover_s
@@ -109,7 +109,7 @@ def _given(value: float | None, usual: float) -> float:
     return usual if value is None else value
 
 
-def _fill_model(ways: Records, channel: ThreeGpp, height_m: float, buildings: bool) -> Records:
+def fill_model(ways: Records, channel: ThreeGpp, height_m: float, buildings: bool) -> Records:
     """Returns the profile."""
     model, modelled = channel.model, channel.line_of_sight == "modelled"
     frequency_ghz = channel.frequency_ghz or USUAL[model].frequency_ghz

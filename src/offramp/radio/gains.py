@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from offramp.arrays import Index, Record, Signed
+from offramp.arrays import Floats, Index, Record, Records, Signed
 from offramp.arrays.addresses import call_for_number
 from offramp.arrays.kernels import inline
 from offramp.messages.errors import InputError
@@ -49,7 +49,10 @@ def gain_db(
     dx_m, dy_m = offset_m(coverage, radios.sites[way.first_site + site], spot.x_m, spot.y_m)
     distance_m = math.sqrt(dx_m * dx_m + dy_m * dy_m)
     if way.source == Source.PROFILE:
-        return -_loss_db(radios, way, way.first_site + site, dx_m, dy_m, distance_m)
+        row, profile = Index(way.first_site + site), radios.profiles[Index(way.link)]
+        blocked = way.blockable and distance_m > radios.horizons_m[row, direction(dx_m, dy_m)]
+        keys = radios.sites[row]
+        return -path_loss_db(radios.field, profile, way, keys, dx_m, dy_m, distance_m, blocked)
     if way.source == Source.TABLE:
         return _tabled_db(radios, way, site, spot, distance_m)
     if way.source == Source.NONE:
@@ -88,22 +91,29 @@ def _bits(way: Record, site: int, vehicle: int, time_s: float) -> int:
 
 
 @inline
-def _loss_db(
-    radios: Radios, way: Record, row: int, dx_m: float, dy_m: float, distance_m: float
+def path_loss_db(
+    field: Floats,
+    profile: Records,
+    way: Record,
+    site: Record,
+    dx_m: float,
+    dy_m: float,
+    distance_m: float,
+    blocked: bool,
 ) -> float:
+    """`site` has the keys of the path's draws. It is `blocked` by a building."""
     place = min(math.sqrt(distance_m) * ROWS_PER_ROOT_M, ROWS - 2)
-    profile, site, field = radios.profiles[Index(way.link)], radios.sites[row], radios.field
     near, far, between = profile[int(place)], profile[int(place) + 1], place - int(place)
     in_sight = normal_at(field, site.sight_key, dx_m, dy_m, way.sight_per_m) < near.los_below
     sight = Index(0 if in_sight else way.otherwise)
-    if way.blockable and distance_m > radios.horizons_m[Index(row), direction(dx_m, dy_m)]:
+    if blocked:
         sight = Index(Sight.NLOS.value)
 
     loss_db = near.loss_db[sight] + between * (far.loss_db[sight] - near.loss_db[sight])
     shadow = normal_at(field, site.shadowing_key, dx_m, dy_m, way.shadowing_per_m[sight])
     if sight == Sight.NLOSV.value:
-        blocked = normal_at(field, site.blockage_key, dx_m, dy_m, way.sight_per_m)
-        loss_db += max(near.blockage_db + blocked * way.blockage_deviation_db, 0.0)
+        blockage = normal_at(field, site.blockage_key, dx_m, dy_m, way.sight_per_m)
+        loss_db += max(near.blockage_db + blockage * way.blockage_deviation_db, 0.0)
     return loss_db + shadow * near.shadowing_db[sight]
 
 

@@ -18,12 +18,15 @@ from offramp.runtime.broadcast import (
 
 #: As a `Task` and an `Option`, but filled field by field. A field that nobody fills is NaN.
 SeenTask: Any = type(
-    "SeenTask", (), dict.fromkeys(Task._fields, math.nan) | {"cell_backlog_s": 0.0}
+    "SeenTask",
+    (),
+    dict.fromkeys(Task._fields, math.nan)
+    | {"cell_backlog_s": 0.0, "subtask": 0, "subtask_gi": 0.0},
 )
 SeenOption: Any = type(
     "SeenOption",
     (),
-    dict.fromkeys(Option._fields, math.nan) | {"price_s": 0.0, "wlan_backlog_s": 0.0},
+    dict.fromkeys(Option._fields, math.nan) | {"price_s": 0.0, "wlan_backlog_s": 0.0, "helper": -1},
 )
 
 _NOT_NEEDED, _NUMBERED = int(Gateway.NOT_NEEDED), int(Gateway.NUMBERED)

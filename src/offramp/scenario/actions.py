@@ -33,6 +33,8 @@ class Actions(Section):
     """Share of the uplink's airtime. It is nominally 1."""
     backlog_share: Portions | None = None
     """Share of the task that is taken on now, nominally 1. The rest joins the vehicle's next."""
+    fraction: Portions | None = None
+    """Share of the task that goes by the option, nominally 1. The vehicle computes the rest."""
 
 
 class Battery(Section):

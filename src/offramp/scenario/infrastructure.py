@@ -260,6 +260,18 @@ class Cellular(Radio):
         return self
 
 
+class Sidelink(Link):
+    """The radio between two vehicles. Those in one zone of the map take turns on it."""
+
+    channel: ThreeGpp | None = None
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        if self.channel and not self.channel.model.startswith("v2v"):
+            raise ValueError(f"{self.channel.model} is for masts. Use v2v-highway or v2v-urban.")
+        return self
+
+
 class Links(Section):
     """The network. All vehicles share the backhaul and the WAN."""
 
@@ -274,6 +286,17 @@ class Links(Section):
     """Between the units and the cloud."""
     cell: Cellular | None = None
     """Between vehicles and the cloud."""
+    v2v: Sidelink | None = None
+    """Between vehicles. Left out, it has the WLAN's rate, latency and 3GPP channel."""
+
+    @property
+    def sidelink(self) -> Sidelink:
+        wlan = self.wlan
+        fits = isinstance(wlan.channel, ThreeGpp) and wlan.channel.model.startswith("v2v")
+        keys = {"bandwidth_mbps": wlan.bandwidth_mbps, "propagation_s": wlan.propagation_s}
+        return self.v2v or Sidelink.model_validate(
+            keys | {"channel": wlan.channel if fits else None}
+        )
 
     @model_validator(mode="after")
     def _check_model(self) -> Self:

@@ -9,14 +9,16 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from offramp.arrays import Floats
+from offramp.graphs.graph import Graph
 from offramp.messages.errors import suggest
 from offramp.models.objective import Objective
 from offramp.models.observation import MAX_TIERS, ROUTE_NAMES
 from offramp.models.routes import LINKS
 from offramp.scenario.actions import Actions
 from offramp.scenario.changes import Change
-from offramp.scenario.channels import Buildings, MeasuredChannel, ThreeGpp
+from offramp.scenario.channels import Buildings, GainTable, MeasuredChannel, ThreeGpp
 from offramp.scenario.crossing import CrossingRoad, CrowdTasks
+from offramp.scenario.helpers import Helpers
 from offramp.scenario.infrastructure import (
     EdgeServers,
     Link,
@@ -40,6 +42,7 @@ from offramp.scenario.traffic import (
     ReplayedTrace,
     RingRoad,
     StaticDevices,
+    Town,
 )
 
 FORMAT_VERSION = 1
@@ -48,7 +51,7 @@ MAX_BROADCASTS_IN_FLIGHT = 1000
 #: Results have a key NAME_pct for each route, which these words would clash with.
 _TAKEN = re.compile(r"(missed|late|dropped|modelled|on-time|all|none)(-.*)?|edge-\d+")
 #: A log's reader takes these for the usual routes, with or without hyphens.
-_SPELLINGS = re.compile("edge|local|decline|cloud((via)?(rsu|cell|gsm))?")
+_SPELLINGS = re.compile("edge|local|decline|v2v|cloud((via)?(rsu|cell|gsm))?")
 
 
 class Scenario(Section):
@@ -77,10 +80,10 @@ class Scenario(Section):
     observations: Literal["broadcast", "client", "both"] = "broadcast"
     """What policies see: the broadcast telemetry, what a client measures for itself, or both."""
     options: list[str] = Field(default=["edge", "cloud-rsu", "cloud-cell"], min_length=1)
-    """Where a task may go: edge, cloud-rsu, cloud-cell, local, decline, or the name of a tier."""
+    """Where a task may go: edge, cloud-rsu, cloud-cell, local, v2v, decline, or a tier's name."""
 
     mobility: Annotated[
-        RingRoad | ReplayedTrace | CrossingRoad | StaticDevices, Field(discriminator="kind")
+        RingRoad | Town | ReplayedTrace | CrossingRoad | StaticDevices, Field(discriminator="kind")
     ]
     workload: Annotated[
         PoissonTasks | BernoulliTasks | PeriodicTasks | CrowdTasks | ReplayedTasks,
@@ -91,6 +94,7 @@ class Scenario(Section):
     cloud: Servers | None = None
     tiers: dict[str, Tier] = Field(default={}, max_length=MAX_TIERS)
     onboard: Onboard = Onboard()
+    v2v: Helpers | None = None
     links: Links
     rsus: Rsus
     buildings: Buildings | None = None
@@ -111,8 +115,23 @@ class Scenario(Section):
     @property
     def option_routes(self) -> list[str]:
         """The route of each option, in the order in which a policy is shown them."""
-        units = self.edge.choices
-        return [route for route in self.options for _ in range(units if route == "edge" else 1)]
+        choices = {"edge": self.edge.choices, "v2v": self.helpers.choices}
+        return [route for route in self.options for _ in range(choices.get(route, 1))]
+
+    @property
+    def helpers(self) -> Helpers:
+        return self.v2v or Helpers()
+
+    @property
+    def graphs(self) -> dict[str, Graph]:
+        """Of the applications that have one."""
+        return {name: kind.graph.load() for name, kind in self.applications.items() if kind.graph}
+
+    @property
+    def divided(self) -> bool:
+        """Whether a task may have parts."""
+        graphs = any(kind.graph for kind in self.applications.values())
+        return graphs or bool(self.actions and self.actions.fraction)
 
     @property
     def edge_order(self) -> Literal["nearest", "unit"]:
@@ -164,7 +183,7 @@ class Scenario(Section):
     def nominal_action(self) -> tuple[float, ...]:
         """What each quantity is unless a policy chooses it."""
         dbm = [radio.budget.power_dbm for radio in self.radios.values() if radio.budget] or [30]
-        return 10 ** (dbm[0] / 10 - 3), self.onboard.core_gips, 1.0, 1.0, 1.0
+        return 10 ** (dbm[0] / 10 - 3), self.onboard.core_gips, 1.0, 1.0, 1.0, 1.0
 
     @property
     def basic(self) -> bool:
@@ -172,7 +191,9 @@ class Scenario(Section):
         radios = (link for link in (self.links.wlan, self.links.cell) if link and link.modelled)
         others = (pool for pool in self.pools.values() if pool.discipline not in ("shared", "fifo"))
         keys = self.slot_s, self.abort_at_deadline, self.actions, self.onboard.battery
-        return not any([*radios, *others, *keys, *self.measured_links])
+        return not any(
+            [*radios, *others, *keys, *self.measured_links, self.divided, "v2v" in self.options]
+        )
 
     @property
     def named_links(self) -> dict[str, Link]:
@@ -292,7 +313,7 @@ class Scenario(Section):
         known = {
             "rsu": ("unit", dict.fromkeys(site.id for site in self.sites)),
             "cell": ("cell", dict.fromkeys(site.id for site in cells)),
-            "link": ("link", dict.fromkeys([*LINKS, *self.tiers])),
+            "link": ("link", dict.fromkeys([*LINKS, *self.tiers, *{"v2v"} & {*self.options}])),
         }
         for change, (key, (what, names)) in product(self.changes, known.items()):
             if (name := getattr(change, key, None)) is not None and name not in names:
@@ -327,6 +348,42 @@ class Scenario(Section):
                 "actions.backlog_share needs a function in [objective], since no weight charges"
                 " for what is left waiting. Give one that reads the outcome's backlog_kb."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        offered = self.actions or Actions()
+        what = "a graph" if self.graphs else "actions.fraction"
+        if self.divided and "local" not in self.options:
+            raise ValueError(f"{what} needs the option local. Add it to options.")
+        if self.divided and self.links.model == "windowed":
+            raise ValueError(f'{what} needs links that go by size. Set links.model = "queue".')
+        if self.graphs and self.edge.placement == "pool":
+            raise ValueError('a graph needs to know its server. Set edge.placement = "serving".')
+        if self.graphs and isinstance(self.workload, CrowdTasks):
+            raise ValueError("a crowd's tasks have no subtasks. Leave the graph out.")
+        for key in ("fraction", "backlog_share"):
+            if self.graphs and getattr(offered, key):
+                raise ValueError(f"a graph is divided only into subtasks. Leave actions.{key} out.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_helpers(self) -> Self:
+        offered, wlan = self.actions or Actions(), self.links.wlan
+        if "v2v" not in self.options:
+            return self
+        if (
+            not self.links.v2v
+            and (wlan.shannon or wlan.channel)
+            and not self.links.sidelink.channel
+        ):
+            raise ValueError("v2v cannot use the units' channel. Give it its own in [links.v2v].")
+        if self.helpers.parked_count and isinstance(wlan.channel, GainTable):
+            raise ValueError("a table of gains knows no parked vehicles. Leave v2v.parked out.")
+        if offered.server_share or offered.band_share:
+            raise ValueError("v2v has no shares. Leave actions.server_share and band_share out.")
+        if offered.power_w and not self.links.sidelink.channel:
+            raise ValueError("actions.power_w needs a channel for v2v. Give [links.v2v] one.")
         return self
 
     @model_validator(mode="after")

@@ -1,10 +1,11 @@
 """Schema: where vehicles drive and what they ask for."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
 from offramp.scenario.distributions import READ, WRITE
+from offramp.scenario.graphs import TaskGraph
 from offramp.scenario.section import (
     File,
     Gigainstructions,
@@ -34,6 +35,20 @@ class RingRoad(Section):
     @property
     def length_m(self) -> float:
         return self.segment_m * len(self.speeds_kmh)
+
+
+class Town(Section):
+    """A grid of streets from (0, 0). Vehicles turn at random, and stop at half of the junctions."""
+
+    kind: Literal["town"] = "town"
+    blocks: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], _PAIR]
+    """How many there are along x and along y."""
+    block_m: Annotated[float, Field(ge=10, le=1e5)]
+    """Side of each block."""
+    speed_kmh: Annotated[float, Field(ge=0.1, le=250)] = 40.0
+    """Mean speed between stops."""
+    longest_stop_s: Seconds = 20.0
+    """A stop lasts up to this long."""
 
 
 class ReplayedTrace(Section):
@@ -109,9 +124,9 @@ class Application(Section):
     """Share of vehicles that run it. The shares add up to 100."""
     interval_s: PositiveSeconds | None = None
     """Mean gap between one vehicle's tasks, at load 1."""
-    upload_kb: Annotated[Kilobytes, READ, WRITE]
+    stated_upload_kb: Annotated[Kilobytes, READ, WRITE] | None = Field(None, alias="upload_kb")
     """Size of the request."""
-    download_kb: Annotated[Kilobytes, READ, WRITE]
+    stated_download_kb: Annotated[Kilobytes, READ, WRITE] | None = Field(None, alias="download_kb")
     """Size of the result."""
     stated_work_gi: Annotated[Gigainstructions, READ, WRITE] | None = Field(None, alias="work_gi")
     """Work, in billions of instructions."""
@@ -127,15 +142,36 @@ class Application(Section):
     """A vehicle sends for this long, then pauses for idle_s."""
     idle_s: Seconds = 0.0
     """Length of each pause."""
+    graph: TaskGraph | None = None
+
+    @property
+    def upload_kb(self) -> float:
+        """Of a graph, this and the other sizes are those of offloading all that is not pinned."""
+        return self.graph.load().upload_kb if self.graph else cast(float, self.stated_upload_kb)
+
+    @property
+    def download_kb(self) -> float:
+        return self.graph.load().download_kb if self.graph else cast(float, self.stated_download_kb)
 
     @property
     def work_gi(self) -> float:
+        if self.graph:
+            return self.graph.load().work_gi
         if self.stated_work_gi is not None:
             return self.stated_work_gi
         return self.upload_kb * (self.cycles_per_bit or 0) * GI_PER_KB_CYCLE
 
     @model_validator(mode="after")
-    def _check_work(self) -> Self:
+    def _check_sizes(self) -> Self:
+        sizes = {"upload_kb": self.stated_upload_kb, "download_kb": self.stated_download_kb}
+        work = {"work_gi": self.stated_work_gi, "cycles_per_bit": self.cycles_per_bit}
+        for key, value in (sizes | work).items():
+            if self.graph and value is not None:
+                raise ValueError(f"the graph gives the sizes and the work. Leave {key} out.")
+            if not self.graph and value is None and key in sizes:
+                raise ValueError(f"{key} is missing. Add it, or a graph.")
+        if self.graph:
+            return self
         if self.stated_work_gi is None and self.cycles_per_bit is None:
             raise ValueError("work_gi is missing. Add it, or cycles_per_bit.")
         if self.stated_work_gi is not None and self.cycles_per_bit is not None:

@@ -50,6 +50,8 @@ def miss_bound_pct(
         raise InputError(f"{world.name}: the bound does not cover a choice of unit. Leave it out.")
     if world.actions and world.actions.backlog_share:
         raise InputError(f"{world.name}: the bound does not cover backlog_share. Leave it out.")
+    if world.divided:
+        raise InputError(f"{world.name}: the bound does not cover tasks with parts. Leave it out.")
     replication, units = Replication(world, seed), len(world.sites)
     rows, workload = replication.layout.topology.rows(units), replication.workload
     resources = build_network(replication.layout, units).resources[:rows]
@@ -94,7 +96,7 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
             if step.amount == Amount.WORK:
                 chosen_gips = top_gips if step.select == Select.OWN else 0.0
                 idle_s += amount / max(topology.fastest(step.resource), chosen_gips)
-                if step.select != Select.OWN:
+                if step.select == Select.NEXT_SERVER:
                     uses.append(
                         (row, amount / (resources.servers * resources.slots * resources.speed)[row])
                     )
@@ -105,7 +107,7 @@ def _ways(replication: Replication, resources: Records, tasks: Records) -> list[
                 anywhere = step.stride and step.amount == Amount.OUTPUT
                 used_s = used_s / abreast[row]
                 uses.append((step.row, used_s / units) if anywhere else (row, used_s))
-        reached = (serving != NO_UNIT) | (offer.gateway == Gateway.NOT_NEEDED)
+        reached = (serving != NO_UNIT) | (offer.gateway in (Gateway.NOT_NEEDED, Gateway.HELPER))
         return _Way(reached & (idle_s <= tasks.deadline_s), uses)
 
     return [way(offer) for offer in topology.numbered_offers if topology.plans[offer.route]]

@@ -24,6 +24,7 @@ from offramp.scenario.schema import Scenario
 
 #: The usual rivals for a choice among routes, and for a cycle's tasks to be assigned to units.
 ROUTE_POLICIES = ("foresight", "dmnet", "least-delay", "random", *ROUTE_NAMES[: Route.DECLINE])
+GRAPH_POLICIES = ("planner", "heft", "whole-task")
 CYCLE_POLICIES = ("foresight", "fine-tuned", "dqn", "optimal", "random", "nearest")
 _LONGEST_SHOWN = 40
 
@@ -40,7 +41,8 @@ def entrants(
 ) -> tuple[list[list[PolicyFactory]], dict[str, str]]:
     """For each policy that fits, its factory in each scenario; and why the others were left out."""
     tiers = (name for scenario in scenarios for name in scenario.tiers)
-    usual = (*ROUTE_POLICIES, *tiers) if unsuitable(scenarios[0]) else CYCLE_POLICIES
+    more = (*tiers, "v2v", *GRAPH_POLICIES * any(scenario.graphs for scenario in scenarios))
+    usual = (*ROUTE_POLICIES, *more) if unsuitable(scenarios[0]) else CYCLE_POLICIES
     wanted, found, left_out = policies or listed(usual), {}, {}
     # A typing mistake shows before any training.
     for place, policy in sorted(enumerate(wanted), key=lambda pair: needs_training(pair[1])):

@@ -69,6 +69,8 @@ class Utilisation:
                 its = np.flatnonzero(names == name)
                 whole = its if kind.scope == Scope.UNIT else its[:1]
                 busy[its], capacity[its] = busy[whole].sum(axis=0), on_road
+            elif kind.scope == Scope.HELPER:
+                capacity[names == name] = max(len(self._engine.world.sidelink.helpers), 1)
         capacity *= self._looks
         capacity[rows["discipline"] == Discipline.FORMULA] = np.maximum(self._window_s, 1e-9)
         capacity[rows["replay"] != NONE] = math.nan

@@ -37,6 +37,8 @@ def predictive_policy(predictor: Predictor, window_s: float | None = None) -> Ba
 
 
 class Predictive(BasePolicy):
+    whole_tasks = True  # as its history was gathered
+
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.name = predictor, predictor.kind
         self._trained = TrainingRange(predictor.layout, predictor.card.get("settings"))

@@ -1,0 +1,1 @@
+"""Tasks with parts: graphs of subtasks, and the files that describe them."""

@@ -1,0 +1,1 @@
+"""Policies that plan a whole task graph at once."""
