@@ -212,15 +212,3 @@ def test_results_show_as_tables_in_which_names_stay_text():
     assert len(study.figure("cost", "fairness", "tasks").axes) == 3
     with pytest.raises(InputError, match="Did you mean 'delay_s'"):
         study.figure("delays")
-
-
-@pytest.mark.parametrize(("access", "warned"), [("queue", True), ("dedicated", False)])
-def test_check_warns_of_more_uploads_than_the_radios_can_carry(access, warned):
-    settings = {
-        "options": ["edge", "local"],
-        "links.wlan.bandwidth_mbps": 0.1,
-        "links.wlan.access": access,
-    }
-    world = offramp.load_scenario("ring-congested", {"vehicles": 200, "links.model": "queue"})
-    warnings = " ".join(offramp.check(world, settings).warnings)
-    assert (f"the radios can carry {0.1 * len(world.sites):.1f}," in warnings) == warned

@@ -23,7 +23,14 @@ _PLACEMENTS = {
 }
 
 
-def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: Demand) -> list[str]:
+def describe(
+    scenario: Scenario,
+    traffic: Traffic,
+    covered_pct: float,
+    demand: Demand,
+    on_links: dict[str, str],
+) -> list[str]:
+    """`on_links` has further paragraphs, by topic."""
     age_s, edge = scenario.telemetry_age_s, scenario.edge
     ranges_m = _span(site.range_m or scenario.rsus.range_m for site in scenario.sites)
     at_edge, others = (topology := topology_of(scenario)).resources["edge"], pools_gips(topology)
@@ -40,6 +47,7 @@ def describe(scenario: Scenario, traffic: Traffic, covered_pct: float, demand: D
         f"{count(at_edge.servers, 'server')}{cloud}. "
         f"{_PLACEMENTS[edge.placement].format(choices=edge.choices, order=order)}",
         "Links": _links(scenario),
+        **on_links,
         **mechanism_topics(scenario),
         **describe_parts(scenario),
         "Run": f"{scenario.duration_s:g} s, of which the first {scenario.warmup_s:g} s are not "
@@ -107,6 +115,8 @@ def _links(scenario: Scenario) -> str:
         if link
     ]
     model = "Real queues" if links.model == "queue" else "EdgeCloudSim's windowed formula"
+    if any(link.modelled for link in scenario.radios.values()):
+        model += ", and radios whose top rates are given"
     latencies = [
         f" Propagation to {name} takes {1000 * seconds:,g} ms each way, {tier.access} included."
         for name, tier in scenario.tiers.items()

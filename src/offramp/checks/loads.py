@@ -1,23 +1,12 @@
 """What a scenario's tasks ask of its servers and links, on average."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from offramp.checks.parts import helper_warnings, least_makespan_s
 from offramp.engine.wiring import topology_of
-from offramp.models.topology import (
-    KB_PER_MBIT,
-    NONE,
-    Access,
-    Amount,
-    Scope,
-    Select,
-    Step,
-    Topology,
-    When,
-)
+from offramp.models.topology import KB_PER_MBIT, NONE, Amount, Select, Step, Topology, When
 from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import Application
@@ -31,18 +20,26 @@ class Demand:
     tasks_per_s: float
     work_gips: float
     upload_mbps: float
+    download_mbps: float
+
+    @property
+    def mean_kb(self) -> tuple[float, float]:
+        """A task's input and its output."""
+        kb_per_mbps = KB_PER_MBIT / (self.tasks_per_s or 1)
+        return self.upload_mbps * kb_per_mbps, self.download_mbps * kb_per_mbps
 
 
 def measure_demand(scenario: Scenario, workload: Workload) -> Demand:
     """The rates after the warm-up."""
     first, last = scenario.warmup_s // BLOCK_S, np.ceil(scenario.duration_s / BLOCK_S) - 1
-    totals, span_s = np.zeros(3), 0.0
+    totals, span_s = np.zeros(4), 0.0
     for number in np.unique(np.linspace(first, last, _BLOCKS).round().astype(int)).tolist():
         from_s = max(number * BLOCK_S, scenario.warmup_s)
         until_s = min((number + 1) * BLOCK_S, scenario.duration_s)
         tasks = workload.block(number)
         tasks = tasks[(tasks.time_s >= from_s) & (tasks.time_s < until_s)]
-        totals += len(tasks), tasks.work_gi.sum(), tasks.upload_kb.sum() * 8 / 1000
+        mbit = (kb.sum() / KB_PER_MBIT for kb in (tasks.upload_kb, tasks.download_kb))
+        totals += len(tasks), tasks.work_gi.sum(), *mbit
         span_s += until_s - from_s
     return Demand(*(totals / span_s).tolist())
 
@@ -69,12 +66,6 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
             f"Tasks bring {demand.work_gips:,.0f} GIPS of work and the servers can do "
             f"{supply_gips:,.0f}, so every policy will miss many."
         )
-    if 0 < (radios_mbps := _radios_mbps(scenario, topology)) < demand.upload_mbps:
-        warnings.append(
-            f"Tasks bring {demand.upload_mbps:,.1f} Mbit/s of uploads and the radios can carry "
-            f"{radios_mbps:,.1f}, so at most {radios_mbps / demand.upload_mbps:.0%} of that data "
-            'can be offloaded. If vehicles send side by side, set access = "dedicated".'
-        )
     nominal = {} if isinstance(scenario.workload, ReplayedTasks) else scenario.applications
     for name, application in nominal.items():
         least_s = _least_delay_s(topology, application)
@@ -86,17 +77,6 @@ def demand_warnings(scenario: Scenario, demand: Demand) -> list[str]:
                 f"in its way, and its deadline is {application.deadline_s:g} s."
             )
     return warnings
-
-
-def _radios_mbps(scenario: Scenario, topology: Topology) -> float:
-    """The top rates of all the uplinks that a plan starts on, together."""
-    starts = {step.resource for plan in topology.plans.values() for step in plan[:1]}
-    total_mbps = 0.0
-    for radio in (topology.resources[name] for name in starts if topology.resources[name].link):
-        copies = len(scenario.sites) if radio.scope == Scope.UNIT else radio.cells or 1
-        each_mbps = 1 / (radio.s_per_kb * radio.overhead * KB_PER_MBIT)
-        total_mbps += math.inf if radio.access == Access.DEDICATED else copies * each_mbps
-    return total_mbps
 
 
 def _least_delay_s(topology: Topology, task: Application) -> float:

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from offramp.arrays import Ints, Records, record_type, records
+from offramp.checks.capacity import capacity_warnings, link_capacity
 from offramp.checks.description import count, describe, some_of
 from offramp.checks.loads import demand_warnings, measure_demand
 from offramp.checks.mechanisms import mechanism_warnings
+from offramp.checks.radios import radio_topics, radio_warnings
+from offramp.checks.survey import survey
 from offramp.engine.replication import Replication
 from offramp.engine.scoring import metric_scorers, scorer_of
 from offramp.formats.trace import GAP_PERIODS, Trace
@@ -44,9 +47,12 @@ class Check:
     description: list[str]
     warnings: list[str]
     visits: Records = field(repr=False)
+    readings: Records = field(repr=False)
 
     def as_dict(self) -> dict[str, Any]:
-        facts = {key: value for key, value in vars(self).items() if key != "visits"}
+        facts = {
+            key: value for key, value in vars(self).items() if key not in ("visits", "readings")
+        }
         return facts | {"scenario": self.scenario.name}
 
     def __str__(self) -> str:
@@ -61,11 +67,18 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
     traffic, trace = replication.traffic, replication.traffic.trace
     visits, demand = _visits(world, traffic), measure_demand(world, replication.workload)
     covered_pct = _covered_pct(visits)
+    readings = survey(replication, *demand.mean_kb)
+    capacity = link_capacity(replication, demand, readings)
     warnings = [
         *input_warnings(replication, visits),
+        *radio_warnings(world, readings),
         *demand_warnings(world, demand),
+        *capacity_warnings(world, demand, capacity),
         *mechanism_warnings(world),
     ]
+    on_links = radio_topics(world, readings) | (
+        {"Capacity": str(capacity)} if capacity.by_link else {}
+    )
     return Check(
         scenario=world,
         vehicles=len(traffic.vehicles.movers),
@@ -75,9 +88,10 @@ def check(scenario: ScenarioLike, settings: dict[str, Any] | None = None) -> Che
         end_s=trace.end_s if trace else world.duration_s,
         covered_pct=covered_pct,
         tasks_per_s=demand.tasks_per_s,
-        description=describe(world, traffic, covered_pct, demand),
+        description=describe(world, traffic, covered_pct, demand, on_links),
         warnings=warnings,
         visits=visits,
+        readings=readings,
     )
 
 

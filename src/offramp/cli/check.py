@@ -13,7 +13,7 @@ def check(
     settings: Settings = None,
     map_file: Annotated[
         Path | None,
-        typer.Option("--map", metavar="FILE", help="Draw traffic and units as PNG, PDF or SVG."),
+        typer.Option("--map", metavar="FILE", help="Draw coverage and rates as PNG, PDF or SVG."),
     ] = None,
     force: Force = False,
     as_json: Json = False,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Ints
+from offramp.files.inputs import kept_until_changed
 from offramp.formats.streams.xml import walk_xml
 from offramp.messages.errors import InputError
 
@@ -17,6 +18,7 @@ class Outlines(NamedTuple):
     starts: Ints  # building i has corners[starts[i]:starts[i + 1]]
 
 
+@kept_until_changed
 def read_buildings(path: Path) -> Outlines:
     """Those whose type begins with "building", or all of them if none has a type."""
     outlines: dict[str, list[Floats]] = {"building": [], "": []}
