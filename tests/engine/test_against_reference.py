@@ -144,7 +144,8 @@ def test_radios(radio):
     wlan, cell = RADIOS[radio]
     fault = [{"kind": "outage", "cell": "m1", "at_s": 23.1, "until_s": 26}] * ("sites" in cell)
     scenario = small_ring(
-        vehicles=100,
+        # While n vehicles saturate a fading medium, each stretch multiplies rounding errors by n.
+        vehicles=60 if radio == "everything" else 100,
         links__model="queue",
         links__max_backlog_s=0.6,
         links__wlan={"bandwidth_mbps": 6, "propagation_s": 0.002} | wlan,
@@ -153,10 +154,7 @@ def test_radios(radio):
         # Off the channel's intervals, where rounding would decide which comes first.
         changes=[c | {k: c[k] + 1e-3 for k in c if k.endswith("_s")} for c in CHANGES + fault],
     )
-    # Gains have single precision. And where stalls end together, rounding decides who is first
-    # on a shared medium, which moves the next one's stretch by a little.
-    atol = 0.005 if radio == "everything" else 1e-6
-    assert check(scenario, "random", atol=atol) >= {"on_time", "late", "network"}
+    assert check(scenario, "random", atol=1e-6) >= {"on_time", "late", "network"}
 
 
 @pytest.mark.parametrize(

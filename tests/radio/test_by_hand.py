@@ -6,6 +6,9 @@ from worlds import Watcher, on_trace, outcomes_of, plain, shown
 
 from offramp import InputError, check, run
 from offramp.models.observation import Fate
+from offramp.policies.driver import simulate
+from offramp.policies.foresight.tuning import _RolloutModel
+from offramp.policies.rollouts import cut_episodes
 from offramp.policies.rules import Constant, Random
 
 ONLY_UPLOADS = {"app__work_gi": 0, "app__download_kb": 0}
@@ -105,6 +108,26 @@ def test_tables_of_gains(tmp_path, text, sinr_db):
     scenario = parked(tmp_path, {"far": 100, "near": 10}, links__wlan__channel=channel)
     seen = shown(scenario, [1, 2], vehicle=[0, 1])
     assert [options[0].wlan_sinr_db for _, options in seen] == pytest.approx(sinr_db)
+
+
+def test_training_and_tuning_keep_a_tables_vehicles_and_times(tmp_path):
+    rows = "gone,0,1\ngone,10,1\ngone,30,1\nlater,0,2\nlater,10,3\nlater,30,4\n"
+    channel = table(tmp_path, f"vehicle,time_s,gain_db\n{rows}")
+    paths = {"gone": dict.fromkeys(range(5), 0), "later": dict.fromkeys(range(41), 0)}
+    scenario = on_trace(tmp_path, paths, [0], links__wlan__channel=channel, warmup_s=20)
+
+    def seen_db(episode):
+        simulate(episode, watcher := Watcher(), lambda _: None)
+        return {round(options[0].wlan_sinr_db) for _, options in watcher.seen}
+
+    assert seen_db(cut_episodes(scenario, 0, 1)[0]) == {3, 4}
+
+    ticking, snapshots = Watcher(), []
+    ticking.tick_period_s, ticking.tick = 25, snapshots.append
+    heard = outcomes_of(scenario, ticking)
+    snapshot = next(one for one in snapshots if one.taken_s == 25)
+    future = _RolloutModel(scenario, snapshot, heard, 100, np.random.default_rng(0)).episode()
+    assert seen_db(future) == {3}  # it cannot know what comes at 30 s
 
 
 def test_a_building_blocks_the_line_of_sight(tmp_path):

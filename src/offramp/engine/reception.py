@@ -46,20 +46,26 @@ def receive(world: World, radios: Radios, link: Record, spot: Spot, reported: bo
     """
     way, resources = radios.ways[link.way], world.network.resources
     site = cell_near(radios, spot.x_m, spot.y_m) if link.cells else max(Signed(link.site), 0)
-    near, best, best_busy, others = radios.sites[way.first_site + site], 0.0, 0.0, 0.0
+    near, others = radios.sites[way.first_site + site], 0.0
+    best_db, best_busy, interfered = (
+        -math.inf,
+        0.0,
+        way.interference and (reported or not way.uplink),
+    )
     for entry in range(near.first_near, near.end_near):
         rival = Signed(radios.neighbours[entry])
         medium = resources[link.first_server + rival] if link.cells else link
         if medium.up or not link.cells:
             senders = 0 if reported else medium.jobs
-            gain = ratio(gain_db(radios, world.coverage, way, rival, spot, senders))
+            its_db = gain_db(radios, world.coverage, way, rival, spot, senders)
             busy = (
                 radios.sites[way.first_site + rival].busy_share if reported else min(senders, 1.0)
             )
-            if gain > best:
-                site, best, best_busy, gain, busy = rival, gain, busy, best, best_busy
-            others += gain * busy
-    return Reception(site, best, others if way.interference else 0.0)
+            if its_db > best_db:
+                site, best_db, best_busy, its_db, busy = rival, its_db, busy, best_db, best_busy
+            if interfered and busy:
+                others += ratio(its_db) * busy
+    return Reception(site, ratio(best_db), others)
 
 
 @inline

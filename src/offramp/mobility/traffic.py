@@ -1,11 +1,12 @@
 """A scenario's traffic for one seed, whatever kind of road it has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Records, record_type, records
+from offramp.arrays import Ints, Records, record_type, records
 from offramp.arrays.streams import Stream, generator
 from offramp.files.inputs import kept_until_changed
 from offramp.formats.trace import Trace
@@ -23,6 +24,14 @@ from offramp.scenario.traffic import ReplayedTrace, RingRoad, StaticDevices, Tow
 CENSUS = record_type(time_s=float, vehicles=int)
 
 
+class Excerpt(NamedTuple):
+    """Where a training episode lies in its scenario, for gains that go by time or by vehicle."""
+
+    began_s: float = 0.0
+    pace: float = 1.0  # 0 if the scenario's time stands still
+    numbers: Ints = np.zeros(0, np.int64)  # each vehicle's in the scenario, if they differ
+
+
 @dataclass(frozen=True)
 class Traffic:
     """Everyone's movement, in the scenario's time, and the units that cover it."""
@@ -32,6 +41,7 @@ class Traffic:
     coverage: Coverage
     census: Records  # how many vehicles are on the road from each time on
     trace: Trace | None  # the samples, where the movement comes from some
+    excerpt: Excerpt = field(default_factory=Excerpt)
 
 
 def build_traffic(scenario: Scenario, seed: int) -> Traffic:

@@ -18,7 +18,7 @@ from offramp.engine.replication import Replication
 from offramp.engine.scoring import scorer_of
 from offramp.engine.state import World
 from offramp.engine.tables import copy_world
-from offramp.mobility.traffic import Traffic
+from offramp.mobility.traffic import Excerpt, Traffic
 from offramp.models.layout import Layout
 from offramp.models.observation import Fate
 from offramp.policies.base import BasePolicy
@@ -147,7 +147,8 @@ def _cut(whole: Replication, begin_s: float, tasks: int = FEWEST_TASKS) -> Episo
     movers, census = traffic.vehicles.movers.copy(), traffic.census.copy()
     movers.head_start_s += begin_s
     census.time_s -= begin_s
-    later = replace(traffic, vehicles=traffic.vehicles._replace(movers=movers), census=census)
+    vehicles = traffic.vehicles._replace(movers=movers)
+    later = replace(traffic, vehicles=vehicles, census=census, excerpt=Excerpt(begin_s))
     requests = requests[requests.time_s < duration_s]
     return Episode(
         restarted(scenario, begin_s, duration_s), whole.seed, later, requests, whole.layout

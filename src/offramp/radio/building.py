@@ -46,6 +46,7 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
     sites.first_near, sites.end_near = starts[:-1], starts[1:]
 
     ways = records(4, WAY, link=[0, 0, 1, 1], uplink=[1, 0, 1, 0], key=rng.integers(2**32, size=4))
+    ways.began_s, ways.pace, numbers = traffic.excerpt
     ways.first_site = len(units) * ways.link
     ladders = np.stack([fill_way(way, links[way.link], scenario.slot_s) for way in ways])
     profiles = records((2, propagation.ROWS), propagation.PROFILE)
@@ -68,6 +69,7 @@ def build_radios(scenario: Scenario, traffic: Traffic, seed: int) -> Radios | No
         np.stack([draws.fades(one.fading, one.rician_k_db) for one in fading]),
         ladders.view(np.recarray),
         contention.efficiency(wlan.bandwidth_mbps) if wlan.access == "802.11p" else np.zeros(0),
+        numbers,
     )
 
 

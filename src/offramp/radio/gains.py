@@ -53,14 +53,16 @@ def gain_db(
         blocked = way.blockable and distance_m > radios.horizons_m[row, direction(dx_m, dy_m)]
         keys = radios.sites[row]
         return -path_loss_db(radios.field, profile, way, keys, dx_m, dy_m, distance_m, blocked)
-    if way.source == Source.TABLE:
-        return _tabled_db(radios, way, site, spot, distance_m)
     if way.source == Source.NONE:
         return -math.log1p(distance_m) if distance_m >= 0 else 0.0
     vehicle, site, senders = Signed(spot.vehicle), Signed(site), Signed(senders)
+    vehicle = radios.numbers[vehicle] if vehicle < len(radios.numbers) else vehicle
+    known = Spot(vehicle, way.began_s + way.pace * spot.time_s, spot.x_m, spot.y_m)
+    if way.source == Source.TABLE:
+        return _tabled_db(radios, way, site, known, distance_m)
     draw = uniform(mixed(_bits(way, site, vehicle, spot.time_s), 0))
     path = RadioPath(
-        vehicle, spot.time_s, spot.x_m, spot.y_m, site, distance_m, way.uplink, draw, senders
+        vehicle, known.time_s, spot.x_m, spot.y_m, site, distance_m, way.uplink, draw, senders
     )
     own_db = call_for_number(way.function_at, (path,))
     if not own_db < math.inf:
@@ -104,16 +106,18 @@ def path_loss_db(
     """`site` has the keys of the path's draws. It is `blocked` by a building."""
     place = min(math.sqrt(distance_m) * ROWS_PER_ROOT_M, ROWS - 2)
     near, far, between = profile[int(place)], profile[int(place) + 1], place - int(place)
-    in_sight = normal_at(field, site.sight_key, dx_m, dy_m, way.sight_per_m) < near.los_below
-    sight = Index(0 if in_sight else way.otherwise)
+    # Products stand in for branches, which the processor could not predict.
+    hidden = normal_at(field, site.sight_key, dx_m, dy_m, way.sight_per_m) >= near.los_below
+    sight = Index(way.otherwise * hidden)
     if blocked:
         sight = Index(Sight.NLOS.value)
 
     loss_db = near.loss_db[sight] + between * (far.loss_db[sight] - near.loss_db[sight])
     shadow = normal_at(field, site.shadowing_key, dx_m, dy_m, way.shadowing_per_m[sight])
-    if sight == Sight.NLOSV.value:
+    if way.otherwise == Sight.NLOSV.value:
         blockage = normal_at(field, site.blockage_key, dx_m, dy_m, way.sight_per_m)
-        loss_db += max(near.blockage_db + blockage * way.blockage_deviation_db, 0.0)
+        blockage_db = max(near.blockage_db + blockage * way.blockage_deviation_db, 0.0)
+        loss_db += blockage_db * (sight == Sight.NLOSV.value)
     return loss_db + shadow * near.shadowing_db[sight]
 
 

@@ -10,7 +10,7 @@ from offramp.arrays.kernels import inline
 
 #: A modulation and coding scheme (MCS), and the least SINR at which it is used, as a ratio.
 RUNG = record_type(sinr=float, mbps=float)
-RUNGS = 32
+RUNGS, _STRIDE = 32, 4
 #: Anything slower is no link.
 LEAST_MBPS = 1e-3
 
@@ -68,9 +68,12 @@ def rate_mbps(way: Record, rungs: Records, sinr: float) -> float:
     if way.shannon_mhz:
         mbps = way.shannon_mhz * math.log2(1 + sinr) if sinr >= way.least_sinr else 0.0
     else:
-        rung, stride = 0, RUNGS // 2
-        while stride:
-            rung += stride * (sinr >= rungs[rung + stride].sinr)
-            stride //= 2
+        # Two rounds of comparisons that do not wait for each other are quicker than bisection.
+        coarse = 0
+        for above in range(_STRIDE, RUNGS, _STRIDE):
+            coarse += _STRIDE * (sinr >= rungs[above].sinr)
+        rung = coarse
+        for above in range(1, _STRIDE):
+            rung += sinr >= rungs[coarse + above].sinr
         mbps = rungs[rung].mbps
     return min(mbps, way.most_mbps) if mbps >= LEAST_MBPS else 0.0

@@ -42,6 +42,8 @@ WAY = record_type(
     coherence_s=float,
     report_age_s=float,
     handover_s=float,
+    began_s=float,  # this, `pace` and `Radios.numbers` are the traffic's `Excerpt`
+    pace=float,
     # The field's cells in a metre, for each of its uses.
     sight_per_m=float,
     shadowing_per_m=(float, len(Sight)),
@@ -89,3 +91,4 @@ class Radios(NamedTuple):
     fades: Floats  # (links, quantiles)
     ladders: Records  # (ways, rungs)
     efficiency: Floats  # of 802.11p, by the number of senders
+    numbers: Ints

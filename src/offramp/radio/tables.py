@@ -32,7 +32,8 @@ def gain_tables(scenario: Scenario, traffic: Traffic) -> tuple[Records, Floats, 
             raise InputError(f"{file} has gains by site or distance. Add links.cell.sites.")
         for dimension, (axis, values) in enumerate(keys.items()):
             if axis in ("site", "vehicle"):
-                values = _rows_of(sites if axis == "site" else _ids(traffic), values, axis, file)
+                names = sites if axis == "site" else _ids(scenario, traffic)
+                values = _rows_of(names, values, axis, file)
             elif axis == "distance_m":
                 values = np.log(np.maximum(values, 1 + 1e-9 * np.arange(len(values))))
             elif axis != "time_s":  # each position holds from halfway to the one before
@@ -52,8 +53,8 @@ def _read(file: Path) -> Any:
     return read_gains(file)
 
 
-def _ids(traffic: Traffic) -> list[str]:
-    fleet = range(len(traffic.vehicles.movers))
+def _ids(scenario: Scenario, traffic: Traffic) -> list[str]:
+    fleet = range(scenario.vehicles or 0)
     return list(map(str, traffic.trace.vehicles.ids if traffic.trace else fleet))
 
 

@@ -10,7 +10,7 @@ from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.engine.snapshot import Snapshot
 from offramp.mobility.coverage import map_coverage
 from offramp.mobility.motion import LEG, MOVER, Motion, nobody
-from offramp.mobility.traffic import CENSUS, Traffic
+from offramp.mobility.traffic import CENSUS, Excerpt, Traffic, build_traffic
 from offramp.models.foresight import Network
 from offramp.models.routes import LINKS
 from offramp.policies.foresight.search import generations_for, improve, score
@@ -18,6 +18,7 @@ from offramp.policies.objectives import learned_layout
 from offramp.policies.rollouts import FEWEST_TASKS, Episode, restarted, shortest_episode_s
 from offramp.scenario.changes import BandwidthChange, Change, Outage
 from offramp.scenario.schema import Scenario
+from offramp.scenario.traffic import ReplayedTrace
 from offramp.workload.requests import REQUEST
 
 #: A capacity that moves by more than this share, or demand this far past any trained for, is news.
@@ -122,7 +123,10 @@ class _RolloutModel:
             legs, records(len(seen), MOVER, first_leg=each, last_leg=each, leg=each), 0.0
         )
         census = records(1, CENSUS, vehicles=len(seen))
-        self._traffic = Traffic(standing, nobody(), map_coverage(scenario), census, None)
+        replayed = isinstance(scenario.mobility, ReplayedTrace)
+        trace = build_traffic(scenario, 0).trace if replayed else None  # for its vehicles' ids
+        excerpt = Excerpt(snapshot.taken_s, 0.0, np.array(seen["mover"], np.int64))
+        self._traffic = Traffic(standing, nobody(), map_coverage(scenario), census, trace, excerpt)
         self._senders = np.searchsorted(seen["mover"], heard["vehicle"]).clip(max=len(seen) - 1)
 
     def episode(self) -> Episode:
