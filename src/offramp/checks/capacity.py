@@ -52,6 +52,8 @@ def capacity_warnings(scenario: Scenario, demand: Demand, capacity: Capacity) ->
 
 def link_capacity(replication: Replication, demand: Demand, readings: Records) -> Capacity:
     scenario, topology = replication.scenario, replication.layout.topology
+    if scenario.graphs:  # what crosses a link then depends on where a policy cuts
+        return Capacity({}, 1.0)
     if scenario.measured_links.keys() & scenario.radios.keys():
         readings = survey(replication, _BULK_KB, _BULK_KB)
     used = (
