@@ -10,6 +10,7 @@ import pytest
 import offramp
 from offramp.engine.wiring import layout_of
 from offramp.models.layout import Layout
+from offramp.report.comparison_page import comparison_page
 from offramp.runtime import Client
 
 VERSION_1, VERSION_2 = (Path(__file__).with_name(number) for number in "12")
@@ -61,3 +62,9 @@ def test_results(tmp_path):
     assert (study.policies, study.seeds) == (["random", "least-delay"], [0, 1])
     assert [row["load"] for row in study.results] == [1, 1, 2, 2]
     assert "Replay" in offramp.write_report(folder).read_text(encoding="utf-8")
+
+
+def test_results_with_watched_runs():
+    study = offramp.load_comparison(VERSION_2 / "results")
+    why = next(part for part in comparison_page(study).parts if part.heading.startswith("Why"))
+    assert why.tables["bottlenecks"].row(0)[:3] == ("edge", "radio uplink: down", 100)
