@@ -153,6 +153,38 @@ def test_each_cause_that_occurs_is_explained_with_what_the_scenario_has(parts):
     assert "plus 2 a joule" in terms["Objective"]
 
 
+def test_helpers_and_their_channel_are_as_busy_as_the_work_sent_to_them():
+    still = {
+        "mobility": {"kind": "static", "radius_m": 10},
+        "rsus__sites": [{"id": "u", "x_m": 0, "y_m": 0}],
+    }
+    lending = {"v2v": {"share_pct": 0, "parked_at_m": [[0, 0]], "core_gips": 1}}
+    found_pct = means_pct(watched("v2v", options=["edge", "v2v"], **still, **lending))
+    expected_pct = {"v2v.uplink": 75, "helper": 50, "wlan.uplink": 0}  # both ways share the air
+    assert {name: found_pct[name] for name in expected_pct} == pytest.approx(expected_pct, abs=3.5)
+
+
+def test_a_graph_from_a_file_is_drawn_and_named_without_its_folder(parts, tmp_path):
+    (tmp_path / "pipe.toml").write_text(
+        "[subtasks]\nsee = {work_gi = 0.1, output_kb = 9, pinned = true}\n"
+        'think = {work_gi = 9, after = ["see"], output_kb = 1}'
+    )
+    kind = {
+        "share_pct": 100,
+        "interval_s": 2,
+        "deadline_s": 1,
+        "graph": {"file": tmp_path / "pipe.toml"},
+    }
+    found = parts(
+        plain(applications={"pipe": kind}, options=["local", "v2v"], vehicles=9), ["local"]
+    )
+    scenario = found["The scenario"]
+    assert {"Graphs", "Helpers"} <= {*scenario.terms}
+    assert scenario.figures["graphs"].panels[0].marks[-1].texts == ["see", "think"]
+    assert "vehicles' processors" in found["Why tasks were missed"].said["local"]
+    assert 'file = "pipe.toml"' in found["What reproduces this"].listings["scenario.toml"]
+
+
 def test_every_fate_and_route_has_its_words():
     assert [*CAUSES][1:] == [f"dropped_{name}_pct" for name in FATE_NAMES[Fate.NETWORK :]]
     assert {*ROUTE_NAMES} <= {*ROUTES}

@@ -30,7 +30,7 @@ FORMAT_VERSION = 2
 _OPTIONAL_TABLES = ("differences", "model-cards", "bottlenecks", "input-files")
 _OPTIONAL_FIGURES = (
     *("optimum-ratio", "calibration", "routes", "ranked", "metrics", "causes", "applications"),
-    *("misses-by-unit", "misses-map", "utilisation", "tail-and-fairness"),
+    *("misses-by-unit", "misses-map", "utilisation", "tail-and-fairness", "graphs"),
 )
 _OPTIONAL = [
     *(f"tables/{name}.{kind}" for name in _OPTIONAL_TABLES for kind in ("csv", "tex")),

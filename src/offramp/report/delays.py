@@ -26,6 +26,7 @@ def delays_part(point: Point) -> Part:
         for key, colour in zip(DELAY_PARTS, DELAY_COLOURS, strict=True)
     }
     caption = "What the delay of finished tasks is made of. On the right is its mean."
+    caption += " Of a task with parts, it is the critical path's." * point.scenario.divided
     totals = [f"{cell(row['delay_s'])} s" for row in rows]
     figures = {
         "delay-distribution": _distribution(point),

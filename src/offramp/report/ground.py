@@ -24,7 +24,7 @@ from offramp.report.charts import (
 from offramp.report.point import OUTAGE
 from offramp.scenario.changes import Outage
 from offramp.scenario.schema import Scenario
-from offramp.scenario.traffic import RingRoad, StaticDevices
+from offramp.scenario.traffic import RingRoad, StaticDevices, Town
 
 #: A map's own coordinates are whole numbers, this many across.
 WIDTH = 2000
@@ -48,6 +48,8 @@ class Ground:
         self._sites, masts = sites, cell.sites[:MOST_UNITS] if cell else []
         self._ranges_m = np.array([site.range_m or scenario.rsus.range_m for site in sites])
         roads_m = np.array([scene["roads"]["x_m"], scene["roads"]["y_m"]], float)
+        if isinstance(town := scenario.mobility, Town):  # whose streets are known, driven or not
+            roads_m = _streets(town)
         self._sites_m, masts_m = (
             np.reshape([(s.x_m, s.y_m) for s in some], (-1, 2)).T for some in (sites, masts)
         )
@@ -193,3 +195,11 @@ class Ground:
             for (dy, colour), rows in groups.items()
             for x, y, texts in [zip(*rows, strict=True)]
         ]
+
+
+def _streets(town: Town) -> Any:
+    """Points along them, close enough to join up."""
+    junctions = [town.block_m * np.arange(blocks + 1) for blocks in town.blocks]
+    along = [np.linspace(0, ends[-1], WIDTH // _SQUARE + 1) for ends in junctions]
+    grids = np.meshgrid(along[0], junctions[1]), np.meshgrid(junctions[0], along[1])
+    return np.hstack([np.reshape(grid, (2, -1)) for grid in grids])

@@ -30,7 +30,7 @@ ROUTES = {
     "cloud-rsu": Term("#d55e00", "The cloud, through a roadside unit."),
     "cloud-cell": Term("#009e73", "The cloud, over the cellular network."),
     "local": Term("#cc79a7", "The vehicle's own processor."),
-    "v2v": Term("#e69f00", "A nearby vehicle's processor."),
+    "v2v": Term("#e69f00", "The spare processor of a nearby vehicle, its helper."),
     "decline": Term(
         "#777c85", "Nowhere: it is given up at once, uses nothing, and counts as missed."
     ),
@@ -52,7 +52,7 @@ CAUSES = {
     "dropped_mobility_pct": Cause(
         "#117733",
         "lost as the vehicle moved on",
-        "Its vehicle moved out of reach before the result came back.",
+        "Its vehicle, or the one that helped it, moved out of reach before the result came back.",
     ),
     "dropped_no_coverage_pct": Cause(
         "#333333", "created out of coverage", "No option was in reach when it was created."
@@ -89,6 +89,7 @@ _POOLS = {
     "servers": "edge servers",
     "edge": "pooled edge servers",
     "onboard": "vehicles' processors",
+    "helper": "helpers' processors",
 }
 
 
@@ -117,6 +118,8 @@ def link_name(link: str) -> str:
 def resource_name(key: str) -> str:
     """From its name in a topology, such as wan.uplink or tiers.metro.servers."""
     owner, *_, last = key.removeprefix("tiers.").split(".") * 2
+    if owner == "v2v":  # both ways are one channel in each zone of the map
+        return "V2V channel"
     if last.endswith("link"):
         return f"{link_name(owner)} {last}"
     return _POOLS.get(key, f"{link_name(owner)} servers")

@@ -4,14 +4,12 @@ import json
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from offramp.report.page import Part, provenance
 from offramp.scenario.fingerprints import named_files
-from offramp.scenario.loader import load_scenario
 from offramp.scenario.writer import scenario_toml
 from offramp.study.comparison import Comparison
 
@@ -20,7 +18,10 @@ _BARE = re.compile(r"(?!(true|false|inf|infinity|nan)$)[a-z][\w./-]*", re.IGNORE
 
 def reproduction_part(comparison: Comparison) -> Part:
     recipe = comparison.recipe or _guessed_recipe(comparison)
-    scenario = load_scenario(comparison.scenario, recipe["scenario_files"])
+    names = {
+        path: recipe["scenario_files"][key]
+        for key, path in named_files(comparison.scenario).items()
+    }
     text = "Save the scenario as scenario.toml, and run the command in its folder."
     text += " The keys that were set are part of it." * bool(recipe["settings"])
     text += " Put these files beside it." * bool(recipe["files"])
@@ -41,7 +42,7 @@ def reproduction_part(comparison: Comparison) -> Part:
         comparison.versions,
         listings={
             "command.sh": _command(comparison, recipe),
-            "scenario.toml": scenario_toml(scenario, Path()),
+            "scenario.toml": scenario_toml(comparison.scenario, names),
         },
         tables={"input-files": pl.DataFrame(files).cast(pl.String)} if files else {},
     )

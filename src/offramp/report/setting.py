@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from offramp.checks.objective import describe_objective
+from offramp.checks.parts import describe_parts
+from offramp.report.graphs import graphs_chart
 from offramp.report.looks import link_name
 from offramp.report.page import Part
 from offramp.report.point import Point, change_name, change_times
@@ -35,6 +37,7 @@ _DISCIPLINES = {
 def setting_part(point: Point) -> Part:
     scenario = point.scenario
     links = {name: link for name, link in scenario.links if isinstance(link, Link)}
+    links |= {"v2v": scenario.links.sidelink} if "v2v" in scenario.options else {}
     links |= {name: tier.link for name, tier in scenario.tiers.items()}
     radios = {
         name: link
@@ -47,6 +50,7 @@ def setting_part(point: Point) -> Part:
         "Time": _time(scenario),
         "Tasks": _some(_application(*named) for named in scenario.applications.items()),
         "Servers": _servers(scenario),
+        **describe_parts(scenario),
         "Links": _some(_link(*named) for named in links.items() if named[0] not in radios)
         + _WINDOWED * (scenario.links.model == "windowed"),
         "Radio": " ".join(_radio(*named) for named in radios.items())
@@ -65,7 +69,9 @@ def setting_part(point: Point) -> Part:
     terms |= {
         key: terms[key][:1].upper() + terms[key][1:] for key in ("Servers", "Links", "Changes")
     }
-    return Part("The scenario", terms={k: v for k, v in terms.items() if v}, point=point.number)
+    figures = {"graphs": chart} if (chart := graphs_chart(scenario.graphs)) else {}
+    terms = {topic: text for topic, text in terms.items() if text}
+    return Part("The scenario", figures=figures, terms=terms, point=point.number)
 
 
 def _some(texts: Iterable[str]) -> str:
@@ -108,10 +114,12 @@ def _amount(value: float) -> str:
 
 
 def _application(name: str, kind: Application) -> str:
-    return (
-        f"{name} ({kind.share_pct:g}%): {_amount(kind.upload_kb)} kB up, {_amount(kind.work_gi)} GI"
-        f" of work and {_amount(kind.download_kb)} kB down, within {_amount(kind.deadline_s)} s"
+    sizes = (
+        f"{_amount(kind.upload_kb)} kB up, {_amount(kind.work_gi)} GI of work and"
+        f" {_amount(kind.download_kb)} kB down"
     )
+    what = "a graph of subtasks" if kind.graph else sizes
+    return f"{name} ({kind.share_pct:g}%): {what}, within {_amount(kind.deadline_s)} s"
 
 
 def _servers(scenario: Scenario) -> str:
@@ -134,7 +142,9 @@ def _link(name: str, link: Link) -> str:
     if link.measured:
         return f"{link_name(name)} as measured in {link.measured.file.name}"
     delay = f" and {1000 * link.propagation_s:g} ms each way" * bool(link.propagation_s)
-    return f"{link_name(name)} {link.bandwidth_mbps:,g} Mbit/s{delay}"
+    channel = getattr(link, "channel", None)  # the only one here is that between vehicles
+    rate = f"by 3GPP's {channel.model} model, up to " if channel else ""
+    return f"{link_name(name)} {rate}{link.bandwidth_mbps:,g} Mbit/s{delay}"
 
 
 def _radio(name: str, link: Any) -> str:

@@ -89,7 +89,8 @@ def _mean_pct(point: Point, resource: dict[str, Any]) -> float:
 
 def _name(point: Point, resource: dict[str, Any]) -> str:
     site = "" if resource["site"] is None else f" at {site_name(resource)}"
-    return point.resource_name(resource["name"]) + site
+    zone = " (busiest zone)" * resource["name"].startswith("v2v.")
+    return point.resource_name(resource["name"]) + site + zone
 
 
 def _utilisation(point: Point, run: dict[str, Any]) -> Panel | None:

@@ -55,7 +55,10 @@ def _routes(point: Point) -> Chart:
     }
     unsent = 100 - np.sum([shares for _, shares in parts.values()], axis=0)
     parts["no option in reach"] = "#333333", list(np.where(unsent > 1e-6, unsent, 0))
-    return stacks("Where each policy sent its tasks.", "Share of tasks (%)", [*point.keys], parts)
+    caption = "Where each policy sent its tasks."
+    if point.scenario.graphs:
+        caption += " A graph counts, here and at a unit, where its heaviest unpinned subtask went."
+    return stacks(caption, "Share of tasks (%)", [*point.keys], parts)
 
 
 def _by_unit(point: Point, policy: str) -> Panel:

@@ -2,8 +2,9 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import tomlkit
 from tomlkit.items import Table
@@ -12,8 +13,11 @@ from offramp.scenario.distributions import Distribution
 from offramp.scenario.schema import Scenario
 from offramp.scenario.section import Section
 
+#: Where a scenario file is to be, or else the name there of each file that it reads.
+Folder: TypeAlias = Path | Mapping[Path, str]
 
-def scenario_toml(scenario: Scenario, folder: Path) -> str:
+
+def scenario_toml(scenario: Scenario, folder: Folder) -> str:
     """The text of a file in `folder` that loads as `scenario`."""
     document = tomlkit.document()
     _fill(document, scenario, folder)
@@ -21,7 +25,7 @@ def scenario_toml(scenario: Scenario, folder: Path) -> str:
 
 
 def _fill(
-    table: Table | tomlkit.TOMLDocument, section: Section, folder: Path, about: str | None = None
+    table: Table | tomlkit.TOMLDocument, section: Section, folder: Folder, about: str | None = None
 ) -> None:
     summary = about or inspect.getdoc(section) or ""
     table.add(tomlkit.comment(summary.partition("\n")[0]))
@@ -39,14 +43,16 @@ def _fill(
             table[key] = item.comment(field.description) if field.description else item
 
 
-def _table(section: Section, folder: Path, about: str | None = None) -> Table:
+def _table(section: Section, folder: Folder, about: str | None = None) -> Table:
     table = tomlkit.table()
     _fill(table, section, folder, about)
     return table
 
 
-def _plain(value: Any, folder: Path) -> Any:
+def _plain(value: Any, folder: Folder) -> Any:
     if isinstance(value, Path):
+        if not isinstance(folder, Path):
+            return folder[value]
         return Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix()
     if isinstance(value, Distribution):
         form = tomlkit.inline_table()

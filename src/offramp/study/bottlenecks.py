@@ -11,7 +11,7 @@ import numpy as np
 
 from offramp.arrays import Records
 from offramp.models.observation import Fate, Outcome
-from offramp.models.topology import Amount, Step, Topology, When
+from offramp.models.topology import Amount, Scope, Select, Step, Topology, When
 from offramp.study.utilisation import BINS, Utilisation
 
 #: A measured link, whose utilisation is unknown, ranks as one that is this busy.
@@ -19,18 +19,20 @@ _UNKNOWN_BUSY = 0.5
 
 
 def bottlenecks(
-    misses: Records, topology: Topology, utilisation: Utilisation
+    misses: Records, topology: Topology, utilisation: Utilisation, *, divided: bool
 ) -> tuple[list[dict[str, Any]], Counter[int]]:
     """The culprits by their share of `misses`, the worst first; and how many each row has.
 
-    `how` is down, refused, queue or, for a route that is too slow with no wait at all, slow.
+    `how` is down, refused, queue or, for a route that is too slow with no wait at all, slow. If
+    tasks are `divided`, some part of any may have been on the vehicle's own processor.
     """
     busy, down = utilisation.busy, utilisation.down
+    own = [step for step in topology.steps if divided and step.select == Select.OWN]
     blamed: dict[tuple[str, str], list[tuple[int, float]]] = defaultdict(list)
     for task in map(Outcome._make, misses.tolist()):
         if task.fate == Fate.LATE and _unhindered_s(task) > task.deadline_s:
             blamed[topology.route_names[task.route], "slow"].append((-1, np.nan))
-        elif steps := _suspects(task, topology):
+        elif steps := _suspects(task, topology, own):
             rows = [
                 utilisation.medium(step.row + max(task.unit, 0) * step.stride) for step in steps
             ]
@@ -48,8 +50,9 @@ def bottlenecks(
     for (name, how), found in sorted(blamed.items(), key=lambda item: -len(item[1])):
         row, most = Counter(row for row, _ in found).most_common(1)[0]
         busy_pct = 100 * float(np.mean([share for _, share in found]))
-        # The fleet's mean says nothing of the one vehicle's own.
-        told = how in ("queue", "refused") and not topology.resources[name].is_private
+        # Of one that there are many of on the road, the row is not that which the task met.
+        kind = topology.resources[name] if how in ("queue", "refused") else None
+        told = kind and kind.scope in (Scope.ONE, Scope.UNIT) and not kind.is_private
         culprits.append(
             {
                 "name": name,
@@ -70,13 +73,13 @@ def _unhindered_s(task: Outcome) -> float:
     return task.transmission_s + task.propagation_s + task.computation_s
 
 
-def _suspects(task: Outcome, topology: Topology) -> list[Step]:
+def _suspects(task: Outcome, topology: Topology, own: list[Step]) -> list[Step]:
     """The steps that can have caused its fate. None can, if it lost coverage or was declined."""
-    if task.fate not in (Fate.LATE, Fate.DEADLINE, *_REFUSALS):
+    if task.option < 0 or task.fate not in (Fate.LATE, Fate.DEADLINE, *_REFUSALS):
         return []
     offer = topology.numbered_offers[task.option]
     plan = topology.steps[offer.first_step : offer.end_step]
-    steps = [step for step in plan if step.when == When.ALWAYS or step.expected]
+    steps = [step for step in (*plan, *own) if step.when == When.ALWAYS or step.expected]
     at_server = task.fate == Fate.CAPACITY
     if task.fate == Fate.LATE:
         at_server = task.computation_wait_s > task.transmission_wait_s

@@ -38,6 +38,8 @@ class Utilisation:
         self._looks = int(np.clip(_MOST_VISITS / BINS / len(self._rows), 1, LOOKS_PER_BIN))
         self._busy, self._down = np.zeros((2, BINS, len(self.places)), np.float32)
         self._window_s = np.zeros(BINS)
+        self._air, self._zones = _zones(engine)
+        self._zones_busy = np.zeros((BINS, len(self._zones)), np.float32)
         # One instant in each equal stretch. Even spacing could keep step with periodic tasks.
         looks = BINS * self._looks
         times_s = (np.arange(looks) + np.random.default_rng(0).random(looks)) / self._looks
@@ -63,6 +65,7 @@ class Utilisation:
             np.maximum(self._on_road.reshape(BINS, -1).mean(axis=1), 1),
             self._busy.T.copy(),
         )
+        traffic = self._engine.replication.traffic
         names = np.array([place.resource for place in self.places])
         for name, kind in topology.resources.items():
             if kind.is_private:
@@ -70,7 +73,17 @@ class Utilisation:
                 whole = its if kind.scope == Scope.UNIT else its[:1]
                 busy[its], capacity[its] = busy[whole].sum(axis=0), on_road
             elif kind.scope == Scope.HELPER:
-                capacity[names == name] = max(len(self._engine.world.sidelink.helpers), 1)
+                parked, fleet = (
+                    self._engine.scenario.helpers.parked_count,
+                    len(traffic.vehicles.movers),
+                )
+                lending = (
+                    len(self._engine.world.sidelink.helpers) - parked
+                ) * on_road / fleet + parked
+                capacity[names == name] = np.maximum(lending, 1)
+        if len(self._zones):  # most of a map's zones may have no road
+            busiest = self._zones_busy[:, self._zones_busy.sum(axis=0).argmax()]
+            busy[self._air], capacity[self._air] = busiest, 1
         capacity *= self._looks
         capacity[rows["discipline"] == Discipline.FORMULA] = np.maximum(self._window_s, 1e-9)
         capacity[rows["replay"] != NONE] = math.nan
@@ -86,8 +99,19 @@ class Utilisation:
         self._window_s[at] += window_s
         control_kb = CONTROL_KB * float(self._on_road[number]) * window_s / WINDOW_S
         _add(self._rows, now_s, control_kb, self._busy[at], self._down[at])
+        if len(self._zones):
+            self._zones_busy[at] += (self._zones["free_at_s"] > now_s) & self._zones["up"]
         if number + 1 < len(self._times_s):
             self._engine.call_at(self._times_s[number + 1], partial(self._look, number + 1))
+
+
+def _zones(engine: Engine) -> tuple[int, Records]:
+    """The row of the radio between vehicles, and those of its zones."""
+    topology, rows = engine.replication.layout.topology, plain(engine.world.network.resources)
+    zoned = (name for name, kind in topology.resources.items() if kind.scope == Scope.ZONE)
+    air = topology.row_of(next(zoned, ""))
+    own = np.flatnonzero((rows["pool"] == air) & (air != NONE))
+    return air, rows[own[0] : own[-1] + 1] if len(own) else rows[:0]
 
 
 def _places(engine: Engine) -> list[Place]:

@@ -36,7 +36,12 @@ class Watch:
     def record(self) -> dict[str, Any]:
         """Plain JSON. Call it after the run."""
         topology = self._replication.layout.topology
-        culprits, blamed = bottlenecks(self._misses.rows, topology, self._utilisation)
+        culprits, blamed = bottlenecks(
+            self._misses.rows,
+            topology,
+            self._utilisation,
+            divided=self._replication.scenario.divided,
+        )
         return {
             "most": self._most,
             "routes": list(topology.route_names),
