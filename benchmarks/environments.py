@@ -19,7 +19,7 @@ import numpy as np
 from offramp.cli.common import print_table
 from offramp.gym import ENV_ID
 
-ROUNDS, COPIES = 3, (8, 32, 128)
+ROUNDS, COPIES = 5, (8, 16, 32, 64, 256)
 #: Every vehicle sends from the start, so that all forms meet the same steady load.
 WORLD = {
     "scenario": "ring-congested",
@@ -30,7 +30,7 @@ WORLD = {
 def rate(copies: int) -> float:
     """For an agent that costs nothing: it takes turns. No copies means the single form."""
     if copies:
-        env, steps = gymnasium.make_vec(ENV_ID, copies, **WORLD), 20_000
+        env, steps = gymnasium.make_vec(ENV_ID, copies, **WORLD), 15_000
         actions = [(np.arange(copies) + turn) % 3 for turn in range(3)]
     else:
         env, steps, actions = gymnasium.make(ENV_ID, **WORLD), 100_000, [0, 1, 2]

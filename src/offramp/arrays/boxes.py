@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -12,22 +12,20 @@ from numba.extending import intrinsic
 from offramp.arrays import Ints
 from offramp.arrays.kernels import compile_as, lean_kernel, specialise
 
-T = TypeVar("T")
-
-_WORDS: dict[Hashable, int] = {}
+_KINDS: dict[Hashable, tuple[Any, int]] = {}
 
 
 class Box:
-    """Holds a value at an `address`, for `unbox`. Its arrays are shared, not copied."""
+    """Holds a value of a Numba type, its `kind`, at an `address`. Its arrays are not copied."""
 
     def __init__(self, value: Any) -> None:
-        #: Equal for values of one Numba type, which itself takes milliseconds to find.
+        #: Equal for values of one kind, which itself takes milliseconds to find.
         self.variant = _outline(value)
-        if self.variant not in _WORDS:
-            context = cpu_target.target_context
-            size = context.get_abi_sizeof(context.get_value_type(numba.typeof(value)))
-            _WORDS[self.variant] = size // 8 + 1
-        self._words = np.zeros(_WORDS[self.variant], np.int64)
+        if self.variant not in _KINDS:
+            context, kind = cpu_target.target_context, numba.typeof(value)
+            _KINDS[self.variant] = kind, context.get_abi_sizeof(context.get_value_type(kind))
+        self.kind, size = _KINDS[self.variant]
+        self._words = np.zeros(size // 8 + 1, np.int64)
         self._write = specialise(_write, self.variant, value, self._words)
         self.put(value)
 
@@ -39,8 +37,8 @@ class Box:
             self.address = self._words.ctypes.data
 
 
-def unbox(address: int, like: T) -> T:
-    """The value in a `Box`. Nothing checks that it has the type of `like`."""
+def unbox(address: int, kind: Any) -> Any:
+    """The value in a `Box`. Nothing checks that it is of that `kind`."""
     return ctypes.cast(int(address), ctypes.py_object).value
 
 
@@ -61,11 +59,12 @@ def _store(_: Any, value: Any, words: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _load(_: Any, address: Any, like: Any) -> Any:
+def _load(_: Any, address: Any, kind: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], values[1].type.as_pointer()))
+        pointer = context.get_value_type(kind.instance_type).as_pointer()
+        return builder.load(builder.inttoptr(values[0], pointer))
 
-    return like(address, like), emit
+    return kind.instance_type(address, kind), emit
 
 
 @lean_kernel
@@ -73,4 +72,4 @@ def _write(value: Any, words: Ints) -> None:
     _store(value, words)
 
 
-compile_as(unbox, lambda address, like: _load(address, like))
+compile_as(unbox, lambda address, kind: _load(address, kind))

@@ -12,8 +12,9 @@ from offramp.gym.actions import read_actions
 from offramp.models.actions import Action
 from offramp.models.agent_view import View
 from offramp.models.observation import Option, Task
+from offramp.policies.agent_inputs import view_for
 from offramp.policies.base import Policy
-from offramp.policies.lockstep import taken_option, view_for
+from offramp.policies.lockstep import taken_option
 from offramp.policies.mistakes import on_task
 from offramp.scenario.schema import Scenario
 

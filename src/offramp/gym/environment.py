@@ -4,7 +4,6 @@ from traceback import walk_stack
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from offramp.arrays import Bools, Floats
@@ -64,14 +63,14 @@ class OffloadingEnv(gymnasium.Env[Floats, Any]):
         episodes = self._episodes
         episodes.act_once(action, "The agent")
         batch, credits, info = episodes.batch, episodes.credits().tolist(), self._shown()
-        info["action_taken"] = batch.copies["taken"].item()
+        info["action_taken"] = batch.taken.item()
         info["credits"] = [(steps_ago, reward) for _, steps_ago, reward, _, _ in credits]
         info["outcomes"] = Outcomes([Outcome._make(outcome) for *_, outcome in credits])
         return episodes.observations()[0], batch.rewards.item(), False, not batch.going[0], info
 
     def action_masks(self) -> Bools:
         """Which actions are available now, under the name that sb3-contrib looks for."""
-        return self._episodes.batch.masks[0].copy()
+        return self._episodes.batch.masks[0].astype(bool)
 
     def close(self) -> None:
         self._episodes.close()
@@ -79,8 +78,8 @@ class OffloadingEnv(gymnasium.Env[Floats, Any]):
     def _shown(self) -> dict[str, Any]:
         batch = self._episodes.batch
         return {
-            "action_mask": batch.masks[0].astype(np.int8),
-            "vehicle": batch.copies["vehicle"].item(),
+            "action_mask": batch.masks[0].copy(),
+            "vehicle": batch.vehicles.item(),
         }
 
 

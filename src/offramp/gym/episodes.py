@@ -18,7 +18,8 @@ from offramp.gym.actions import read_actions
 from offramp.messages.errors import InputError, suggest
 from offramp.models.actions import UNSET
 from offramp.models.observation import FATE_NAMES, Fate, Option, Outcome, Task
-from offramp.policies.lockstep import ROOM, Lockstep, Scorer, view_for
+from offramp.policies.agent_inputs import view_for
+from offramp.policies.lockstep import ROOM, Lockstep, Scorer
 from offramp.policies.mistakes import on_task
 from offramp.scenario.loader import ScenarioLike, load_scenario
 from offramp.scenario.schema import Scenario
@@ -55,6 +56,7 @@ class Episodes(Lockstep):
                     f"vary[{key!r}] must list values, and keep the same options, ranges of actions"
                     " and observations."
                 )
+        self._acts = self.scenario.actions is not None
         self.action_names = list(layout_of(self.scenario).options)
         super().__init__(count, view_for(self.scenario))
 
@@ -78,8 +80,10 @@ class Episodes(Lockstep):
         """Step every copy, or none if an action is at fault."""
         if not self.engines:
             raise ResetNeeded(NO_EPISODE)
-        blame = partial(self._blame, "The agent in copy {}")
-        self.send(*read_actions(actions, len(self.batch.going), self.scenario, blame))
+        plain = isinstance(actions, np.ndarray) and actions.dtype.kind == "i"
+        if not (plain and actions.shape == self.batch.going.shape and self.send(actions, None)):
+            blame = partial(self._blame, "The agent in copy {}")
+            self.send(*read_actions(actions, len(self.batch.going), self.scenario, blame))
 
     def act_once(self, action: Any, agent: str) -> None:
         """Step the only copy."""
@@ -90,12 +94,12 @@ class Episodes(Lockstep):
         else:
             self.send(*read_actions(action, 1, self.scenario, partial(self._blame, agent)))
 
-    def send(self, options: Any, quantities: Floats | None) -> None:
-        """Step by actions that are known to be in range."""
+    def send(self, options: Any, quantities: Floats | None) -> bool:
+        """As `step`, by these."""
         self.batch.actions[:] = options
-        if self.scenario.actions:
+        if self._acts:
             self.batch.quantities[:] = UNSET if quantities is None else quantities
-        self.step()
+        return self.step()
 
     def task(self, number: int = 0) -> Task:
         return Task._make(self.engines[number].world.task.item())

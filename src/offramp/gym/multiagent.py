@@ -149,7 +149,7 @@ class OffloadingAECEnv(_Fleet, AECEnv[str, Observation, Any]):  # type: ignore[m
         episodes = self._episodes
         if not (episodes.batch.going[0] and agent == self.agent_selection):
             return self._idle()
-        mask = episodes.batch.masks[0].astype(np.int8)
+        mask = episodes.batch.masks[0].copy()
         return {"observation": episodes.observations()[0], "action_mask": mask}
 
     def step(self, action: Any) -> None:
@@ -159,11 +159,11 @@ class OffloadingAECEnv(_Fleet, AECEnv[str, Observation, Any]):  # type: ignore[m
         if self.truncations[agent]:
             self._retire(action)
             return
-        vehicle = episodes.batch.copies["vehicle"].item()
+        vehicle = episodes.batch.vehicles.item()
         episodes.act_once(action, f"The agent {agent}")
         self._clear_rewards()
         self._cumulative_rewards[agent], self.infos[agent] = 0.0, _no_news()
-        self.infos[agent]["action_taken"] = episodes.batch.copies["taken"].item()
+        self.infos[agent]["action_taken"] = episodes.batch.taken.item()
         self._turns[agent] += 1
         for owner, turn, reward, outcome in self._note(vehicle, self._turns[agent]):
             self.rewards[owner] += reward

@@ -66,7 +66,7 @@ class OffloadingVectorEnv(VectorEnv[Floats, Any, Any]):
     def step(self, actions: Any) -> tuple[Floats, Floats, Bools, Bools, dict[str, Any]]:
         episodes = self._episodes
         episodes.act(actions)
-        taken = episodes.batch.copies["taken"].copy()
+        taken = episodes.batch.taken.copy()
         for number in self._ended:
             episodes.begin(number, self._rngs[number], None, self._limit)
             taken[number] = -1
@@ -81,7 +81,7 @@ class OffloadingVectorEnv(VectorEnv[Floats, Any, Any]):
         return copied(self._episodes.credits())
 
     def action_masks(self) -> Bools:
-        return self._episodes.batch.masks.copy()
+        return self._episodes.batch.masks.astype(bool)
 
     def close_extras(self, **_: Any) -> None:
         self._episodes.close()
@@ -89,6 +89,6 @@ class OffloadingVectorEnv(VectorEnv[Floats, Any, Any]):
     def _shown(self) -> dict[str, Any]:
         batch = self._episodes.batch
         return {
-            "action_mask": batch.masks.astype(np.int8),
-            "vehicle": batch.copies["vehicle"].copy(),
+            "action_mask": batch.masks.copy(),
+            "vehicle": batch.vehicles.copy(),
         }

@@ -42,8 +42,8 @@ OPTION_SCALES = {
 #: What is shown besides, where a scenario has the feature.
 _SIGNALS = {"sinr_db": 100.0, "up_mbps": 10.0, "down_mbps": 10.0, "backlog_s": 0.2}
 _CELL, _WLAN = ({f"{link}_{k}": v for k, v in _SIGNALS.items()} for link in ("cell", "wlan"))
-_ANY_TASK, _ANY_OPTION = TASK_SCALES | _CELL | {"battery_j": 1.0}, OPTION_SCALES | _WLAN
-TASK_FIELDS, OPTION_FIELDS = tuple(_ANY_TASK), tuple(_ANY_OPTION)
+TASK_EXTRAS, OPTION_EXTRAS = _CELL | {"battery_j": 1.0}, _WLAN
+EXTRAS = (*TASK_EXTRAS, *OPTION_EXTRAS)
 #: A value counts as no less than this many of its scale. Only decibels come near it.
 LEAST_RATIO = -0.5
 
@@ -56,8 +56,8 @@ class View:
 
     def __init__(self, options: int, extras: Collection[str] = ()) -> None:
         self.options, self.extras = options, tuple(extras)
-        self.of_task = {k: v for k, v in _ANY_TASK.items() if k in TASK_SCALES or k in extras}
-        self.of_option = {k: v for k, v in _ANY_OPTION.items() if k in OPTION_SCALES or k in extras}
+        self.of_task = TASK_SCALES | {k: v for k, v in TASK_EXTRAS.items() if k in extras}
+        self.of_option = OPTION_SCALES | {k: v for k, v in OPTION_EXTRAS.items() if k in extras}
         self.names = [
             *self.of_task,
             *(f"{number}.{name}" for number in range(options) for name in self.of_option),
@@ -65,10 +65,8 @@ class View:
         self.scales = np.array(
             [*self.of_task.values(), *options * [*self.of_option.values()]], np.float32
         )
-        #: Which of `TASK_FIELDS`, and then of `OPTION_FIELDS`, are shown.
-        self.shown = np.r_[
-            np.isin(TASK_FIELDS, [*self.of_task]), np.isin(OPTION_FIELDS, [*self.of_option])
-        ]
+        #: Which of `EXTRAS` are shown.
+        self.shown = np.isin(EXTRAS, self.extras)
         self._read_task = attrgetter(*self.of_task)
         self._read_option = attrgetter(*self.of_option)
 
@@ -76,12 +74,8 @@ class View:
         values = self._read_task(task)
         for option in options:
             values += self._read_option(option)
-        return self.scaled(np.fromiter(values, np.float32, len(values)))
-
-    def scaled(self, values: Floats) -> Floats:
-        """Observations, from the fields' own values along the last axis."""
-        ratios = values / self.scales
-        return np.log1p(np.maximum(ratios, LEAST_RATIO) if self.extras else ratios, out=ratios)
+        ratios = np.fromiter(values, np.float32, len(values)) / self.scales
+        return np.log(1 + (np.maximum(ratios, LEAST_RATIO) if self.extras else ratios))
 
 
 def view_of(layout: Layout, *, battery: bool) -> View:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import literal_unroll, typeof, types
+from numba import typeof, types
 
 from offramp.arrays import Bools, Floats, Ints, Record, Records, record_type
 from offramp.arrays.addresses import caller, compile_at
@@ -22,11 +22,11 @@ from offramp.engine.loop import advance, batch_size, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.scoring import outcome_cost, scorer_of
 from offramp.engine.state import Status, World
-from offramp.engine.wiring import layout_of
 from offramp.models.actions import QUANTITIES, UNSET
-from offramp.models.agent_view import OPTION_FIELDS, TASK_FIELDS, View, view_of
+from offramp.models.agent_view import View
 from offramp.models.observation import OPTION, OUTCOME, TASK, Route
 from offramp.models.topology import NONE
+from offramp.policies.agent_inputs import read_fields
 from offramp.policies.ledger import Ledger, enlarged, enter, new_ledger, withdraw
 from offramp.scenario.schema import Scenario
 
@@ -35,6 +35,8 @@ ROOM = 1024
 #: After a time limit, tasks follow one of this many latest actions.
 _RECENT = 100
 _DECIDE, _ENDLESS = int(Status.DECIDE), sys.maxsize
+#: What `_step` is given in place of one copy's number. It is called once for each variant.
+_FIRST, _LATER = -1, -2
 _call_advance = caller(types.int64)
 
 #: The cost of each of some OUTCOME rows.
@@ -49,9 +51,6 @@ COPY = record_type(
     awaited=int,  # steps whose tasks have not ended
     room=int,  # for those, in its ledger
     scorer=int,  # its place in `Lockstep._scorers`, or NONE if the kernel weighs its outcomes
-    taken=int,  # the option of its last step
-    vehicle=int,  # this and `time_s` are of the task on show
-    time_s=float,
     acts=bool,  # its scenario offers continuous actions
 )
 #: An outcome, and a step of its copy that decided it. The last step is 0 steps ago. The `steps`
@@ -71,16 +70,18 @@ class _Batch(NamedTuple):
     going: Bools
     actions: Ints
     quantities: Floats  # (copies, QUANTITIES)
-    shown: Bools
-    values: Floats  # (copies, the view's fields)
-    masks: Bools  # (copies, options)
+    taken: Ints  # each one's option, after masking
+    shown: Bools  # this and `scales` are the view's
+    scales: Floats
+    # Of the tasks on show.
+    values: Floats  # (copies, the view's fields), before their logarithm
+    masks: Ints  # (copies, options)
+    vehicles: Ints
+    times_s: Floats
+    # Of the last step.
     rewards: Floats
     credits: Records
     credited: Ints  # one number: how many of those the last step filled
-
-
-def view_for(scenario: Scenario) -> View:
-    return view_of(layout_of(scenario), battery=scenario.onboard.battery is not None)
 
 
 class Lockstep:
@@ -93,9 +94,13 @@ class Lockstep:
             going=np.zeros(count, bool),
             actions=np.zeros(count, np.int64),
             quantities=np.full((count, len(QUANTITIES)), UNSET),
+            taken=np.zeros(count, np.int64),
             shown=view.shown,
+            scales=view.scales,
             values=np.zeros((count, len(view.names)), np.float32),
-            masks=np.zeros((count, view.options), bool),
+            masks=np.zeros((count, view.options), np.int8),
+            vehicles=np.zeros(count, np.int64),
+            times_s=np.zeros(count),
             rewards=np.zeros(count),
             credits=np.zeros(0, CREDIT),
             credited=np.zeros(1, np.int64),
@@ -103,7 +108,7 @@ class Lockstep:
         self._boxes: dict[int, Box] = {}
         self._scorers: dict[str, Scorer] = {}
         #: Scenarios differ in the type of their world, and each type has its own compiled code.
-        self._variants: dict[Any, tuple[Any, _Run, int]] = {}
+        self._variants: dict[Any, tuple[Any, Any, int]] = {}
 
     def start(self, number: int, replication: Replication, limit: int | None = None) -> bool:
         """Begin a run in one copy, and say whether it has a task to decide.
@@ -128,15 +133,17 @@ class Lockstep:
     def scorer_for(self, scenario: Scenario) -> Scorer:
         return scorer_of(scenario)
 
-    def step(self) -> None:
+    def step(self) -> bool:
         """Send the task on show in each copy that is going, and run on to its next.
 
-        It goes by `batch.actions` and `batch.quantities`, which the caller has found in range.
+        It goes by `batch.actions`, and by `batch.quantities`, which the caller has found in range.
+        False, with nothing done, if an action is no option.
         """
         batch, stopped = self.batch, 0
-        batch.credited[0] = 0
-        for kernel, like, advance_at in self._variants.values():
-            stopped += kernel(like, advance_at, batch, NONE)
+        for place, (kernel, kind, advance_at) in enumerate(self._variants.values()):
+            stopped += kernel(kind, advance_at, batch, _LATER if place else _FIRST)
+        if stopped < 0:
+            return False
         if stopped:
             copies = batch.copies
             stuck = (copies["status"] != _DECIDE) | (copies["awaited"] == copies["room"])
@@ -144,10 +151,11 @@ class Lockstep:
                 self._attend(number)
         if self._scorers and self.batch.credited[0]:
             self._score()
+        return True
 
     def observations(self) -> Floats:
         """A fresh (copies, fields). A copy that has ended still shows its last task."""
-        return self.view.scaled(self.batch.values)
+        return np.log(self.batch.values)
 
     def look_ahead(self, number: int) -> tuple[Records, Records, Floats]:
         """The tasks that a copy will show at this instant, their options and their observations."""
@@ -157,8 +165,8 @@ class Lockstep:
         values, shown = np.zeros((size, len(self.view.names)), np.float32), np.zeros(size, bool)
         if size:
             self.call(observe_batch, number, tasks, options, shown)
-            _read_each(tasks, options, self.view.shown, values)
-        return tasks[shown], options[shown], self.view.scaled(values[shown])
+            _read_each(tasks, options, self.batch, values)
+        return tasks[shown], options[shown], np.log(values[shown])
 
     def call(self, kernel: Any, number: int, *others: Any) -> Any:
         """A kernel of a copy's world, without Numba's slow check of its type."""
@@ -193,9 +201,9 @@ class Lockstep:
     def _open(self, number: int, run: _Run) -> None:
         box = self._boxes[number] = Box(run)
         if box.variant not in self._variants:
-            kernel = specialise(_step, box.variant, run, 0, self.batch, NONE)
+            kernel = specialise(_step, box.variant, box.kind, 0, self.batch, NONE)
             advance_at = compile_at(advance, (typeof(run.world), types.boolean, types.int64))[0]
-            self._variants[box.variant] = kernel, run, advance_at
+            self._variants[box.variant] = kernel, box.kind, advance_at
         self.batch.copies[number]["advance_at"] = self._variants[box.variant][2]
         self._update(number)
 
@@ -222,8 +230,8 @@ class Lockstep:
                 self._resume(number)
 
     def _resume(self, number: int) -> None:
-        kernel, like, advance_at = self._variants[self._boxes[number].variant]
-        kernel(like, advance_at, self.batch, number)
+        kernel, kind, advance_at = self._variants[self._boxes[number].variant]
+        kernel(kind, advance_at, self.batch, number)
 
     def _score(self) -> None:
         """Work out the rewards that the kernel cannot."""
@@ -252,48 +260,31 @@ def taken_option(options: Sequence[Record], action: int) -> int:
     return taken
 
 
-@inline
-def read_fields(task: Record, options: Records, shown: Any, values: Floats) -> None:
-    """Copy the fields that a `View` has `shown` into `values`, in its order."""
-    field = place = 0
-    for of_task in literal_unroll(TASK_FIELDS):
-        if shown[field]:
-            values[place] = task[of_task]
-            place += 1
-        field += 1  # noqa: SIM113 (Numba unrolls only a bare loop)
-    for index in range(len(options)):
-        place = _read_option(options[index], shown[len(TASK_FIELDS) :], values, place)
-
-
-@inline
-def _read_option(option: Record, shown: Any, values: Floats, place: int) -> int:
-    field = 0
-    for name in literal_unroll(OPTION_FIELDS):
-        if shown[field]:
-            values[place] = option[name]
-            place += 1
-        field += 1  # noqa: SIM113 (Numba unrolls only a bare loop)
-    return place
-
-
 @lean_kernel
-def _read_each(tasks: Records, options: Records, shown: Bools, values: Floats) -> None:
+def _read_each(tasks: Records, options: Records, batch: _Batch, values: Floats) -> None:
     for row in range(len(tasks)):
-        read_fields(tasks[row], options[row], shown, values[row])
+        read_fields(tasks[row], options[row], batch.shown, batch.scales, values[row])
 
 
 @lean_kernel
-def _step(like: _Run, advance_at: int, batch: _Batch, only: int) -> int:
-    """Step the copies whose loop is at that address, or resume `only` one. Counts the stopped."""
-    answering, stopped = only == NONE, 0
+def _step(kind: Any, advance_at: int, batch: _Batch, only: int) -> int:
+    """Step the copies whose loop is at that address, or resume `only` one.
+
+    Returns how many have stopped for Python, or NONE if an action is no option.
+    """
+    answering, stopped = only < 0, 0
+    for action in batch.actions:
+        if answering and not 0 <= action < batch.masks.shape[1]:
+            return NONE
+    if only == _FIRST:
+        batch.credited[0] = 0
+        batch.rewards[:] = 0.0
     for number in range(len(batch.copies)) if answering else range(only, only + 1):
         copy = batch.copies[number]
-        if answering and (copy.advance_at == advance_at or not batch.going[number]):
-            batch.rewards[number] = 0.0
         if batch.going[number] and copy.advance_at == advance_at:
             # After an interruption, a copy may still be waiting for Python.
             if not answering or _is_ready(copy):
-                _run_on(unbox(copy.run_at, like), batch, number, answering)
+                _run_on(unbox(copy.run_at, kind), batch, number, answering)
             stopped += not _is_ready(copy)
     return stopped
 
@@ -308,7 +299,7 @@ def _run_on(run: _Run, batch: _Batch, number: int, answering: bool) -> None:
     world, copy, task = run.world, batch.copies[number], run.world.task[0]
     choice: Any = np.int64(NONE)  # a call by address needs exactly this type
     if answering:
-        choice = copy.taken = taken_option(world.options, batch.actions[number])
+        choice = batch.taken[number] = taken_option(world.options, batch.actions[number])
         if copy.acts:
             keep_action(world, batch.quantities[number])
         if copy.limit < _ENDLESS:
@@ -340,9 +331,9 @@ def _run_on(run: _Run, batch: _Batch, number: int, answering: bool) -> None:
 
 @inline
 def _show(world: World, batch: _Batch, number: int) -> None:
-    copy, task = batch.copies[number], world.task[0]
-    copy.vehicle, copy.time_s = task.vehicle, task.time_s
-    read_fields(task, world.options, batch.shown, batch.values[number])
+    task = world.task[0]
+    batch.vehicles[number], batch.times_s[number] = task.vehicle, task.time_s
+    read_fields(task, world.options, batch.shown, batch.scales, batch.values[number])
     for index in range(len(world.options)):
         batch.masks[number, index] = world.options[index].available
 
