@@ -12,10 +12,12 @@ from offramp.formats.tables.writer import check_table_name, write_table
 from offramp.learning.estimators import Estimators
 from offramp.learning.fitting import Specification
 from offramp.learning.from_logs import train_on_logs
+from offramp.learning.settings import Ppo, changed
 from offramp.messages.errors import InputError, suggest
 from offramp.models.file import ModelFile, write_model
 from offramp.models.predictor import BEST, KINDS, Predictor
 from offramp.policies.catalogue import LEARNED, trained_model
+from offramp.policies.ppo.training import train_ppo
 from offramp.policies.predictors.policy import predictive_policy
 from offramp.policies.predictors.training import Episodes, Schedule, train_in_rounds
 from offramp.scenario.loader import PRESETS, ScenarioLike
@@ -108,6 +110,11 @@ def train(
             spec = Specification(model, params or {}, seed, distil)
             scenarios = _scenarios(scenario, vary, settings)
             trained = train_in_rounds(scenarios, spec, schedule or Schedule())
+        elif model == "ppo" and (params or seed or schedule or distil):
+            if schedule or distil:
+                raise InputError("ppo takes no --rounds, --episodes or --distil. Drop them.")
+            chosen = changed(Ppo, "ppo", params or {})
+            trained = train_ppo(_scenarios(scenario, vary, settings), chosen, seed)
         elif params or schedule or seed or distil:
             raise InputError(
                 f"{model} takes no --param, --rounds, --episodes, --seed or --distil. Drop them."

@@ -31,7 +31,7 @@ class ActionSpace(spaces.Dict):
 
 def action_space(scenario: Scenario) -> spaces.Space[Any]:
     options = spaces.Discrete(len(scenario.option_routes))
-    offered = [(name, ends) for name, ends in scenario.actions or () if ends]
+    offered = scenario.offered_ranges.items()
     boxes = [(name, spaces.Box(low, high, (), np.float64)) for name, (low, high) in offered]
     return ActionSpace([("option", options), *boxes]) if boxes else options
 

@@ -1,12 +1,13 @@
-"""Each predictor's sizes, and how it is fitted."""
+"""Each model's sizes, and how it is fitted."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from offramp.messages.errors import InputError, suggest
 
+S = TypeVar("S", bound="Settings")
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
@@ -87,14 +88,35 @@ class Svm(Settings):
     max_rows: Annotated[int, Field(ge=100, le=1_000_000)] = 40_000
 
 
+class Ppo(Settings):
+    #: Decisions to train on.
+    steps: Annotated[int, Field(ge=1, le=10**10)] = 16_000_000
+    #: It stops sooner after about this many runs, since each takes time to set up.
+    runs: Annotated[int, Field(ge=1)] = 20_000
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 3e-3
+    batch_rows: Annotated[int, Field(ge=16, le=65_536)] = 2048
+    #: Passes over each rollout.
+    epochs: Annotated[int, Field(ge=1, le=100)] = 1
+    clip: Annotated[float, Field(gt=0, le=1)] = 0.2
+    entropy: Annotated[float, Field(ge=0, le=10)] = 0.003
+    #: Of the copies, those that play short episodes from empty queues, and not whole runs.
+    short_share: Annotated[float, Field(ge=0, le=1)] = 0.75
+    #: The time constants of γ and of λ, in mean deadlines.
+    horizon: Annotated[float, Field(ge=1e-6, le=1e4)] = 1.0
+    trace: Annotated[float, Field(ge=1e-6, le=1e4)] = 0.1
+
+
 ModelSettings: TypeAlias = Dmnet | Fgcnn | Svm
 
 SETTINGS: dict[str, type[ModelSettings]] = {"dmnet": Dmnet, "fgcnn": Fgcnn, "svm": Svm, "mlp": Mlp}
 
 
 def settings_for(kind: str, changes: Mapping[str, Any]) -> ModelSettings:
+    return changed(SETTINGS[kind], kind, changes)
+
+
+def changed(schema: type[S], kind: str, changes: Mapping[str, Any]) -> S:
     """The settings of `kind`, with `changes`, whose values may be text as typed."""
-    schema = SETTINGS[kind]
     for key in changes:
         if key not in schema.model_fields:
             raise InputError(f"{kind} has no setting '{key}'. {suggest(key, schema.model_fields)}")

@@ -49,6 +49,7 @@ RULES = {
 LEARNED = {
     "foresight": "offramp.policies.foresight.training",
     "lyapunov": "offramp.policies.lyapunov.tuning",
+    "ppo": "offramp.policies.ppo.policy",
     **dict.fromkeys(("svm", "mlp", "dmnet", "fgcnn", "best"), "offramp.policies.predictors.family"),
     **dict.fromkeys(
         ("dqn", "imitation", "fine-tuned", "fine-tuned-no-forecast", "fine-tuned-as-written"),

@@ -8,6 +8,7 @@ from offramp.engine.wiring import layout_of
 from offramp.models.layout import Layout
 from offramp.models.routes import link_key
 from offramp.models.topology import KB_PER_MBIT, Discipline, Order, Resource, Scope
+from offramp.policies.base import UnfitError
 from offramp.scenario.schema import Scenario
 
 #: What a setting is about, by the first word of its name.
@@ -45,6 +46,20 @@ class TrainingRange:
 
     def __contains__(self, name: str) -> bool:
         return name in self._values
+
+    def check(self, name: str, scenario: Scenario) -> None:
+        """Refuse a scenario in which the model of this name could not work."""
+        if scenario.observations not in (*self.observations, "both"):
+            raise UnfitError(
+                f'The model {name} was trained with observations "{self.observations[0]}",'
+                f' and would be blind with "{scenario.observations}". Set it to "both", or train'
+                " a model on this scenario."
+            )
+        if not set(scenario.options) & set(self.routes):
+            raise UnfitError(
+                f"The model {name} knows the routes {', '.join(self.routes)}, and "
+                f"{scenario.name} offers {', '.join(scenario.options)}. Train it on those."
+            )
 
     def cautions(self, scenario: Scenario, subjects: Collection[str] = _SUBJECTS) -> list[str]:
         """A sentence for each subject on which `scenario` is unlike the training."""

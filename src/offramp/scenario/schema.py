@@ -180,6 +180,11 @@ class Scenario(Section):
         return np.stack([forms[:, 0].min(axis=0), forms[:, 1].max(axis=0)])
 
     @property
+    def offered_ranges(self) -> dict[str, list[float]]:
+        """Those that are on offer, by name."""
+        return {name: ends for name, ends in self.actions or () if ends}
+
+    @property
     def nominal_action(self) -> tuple[float, ...]:
         """What each quantity is unless a policy chooses it."""
         dbm = [radio.budget.power_dbm for radio in self.radios.values() if radio.budget] or [30]

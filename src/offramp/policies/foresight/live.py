@@ -44,19 +44,8 @@ class Foresight(Frozen):
             raise UnfitError(
                 f"this model prices units for cycles of tasks. Train one for {scenario.name}."
             )
-        if not (trained := self._trained):
-            return
-        if scenario.observations not in (*trained.observations, "both"):
-            raise UnfitError(
-                f'The model {self.name} was trained with observations "{trained.observations[0]}",'
-                f' and would be blind with "{scenario.observations}". Set it to "both", or train'
-                " a model on this scenario."
-            )
-        if not set(scenario.options) & set(trained.routes):
-            raise UnfitError(
-                f"The model {self.name} knows the routes {', '.join(trained.routes)}, and "
-                f"{scenario.name} offers {', '.join(scenario.options)}. Train it on those."
-            )
+        if self._trained:
+            self._trained.check(self.name, scenario)
 
     def cautions(self, scenario: Scenario) -> list[str]:
         if not (trained := self._trained):

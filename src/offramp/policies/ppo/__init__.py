@@ -1,0 +1,1 @@
+"""Proximal policy optimisation, with one network for all vehicles and options."""
