@@ -30,6 +30,7 @@ ACTING = {
     )
 }
 WORLDS = {"ring": RING, "slotted": SLOTTED, "busy": BUSY, "acting": ACTING}
+GRAPHS = {"scenario": "perception", "settings": {"vehicles": 8, "duration_s": 2, "warmup_s": 0}}
 each_world = pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
 
 
@@ -58,7 +59,7 @@ def step_together(game, act=by_work, **reset):
     return steps
 
 
-@each_world
+@pytest.mark.parametrize("world", [*WORLDS.values(), GRAPHS], ids=[*WORLDS, "graphs"])
 @pytest.mark.filterwarnings("ignore")  # of idle agents' zeros, and of there being no picture
 def test_pettingzoos_own_tests_pass(world):
     theirs.api_test(env(**world), num_cycles=100)
@@ -102,6 +103,37 @@ def test_together_they_meet_the_same_outcomes_as_in_turns(world):
             outcomes += info["outcomes"]
     expected = [one for *_, info in take_turns(env(**world), seed=1) for one in info["outcomes"]]
     np.testing.assert_array_equal(sorted(outcomes), sorted(expected))
+
+
+@pytest.mark.parametrize("more", [{}, {"slot_s": 0.01, "abort_at_deadline": True}])
+def test_the_steps_that_place_a_graph_share_its_reward(more):
+    settings = GRAPHS["settings"] | {"objective.delay_s": 1} | more
+    world, start = {"scenario": "perception", "settings": settings}, {"scenario_seed": 3}
+    single, decided, earned, ended = gymnasium.make(ENV_ID, **world), [], {}, False
+    seen, info = single.reset(options=start)
+    while not ended:
+        decided.append(single.unwrapped.task)
+        seen, _, _, ended, info = single.step(by_work(seen, info["action_mask"]))
+        for (ago, share), outcome in zip(info["credits"], info["outcomes"], strict=True):
+            assert decided[-1 - ago].id == outcome.id
+            earned[len(decided) - 1 - ago] = share
+    assert len(earned) == len(decided)
+    assert len({(decided[step].id, share) for step, share in earned.items()}) < len(decided) / 3
+
+    class Agent(AgentPolicy):
+        act = staticmethod(by_work)
+
+    summary = offramp.run("perception", Agent(), settings=settings, seed=3)
+    turns = take_turns(env(**world), options=start)
+    steps = step_together(parallel_env(**world), options=start)
+    totals = [
+        sum(earned.values()),
+        sum(reward for _, _, reward, _ in turns),
+        sum(sum(rewards.values()) for _, rewards, _ in steps),
+    ]
+    assert totals == pytest.approx([-summary["cost"] * summary["tasks"]] * 3)
+    limited = step_together(parallel_env(**world, max_episode_steps=30), seed=0)
+    assert sum(len(info["credits"]) for *_, infos in limited for info in infos.values()) == 30
 
 
 def test_a_step_is_a_slot_and_shows_what_turns_would():

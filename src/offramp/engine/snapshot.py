@@ -112,7 +112,8 @@ def broadcast_of(engine: Engine, units: Iterable[int], cell: int = NONE) -> dict
 def live_resources(world: World) -> Records:
     """The fields of each resource's `Lane` or `ServerState` as it is now."""
     told = np.zeros(world.broadcasts.shape[1], _TOLD)
-    specialise(_fill_live, world.radios is None, world, told)(world, told)
+    variant = tuple(part is None for part in world)
+    specialise(_fill_live, variant, world, told)(world, told)
     return told
 
 

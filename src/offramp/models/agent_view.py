@@ -42,7 +42,8 @@ OPTION_SCALES = {
 #: What is shown besides, where a scenario has the feature.
 _SIGNALS = {"sinr_db": 100.0, "up_mbps": 10.0, "down_mbps": 10.0, "backlog_s": 0.2}
 _CELL, _WLAN = ({f"{link}_{k}": v for k, v in _SIGNALS.items()} for link in ("cell", "wlan"))
-TASK_EXTRAS, OPTION_EXTRAS = _CELL | {"battery_j": 1.0}, _WLAN
+_SUBTASK = {"subtask": 1.0, "subtask_gi": 5.0}
+TASK_EXTRAS, OPTION_EXTRAS = _CELL | {"battery_j": 1.0} | _SUBTASK, _WLAN
 EXTRAS = (*TASK_EXTRAS, *OPTION_EXTRAS)
 #: A value counts as no less than this many of its scale. Only decibels come near it.
 LEAST_RATIO = -0.5
@@ -78,7 +79,7 @@ class View:
         return np.log(1 + (np.maximum(ratios, LEAST_RATIO) if self.extras else ratios))
 
 
-def view_of(layout: Layout, *, battery: bool) -> View:
+def view_of(layout: Layout, *, battery: bool, graphs: bool) -> View:
     ways = {resource.way for resource in layout.topology.resources.values()}
     extras = [*(_CELL if Way.CELL_UP in ways else ()), *(_WLAN if Way.WLAN_UP in ways else ())]
-    return View(len(layout.options), extras + ["battery_j"] * battery)
+    return View(len(layout.options), extras + ["battery_j"] * battery + [*_SUBTASK] * graphs)

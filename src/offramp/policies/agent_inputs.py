@@ -21,7 +21,8 @@ from offramp.scenario.schema import Scenario
 
 
 def view_for(scenario: Scenario) -> View:
-    return view_of(layout_of(scenario), battery=scenario.onboard.battery is not None)
+    battery, graphs = scenario.onboard.battery is not None, bool(scenario.graphs)
+    return view_of(layout_of(scenario), battery=battery, graphs=graphs)
 
 
 def _reader(usual: tuple[str, ...], extras: tuple[str, ...]) -> Any:

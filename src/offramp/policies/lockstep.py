@@ -158,14 +158,23 @@ class Lockstep:
         return np.log(self.batch.values)
 
     def look_ahead(self, number: int) -> tuple[Records, Records, Floats]:
-        """The tasks that a copy will show at this instant, their options and their observations."""
-        world = self.engines[number].world
-        size = self.call(batch_size, number) if self.batch.going[number] else 0
+        """The tasks that a copy will show at this instant, their options and their observations.
+
+        Among graphs that is just the one on show, since its placement may make another ready.
+        """
+        engine, size = self.engines[number], int(self.batch.going[number])
+        world, graphs = (
+            engine.world,
+            any(one.graph for one in engine.scenario.applications.values()),
+        )
+        if graphs or not size:
+            tasks, options = np.array(world.task[:size]), np.array(world.options[None][:size])
+            return tasks, options, np.log(self.batch.values[number : number + size])
+        size = self.call(batch_size, number)
         tasks, options = np.zeros(size, TASK), np.zeros((size, len(world.options)), OPTION)
         values, shown = np.zeros((size, len(self.view.names)), np.float32), np.zeros(size, bool)
-        if size:
-            self.call(observe_batch, number, tasks, options, shown)
-            _read_each(tasks, options, self.batch, values)
+        self.call(observe_batch, number, tasks, options, shown)
+        _read_each(tasks, options, self.batch, values)
         return tasks[shown], options[shown], np.log(values[shown])
 
     def call(self, kernel: Any, number: int, *others: Any) -> Any:

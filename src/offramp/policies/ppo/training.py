@@ -164,6 +164,7 @@ def _steps_in_a_deadline(scenario: Scenario) -> float:
         times_s = workload.block(number)["time_s"]
         later = np.searchsorted(times_s, times_s + span_s, "right") - np.arange(len(times_s))
         most = max(most, later.max(initial=0))
+    most *= max((int((~one.subtasks.pinned).sum()) for one in scenario.graphs.values()), default=1)
     return most * max(span_s / BLOCK_S, 1) if scenario.duration_s > BLOCK_S else most
 
 
