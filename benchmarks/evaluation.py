@@ -25,9 +25,9 @@ from offramp.runtime import Client, Log
 
 SCENARIO = Path(__file__).parents[1] / "examples" / "live" / "scenario.toml"
 RULE = {"edge-0": 0.6, "edge-1": 0.2, "cloud-cell": 0.2}
-LOADS, LOGGED_S = (0.5, 1, 1.3), 40
+LOADS, LOGGED_S = (0.5, 1.2), 40
 #: By the share of tasks that follow the model, the runs that give its truth.
-TRUTH_RUNS = {0.02: 40, 0.25: 8, 1: 4}
+TRUTH_RUNS = {0.02: 40, 0.25: 5, 1: 3}
 
 
 class Fleet(offramp.Policy):

@@ -1,17 +1,20 @@
-"""Microseconds for one decision on one core, in the runtime and in ONNX Runtime.
+"""Microseconds for one decision on one core, in the runtime, in ONNX Runtime and in C++.
 
     python benchmarks/runtime.py [MODEL]...
 
 With no model it times foresight on `ring-congested` with every weight in use, which is the worst
 case, since an export leaves out inputs whose weights are 0. The runtime's figure is a whole
-`choose`: features from a broadcast, the network, the draw and the bookkeeping.
+`choose`: features from a broadcast, the network, the draw and the bookkeeping. So are those of
+the whole client.
 """
 
+import re
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +32,7 @@ from offramp.runtime import Client, Unit
 
 T = TypeVar("T")
 
+CHECK = Path(__file__).parents[1] / "examples" / "cpp" / "check.cpp"
 DECISIONS, LONGEST_S = 20_000, 3.0
 BUSY_LINK = {"uplink": {"wait_s": 0.05, "share": 0.7}, "downlink": {"wait_s": 0.01, "share": 0.4}}
 BUSY_SERVERS = {"utilisation_pct": 40, "tasks_per_server": 2.5, "work_share": 0.8}
@@ -86,12 +90,25 @@ def while_swapping(path: Path) -> list[str]:
         swapper.join()
 
 
-def in_onnx(path: Path, ports: Sequence[Mapping[str, Any]]) -> list[str]:
+def in_onnx(path: Path, feed: Mapping[str, Any]) -> list[str]:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, settings)
-    feed = {port["name"]: np.full([1, *port["shape"][1:]], 0.5, port["type"]) for port in ports}
-    return timed(lambda: session.run(["choice"], feed))
+    return timed(lambda: session.run(None, feed))
+
+
+def whole_client(path: Path, folder: Path) -> Iterator[tuple[str, ...]]:
+    written = export(path, folder / "client.onnx", client=True, force=True)
+    state, given = written["inputs"][2]["shape"], len(written["calls"]["choose"]["given"])
+    feed = {"call": np.array(1), "time_s": np.array(0.0), "state": np.zeros(state)}
+    figures = in_onnx(written["out"], feed | {"given": np.ones(given)})
+    yield "ONNX Runtime, whole client", *figures, f"{written['bytes'] / 1000:,.1f}"
+
+    written = export(path, folder / "policy.h", vectors=folder / "vectors.txt", force=True)
+    subprocess.run(["c++", "-O2", "-I", folder, CHECK, "-o", folder / "check"], check=True)
+    printed = subprocess.check_output([folder / "check", folder / "vectors.txt"], text=True)
+    median_us = re.findall(r"([\d.]+) microseconds", printed)[0]
+    yield "C++, whole client", median_us, "", f"{written['bytes'] / 1000:,.1f}"
 
 
 def rows(name: str, path: Path, folder: Path) -> Iterator[tuple[str, ...]]:
@@ -99,7 +116,9 @@ def rows(name: str, path: Path, folder: Path) -> Iterator[tuple[str, ...]]:
     size_kb, onnx_kb = (f"{size / 1000:,.1f}" for size in (path.stat().st_size, written["bytes"]))
     yield name, "runtime", *in_runtime(Client(path, stale_after_s=60)), size_kb
     yield name, "runtime, while swapping", *while_swapping(path), size_kb
-    yield name, "ONNX Runtime", *in_onnx(written["out"], written["inputs"]), onnx_kb
+    feed = {p["name"]: np.full([1, *p["shape"][1:]], 0.5, p["type"]) for p in written["inputs"]}
+    yield name, "ONNX Runtime", *in_onnx(written["out"], feed), onnx_kb
+    yield from ((name, *row) for row in whole_client(path, folder))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ from offramp.runtime import Client, Signal
 SCENARIO = offramp.load_scenario(Path(__file__).with_name("scenario.toml"))
 TASK, ONBOARD = SCENARIO.applications["request"], SCENARIO.onboard
 #: Without probes, a car learns that the link is back only from the tasks that it sends at random.
-EXPLORE = 0.1
+#: Those rows are means over several replays.
+EXPLORE, REPEATS = 0.1, 5
 
 Row = dict[str, Any]
 
@@ -105,7 +106,9 @@ def drive(rows: list[Row], car: Car | ModelCar, probes: bool) -> Counter[str]:
     return counts
 
 
-def replay(log: Path, models: list[Path]) -> Iterator[tuple[str, dict[str, float]]]:
+def replay(
+    log: Path, models: list[Path], repeats: int = REPEATS
+) -> Iterator[tuple[str, dict[str, float]]]:
     drives = [part.to_dicts() for part in pl.read_csv(log).partition_by("run")]
     draw = random.Random(0).random
 
@@ -123,7 +126,8 @@ def replay(log: Path, models: list[Path]) -> Iterator[tuple[str, dict[str, float
                 ModelCar, model, explore, draw
             )
     for (name, probes), new_car in cars.items():
-        counts = sum((drive(rows, new_car(), probes) for rows in drives), Counter[str]())
+        replayed = drives * (1 if probes else repeats)
+        counts = sum((drive(rows, new_car(), probes) for rows in replayed), Counter[str]())
         shares = {k: 100 * counts[k] / counts["tasks"] for k in ("missed", "sent_late", "on_board")}
         yield name + ("" if probes else ", without probes"), shares
 

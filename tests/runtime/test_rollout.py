@@ -211,7 +211,7 @@ def test_on_unseen_5g_drives_a_local_fallback_beats_always_and_never(public_data
     offramp.train(logs / "train.csv", options=options, params={"max_checks": 5}, out=tmp_path / "m")
     rural = pl.read_csv(logs / "test.csv").filter(area="rural")
     rural.write_csv(tmp_path / "rural.csv")
-    found = dict(replay(tmp_path / "rural.csv", [tmp_path / "m"]))
+    found = dict(replay(tmp_path / "rural.csv", [tmp_path / "m"], repeats=1))
     always, never, ours = (found[name] for name in ("Always offload", "Never offload", "dmnet (m)"))
     assert always["missed"] == pytest.approx(100 * (rural["delay_s"] > 0.1).mean())
     assert ours["missed"] < 0.7 * always["missed"] < never["missed"]
