@@ -24,10 +24,14 @@ from offramp.models.foresight import HEADS, INPUTS, Network
 from offramp.runtime import Client, Log
 
 SCENARIO = Path(__file__).parents[1] / "examples" / "live" / "scenario.toml"
+SIZES = ("upload_kb", "download_kb", "work_gi", "deadline_s")
 RULE = {"edge-0": 0.6, "edge-1": 0.2, "cloud-cell": 0.2}
-LOADS, LOGGED_S = (0.5, 1.2), 40
+#: A load and a deadline in seconds. Under the second, every option misses often.
+WORLDS, LOGGED_S = [(1.2, 0.25), (1, 0.11)], 40
 #: By the share of tasks that follow the model, the runs that give its truth.
 TRUTH_RUNS = {0.02: 40, 0.25: 5, 1: 3}
+
+World = tuple[float, float]
 
 
 class Fleet(offramp.Policy):
@@ -45,7 +49,7 @@ class Fleet(offramp.Policy):
 
     def choose(self, task: offramp.Task, options: Sequence[offramp.Option]) -> int:
         self.now_s = task.time_s
-        sizes = {key: getattr(task, key) for key in ("upload_kb", "download_kb", "work_gi")}
+        sizes = {key: getattr(task, key) for key in SIZES}
         decision = self.clients[task.vehicle].choose(**sizes)
         if follows := self.rng.random() < self.share:
             decision.took(decision.option, decision.probabilities)
@@ -61,8 +65,9 @@ class Fleet(offramp.Policy):
         self.missed += [not decision.success] * follows
 
 
-def run(fleet: Fleet, load: float, seed: int) -> Fleet:
-    settings = {"load": load, "duration_s": LOGGED_S, "changes": []}
+def run(fleet: Fleet, world: World, seed: int) -> Fleet:
+    settings = {"load": world[0], "duration_s": LOGGED_S, "changes": []}
+    settings["applications.detection.deadline_s"] = world[1]
     offramp.run(SCENARIO, fleet, settings=settings, seed=seed)
     return fleet
 
@@ -74,12 +79,12 @@ def always_cloud(model: ModelFile) -> ModelFile:
     return replace(network, weights=weights, sharpness=100).to_model(model.metadata)
 
 
-def rows(models: dict[str, ModelFile], load: float, logs: int) -> Iterator[list[str]]:
+def rows(models: dict[str, ModelFile], world: World, logs: int) -> Iterator[list[str]]:
     found = defaultdict(list)
     for seed in range(logs):
         with tempfile.TemporaryDirectory() as folder:
             with Log(path := Path(folder, "log.csv")) as log:
-                run(Fleet(next(iter(models.values())), 0, log), load, seed)
+                run(Fleet(next(iter(models.values())), 0, log), world, seed)
             for name, model in models.items():
                 with suppress(offramp.InputError):  # a refusal is counted below
                     found[name].append(offramp.evaluate(model, path))
@@ -87,7 +92,7 @@ def rows(models: dict[str, ModelFile], load: float, logs: int) -> Iterator[list[
         truths = [
             100
             * np.mean(
-                [m for n in range(runs) for m in run(Fleet(model, share), load, 10**4 + n).missed]
+                [m for n in range(runs) for m in run(Fleet(model, share), world, 10**4 + n).missed]
             )
             for share, runs in TRUTH_RUNS.items()
         ]
@@ -98,14 +103,15 @@ def rows(models: dict[str, ModelFile], load: float, logs: int) -> Iterator[list[
             for key in ("logged_missed_pct", "missed_pct")
         ]
         figures = (f"{pct:.2f}" for pct in (*means, np.mean(high - low), *truths))
-        yield [name, f"{load:g}", *figures, f"{covered} of {len(low)}", str(logs - len(low))]
+        yield [name, *map(str, world), *figures, f"{covered} of {len(low)}", str(logs - len(low))]
 
 
 if __name__ == "__main__":
     trained, logs = read_model(Path(sys.argv[1])), int(sys.argv[2]) if sys.argv[2:] else 40
     models = {"foresight": trained, "always the cloud": always_cloud(trained)}
-    table = [row for load in LOADS for row in rows(models, load, logs)]
+    table = [row for world in WORLDS for row in rows(models, world, logs)]
     truths = [f"Truth at {share:.0%}" for share in TRUTH_RUNS]
     print_table(
-        ["Model", "Load", "Logged", "Estimate", "Width", *truths, "Covered", "Refused"], table
+        ["Model", "Load", "Deadline", "Logged", "Estimate", "Width", *truths, "Covered", "Refused"],
+        table,
     )
