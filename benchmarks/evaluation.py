@@ -7,6 +7,7 @@ others, while clients log in shadow mode. The truth is what the simulator gives 
 follow the new model, when a share of all tasks does. It comes from other seeds than the logs.
 """
 
+import logging
 import sys
 import tempfile
 from collections import defaultdict
@@ -107,6 +108,7 @@ def rows(models: dict[str, ModelFile], world: World, logs: int) -> Iterator[list
 
 
 if __name__ == "__main__":
+    logging.getLogger("offramp.runtime").disabled = True  # each client warns of the short deadline
     trained, logs = read_model(Path(sys.argv[1])), int(sys.argv[2]) if sys.argv[2:] else 40
     models = {"foresight": trained, "always the cloud": always_cloud(trained)}
     table = [row for world in WORLDS for row in rows(models, world, logs)]

@@ -216,3 +216,9 @@ def test_on_unseen_5g_drives_a_local_fallback_beats_always_and_never(public_data
     assert always["missed"] == pytest.approx(100 * (rural["delay_s"] > 0.1).mean())
     assert ours["missed"] < 0.7 * always["missed"] < never["missed"]
     assert 0 < ours["on_board"] < 40
+
+
+def test_a_model_that_may_use_other_vehicles_is_refused_by_name():
+    world = offramp.load_scenario("highway", {"options": ["edge", "v2v"]})
+    with pytest.raises(InputError, match="does not offer: the option 'v2v'"):
+        Client(untrained.foresight(world))
