@@ -5,6 +5,7 @@
 In the live example's world, a rule sends 60% of the tasks to the large edge and 20% to each of the
 others, while clients log in shadow mode. The truth is what the simulator gives the tasks that
 follow the new model, when a share of all tasks does. It comes from other seeds than the logs.
+At a share of 0, it is that of the rule's own tasks, weighted by how likely the model was to agree.
 """
 
 import logging
@@ -30,7 +31,7 @@ RULE = {"edge-0": 0.6, "edge-1": 0.2, "cloud-cell": 0.2}
 #: A load and a deadline in seconds. Under the second, every option misses often.
 WORLDS, LOGGED_S = [(1.2, 0.25), (1, 0.11)], 40
 #: By the share of tasks that follow the model, the runs that give its truth.
-TRUTH_RUNS = {0.02: 40, 0.25: 5, 1: 3}
+TRUTH_RUNS = {0: 40, 0.02: 40, 0.25: 5, 1: 3}
 
 World = tuple[float, float]
 
@@ -52,18 +53,21 @@ class Fleet(offramp.Policy):
         self.now_s = task.time_s
         sizes = {key: getattr(task, key) for key in SIZES}
         decision = self.clients[task.vehicle].choose(**sizes)
-        if follows := self.rng.random() < self.share:
+        proposed = decision.probabilities
+        if weight := self.rng.random() < self.share:
             decision.took(decision.option, decision.probabilities)
         else:
             passed = (self.rng.random() > np.cumsum([*RULE.values()])).sum()
             decision.took([*RULE][passed], RULE)
-        self.under_way[task.id] = decision, follows
+        if not self.share:
+            weight = proposed[decision.option] / RULE[decision.option]
+        self.under_way[task.id] = decision, weight
         return decision.index
 
     def hear(self, outcome: offramp.Outcome) -> None:
-        self.now_s, (decision, follows) = outcome.heard_s, self.under_way.pop(outcome.id)
+        self.now_s, (decision, weight) = outcome.heard_s, self.under_way.pop(outcome.id)
         self.clients[outcome.vehicle].report(decision, failed=np.isnan(outcome.delay_s))
-        self.missed += [not decision.success] * follows
+        self.missed.append((not decision.success, weight))
 
 
 def run(fleet: Fleet, world: World, seed: int) -> Fleet:
@@ -71,6 +75,12 @@ def run(fleet: Fleet, world: World, seed: int) -> Fleet:
     settings["applications.detection.deadline_s"] = world[1]
     offramp.run(SCENARIO, fleet, settings=settings, seed=seed)
     return fleet
+
+
+def truth_pct(model: ModelFile, share: float, world: World) -> float:
+    fleets = (run(Fleet(model, share), world, 10**4 + n) for n in range(TRUTH_RUNS[share]))
+    missed, weights = np.transpose([task for fleet in fleets for task in fleet.missed])
+    return 100 * np.average(missed, weights=weights)
 
 
 def always_cloud(model: ModelFile) -> ModelFile:
@@ -90,13 +100,7 @@ def rows(models: dict[str, ModelFile], world: World, logs: int) -> Iterator[list
                 with suppress(offramp.InputError):  # a refusal is counted below
                     found[name].append(offramp.evaluate(model, path))
     for name, model in models.items():
-        truths = [
-            100
-            * np.mean(
-                [m for n in range(runs) for m in run(Fleet(model, share), world, 10**4 + n).missed]
-            )
-            for share, runs in TRUTH_RUNS.items()
-        ]
+        truths = [truth_pct(model, share, world) for share in TRUTH_RUNS]
         low, high = np.transpose([one["missed_ci"] for one in found[name]])
         covered = ((low <= truths[0]) & (truths[0] <= high)).sum()
         means = [
