@@ -44,13 +44,7 @@ _BRIEF = {"steps_per_check": 5, "max_checks": 2}
 FGCNN: dict[Size, dict[str, Any]] = {
     Size.TINY: {"embedding": 2, "hidden_width": 8, "bins": 4, **_BRIEF},
     Size.QUICK: {"max_checks": 2},
-    Size.FULL: {
-        "batch_rows": 256,
-        "steps_per_check": 50,
-        "validation_rows": 25_600,
-        "patience": 8,
-        "max_checks": 1000,
-    },
+    Size.FULL: {"max_checks": 1000},
 }
 _DENSE = {Size.TINY: _BRIEF, Size.QUICK: {}, Size.FULL: {"max_checks": 1000}}
 _SVM = {Size.TINY: {"landmarks": 10}, Size.QUICK: {}, Size.FULL: {}}
