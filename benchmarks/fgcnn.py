@@ -97,9 +97,12 @@ def changed_choices(predictor: offramp.Predictor, seed: int) -> None:
     print(f"{changed} of {len(values):,} choices change, and a chance by at most {gap:.4f}")
 
 
-def student(seeds: int) -> None:
+def student(seeds: int, trained: Path | None) -> None:
     scenarios = [offramp.load_scenario(PRESET, {"vehicles": fleet}) for fleet in FLEETS]
-    teacher = train_in_rounds(scenarios, Specification("fgcnn"), offramp.Schedule())
+    if trained:
+        teacher = offramp.Predictor.load(trained)
+    else:
+        teacher = train_in_rounds(scenarios, Specification("fgcnn"), offramp.Schedule())
     spec = Specification("fgcnn", distil=True)
     pupil = train_in_rounds(scenarios, spec, offramp.Schedule(), teacher)
     forms = {
@@ -132,10 +135,12 @@ def main() -> None:
     timing = commands.add_parser("speed")
     timing.add_argument("other", type=Path, help="the other version's src folder")
     timing.add_argument("--seed", type=int, default=0, help="of the history")
-    commands.add_parser("student").add_argument("--seeds", type=int, default=3)
+    distilling = commands.add_parser("student")
+    distilling.add_argument("--seeds", type=int, default=3)
+    distilling.add_argument("--teacher", type=Path, help=f"an fgcnn already trained on {PRESET}")
     options = parser.parse_args()
     if options.command == "student":
-        student(options.seeds)
+        student(options.seeds, options.teacher)
     else:
         with TemporaryDirectory() as folder:
             speed(options.other.absolute(), Path(folder), options.seed)
