@@ -57,7 +57,7 @@ class Scale(NamedTuple):
 SCALES = {
     Size.TINY: Scale(Seeds(2, 2), Seeds(2, 2), episodes=10, tasks_per_episode=300),
     Size.QUICK: Scale(Seeds(3, 3), Seeds(3, 3), episodes=40, tasks_per_episode=1000),
-    Size.FULL: Scale(Seeds(12, 30, 6), Seeds(12, 30, 6), episodes=200, tasks_per_episode=4000),
+    Size.FULL: Scale(Seeds(12, 90, 6), Seeds(12, 90, 6), episodes=200, tasks_per_episode=4000),
 }
 
 
