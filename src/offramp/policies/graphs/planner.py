@@ -38,14 +38,15 @@ ROUNDS, HOT, COLD = 4, 0.02, 0.001
 class Tolls(NamedTuple):
     """In missed tasks. Chosen by a search on training seeds of `perception`, at several loads."""
 
-    safe: float = 0.9  # the share of the deadline at which a miss is as likely as not
-    doubt: float = 0.05  # in which the odds of a miss grow by e
-    haste: float = 0.02  # for each deadline of makespan
+    safe: float = 0.94  # the share of the deadline at which a miss is as likely as not
+    doubt: float = 0.15  # in which the odds of a miss grow by e
+    haste: float = 0.007  # for each deadline of makespan
     # For each deadline's time of a resource: when it is full, and for each deadline of its wait.
-    full: float = 2.0
-    steepness: float = 3.0
+    full: float = 1.3
+    steepness: float = 2.0
     waiting: float = 2.0
-    own: float = 0.3  # as `full`, for the vehicle's processor
+    own: float = 0.1  # as `full`, for the vehicle's processor
+    helper_share: float = 0.4  # how busy a helper is taken to be, since it tells only of its queue
 
 
 _TOLLS = len(Tolls._fields)
@@ -75,7 +76,13 @@ class Planner(LeastDelay):
 
     def plan(self, task: Task, options: Sequence[Option], graph: Planning) -> None:
         kept = self.weights
-        tolls = Tolls(kept[0], kept[1], kept[2], kept[3], kept[4], kept[5], kept[6])
+        tolls = Tolls(kept[0], kept[1], kept[2], kept[3], kept[4], kept[5], kept[6], kept[7])
+        for index in range(len(options)):
+            option = options[index]
+            if option.route == Route.V2V and option.available:
+                graph.resources[graph.processors[index]].share = tolls.helper_share
+                if option.coverage_left_s < task.deadline_s:  # it may be gone before the end
+                    graph.processors[index] = NONE
         own = kept[_TOLLS + 2 + 4 * task.application :]
         goal = _Goal(
             tolls, weights_from(own, 0), task.deadline_s, own[3], np.zeros(len(graph.resources))
