@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -11,6 +12,7 @@ from offramp.arrays import records
 from offramp.cli.app import app
 from offramp.engine.state import LOAD
 from offramp.graphs.graph import Edge, Subtask, build_graph
+from offramp.gym import ENV_ID
 from offramp.policies.graphs.heft import place_by_heft, upward_ranks
 from offramp.policies.graphs.schedule import makespan_s, new_desk
 
@@ -142,3 +144,24 @@ def test_the_command_finds_the_cut_at_each_rate_and_draws_it(tmp_path):
     assert len(list((tmp_path / "out").iterdir())) == 4
     assert "already holds files" in str(CliRunner().invoke(app, words).exception)
     assert "on the server: b" in CliRunner().invoke(app, words[:2]).stdout
+
+
+def test_under_load_the_planner_misses_under_half_of_what_its_rivals_do():
+    planner, *rivals = (
+        offramp.run("perception", policy, settings={"duration_s": 9})["missed_pct"]
+        for policy in ("planner", "heft", "whole-task")
+    )
+    assert planner < min(rivals) / 2
+
+
+def test_an_agent_decides_each_subtask_and_is_charged_once_for_the_task():
+    settings = {"vehicles": 5, "duration_s": 3, "warmup_s": 0}
+    env = gymnasium.make(ENV_ID, scenario="perception", settings=settings)
+    env.reset(seed=0)
+    steps, charged, done = 0, 0.0, False
+    while not done:
+        _, reward, ended, cut_short, _ = env.step(0)
+        steps, charged, done = steps + 1, charged - reward, ended or cut_short
+    # Alone, a vehicle is late with every task, each of which has seven subtasks to place.
+    assert steps == pytest.approx(7 * charged)
+    assert 35 <= charged <= 40

@@ -74,10 +74,13 @@ class Schedule:
             return "all on the vehicle"
         if (away | self.graph.subtasks.pinned).all():
             return "all on the server"
+        kept = ~(away | self.graph.subtasks.pinned)
         sent = np.unique(edges.source[~away[edges.source] & away[edges.target] & (edges.kb > 0)])
-        returns = (away[edges.source] & ~(away | self.graph.subtasks.pinned)[edges.target]).any()
-        if not returns and 0 < len(sent) <= 2 and sent[0]:
+        before_cut = away[edges.source] | np.isin(edges.source, sent)
+        if 0 < len(sent) <= 2 and sent[0] and not (before_cut & kept[edges.target]).any():
             return "after " + " and ".join(names[nth] for nth in sent)
+        if away.sum() <= 2:
+            return " and ".join(names[nth] for nth in np.flatnonzero(away)) + " on the server"
         return f"{away.sum()} of {len(away) - 2} subtasks on the server"
 
 

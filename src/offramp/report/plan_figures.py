@@ -33,6 +33,7 @@ def draw_gantt(title: str, graph: Graph, on_server: Bools, spans: Records) -> Fi
             axes.broken_barh(bars.tolist(), (lane - 0.35, 0.7), color=COLOURS[lane], **edge)
         for span, lane, maker in zip(spans, lanes, makers, strict=True):
             name, room = graph.names[maker or span.subtask], (span.end_s - span.start_s) / end_s
+            name = f"input of {name}" if lane % 2 and not maker else name
             if len(name) + 0.5 <= room * _LETTERS:
                 middle = scale * (span.start_s + span.end_s) / 2
                 axes.text(middle, lane, name, ha="center", va="center", color="white", size=7)

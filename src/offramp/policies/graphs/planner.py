@@ -33,20 +33,21 @@ from offramp.scenario.schema import Scenario
 DEADLINE_SHARE, LONGEST_S, VISIT_S = 1e-3, 0.15, 4e-8
 #: It cools this many times, between these shares of the cost.
 ROUNDS, HOT, COLD = 4, 0.02, 0.001
+_TIE = 1e-9
 
 
 class Tolls(NamedTuple):
     """In missed tasks. Chosen by a search on training seeds of `perception`, at several loads."""
 
-    safe: float = 0.94  # the share of the deadline at which a miss is as likely as not
-    doubt: float = 0.15  # in which the odds of a miss grow by e
-    haste: float = 0.007  # for each deadline of makespan
+    safe: float = 0.93  # the share of the deadline at which a miss is as likely as not
+    doubt: float = 0.086  # in which the odds of a miss grow by e
+    haste: float = 0.009  # for each deadline of makespan
     # For each deadline's time of a resource: when it is full, and for each deadline of its wait.
     full: float = 1.3
-    steepness: float = 2.0
-    waiting: float = 2.0
-    own: float = 0.1  # as `full`, for the vehicle's processor
-    helper_share: float = 0.4  # how busy a helper is taken to be, since it tells only of its queue
+    steepness: float = 1.6
+    waiting: float = 0.84
+    own: float = 0.12  # as `full`, for the vehicle's processor
+    helper_share: float = 0.88  # how busy a helper is taken to be, since it tells only of its queue
 
 
 _TOLLS = len(Tolls._fields)
@@ -136,14 +137,15 @@ def _search(graph: Planning, goal: _Goal, key: int) -> float:
     trials = int(min(visits / len(desk.events), 4.0 * len(usable) ** float(min(len(free), 40))))
 
     place_by_heft(graph)
-    least_cost, trial = _cost(graph, best, goal, desk), best.copy()
+    # A simple cut wins a tie, so that nothing is sent for no gain.
+    least_cost, trial = _cost(graph, best, goal, desk) * (1 + 2 * _TIE), best.copy()
     stride = 1 + 2 * len(free) * len(usable) // max(trials, 1)
     for option in usable:  # the vehicle takes the first subtasks, and one place all the rest
         for cut in range(0, len(free) if option != graph.home else min(len(free), 1), stride):
             for place, nth in enumerate(free):
                 trial[nth] = graph.home if place < cut else option
             cost, trials = _cost(graph, trial, goal, desk), trials - 1
-            if cost < least_cost:
+            if cost < least_cost * (1 - _TIE):
                 least_cost, best[:] = cost, trial
 
     present, each = best.copy(), max(trials // ROUNDS, 1)
@@ -157,7 +159,7 @@ def _search(graph: Planning, goal: _Goal, key: int) -> float:
         heat = least_cost * HOT * (COLD / HOT) ** (step % each / each)
         if cost <= present_cost - heat * math.log(uniform(mixed(bits, 4))):
             present[:], present_cost = trial, cost
-        if cost < least_cost:
+        if cost < least_cost * (1 - _TIE):
             least_cost, best[:] = cost, trial
     return least_cost
 
