@@ -57,7 +57,8 @@ class TaskGraph(Section):
             raise ValueError("give either a file or subtasks.")
         if self.dims and not self.file:
             raise ValueError("dims are for ONNX networks. Leave them out.")
-        self.load()
+        if not self.file:  # a file is read when it is needed, so results open without it
+            self.load()
         return self
 
 

@@ -358,17 +358,18 @@ class Scenario(Section):
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
         offered = self.actions or Actions()
-        what = "a graph" if self.graphs else "actions.fraction"
+        graphs = any(kind.graph for kind in self.applications.values())
+        what = "a graph" if graphs else "actions.fraction"
         if self.divided and "local" not in self.options:
             raise ValueError(f"{what} needs the option local. Add it to options.")
         if self.divided and self.links.model == "windowed":
             raise ValueError(f'{what} needs links that go by size. Set links.model = "queue".')
-        if self.graphs and self.edge.placement == "pool":
+        if graphs and self.edge.placement == "pool":
             raise ValueError('a graph needs to know its server. Set edge.placement = "serving".')
-        if self.graphs and isinstance(self.workload, CrowdTasks):
+        if graphs and isinstance(self.workload, CrowdTasks):
             raise ValueError("a crowd's tasks have no subtasks. Leave the graph out.")
         for key in ("fraction", "backlog_share"):
-            if self.graphs and getattr(offered, key):
+            if graphs and getattr(offered, key):
                 raise ValueError(f"a graph is divided only into subtasks. Leave actions.{key} out.")
         return self
 
