@@ -8,6 +8,7 @@ from runtime.replaying import by_engine, by_onnx, by_runtime, replay
 from worlds import outcomes_of, plain, shown, small_ring
 
 import offramp
+from offramp import Route
 from offramp.policies.foresight import training
 from offramp.policies.rules import Constant
 from offramp.runtime import Client
@@ -30,7 +31,7 @@ def test_a_task_takes_the_tiers_link_and_its_servers_in_turn():
     tasks = outcomes_of(tiered(), Constant("metro"), at=[1, 1.1, 1.2])
     # The third comes to the first server 0.05 s before the first is done, and they share it.
     assert tasks.delay_s == pytest.approx([IDLE_S + 0.05, IDLE_S, IDLE_S + 0.05])
-    assert (tasks.route.tolist(), tasks.unit.tolist()) == ([4] * 3, [0] * 3)
+    assert (tasks.route.tolist(), tasks.unit.tolist()) == ([len(Route)] * 3, [0] * 3)
 
 
 def test_a_tier_may_lie_behind_the_cellular_link_and_its_link_may_change():

@@ -9,7 +9,7 @@ import pytest
 from worlds import on_trace, small_ring
 
 import offramp
-from offramp.engine.callbacks import compile_method
+from offramp.arrays.addresses import compile_at
 from offramp.study import cluster, jobs, store
 
 POLICY = """
@@ -228,10 +228,10 @@ def test_a_policy_that_changes_nothing_is_imported_and_compiled_once(capsys):
         "class Quick(offramp.CompiledPolicy):\n"
         "    def choose(self, task, options):\n        return int(COST.argmin())"
     )
-    compilations = compile_method.cache_info().misses
+    compilations = compile_at.cache_info().misses
     assert edge_shares("quick.py:Quick", write_policy(0)) == [0] * 3 + [100] * 3
     assert capsys.readouterr().err.count("imported") == 1
-    assert compile_method.cache_info().misses == compilations + 1
+    assert compile_at.cache_info().misses == compilations + 1
 
 
 @pytest.fixture
