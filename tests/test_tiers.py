@@ -76,7 +76,9 @@ def test_the_runtime_and_an_export_follow(tmp_path):
 def test_a_broadcast_may_count_a_tiers_tasks_without_its_state():
     client = Client(untrained.foresight(tiered()))
     assert client.hear({"recent_tasks": {"metro": 1}})
-    assert not client.hear({"recent_tasks": {"metor": 1}})
+    assert not client.counters["unknown_telemetry"]
+    assert client.hear({"recent_tasks": {"metor": 1}})
+    assert client.counters["unknown_telemetry"] == 1
 
 
 def test_the_bound_follows():

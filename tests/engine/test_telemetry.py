@@ -13,7 +13,7 @@ from offramp.policies.rules import Random
 
 def test_an_idle_network_shows_each_routes_true_delay():
     ((_, options),) = shown(plain(), [1.0])
-    assert [option.route for option in options] == list(Route)
+    assert [option.route for option in options] == list(Route)[:4]
     assert [option.delay_s for option in options] == pytest.approx([1.15, 0.525, 0.8, 1.25])
     assert [option.idle_delay_s for option in options] == pytest.approx([1.15, 0.525, 0.8, 1.25])
     assert [option.energy_j for option in options] == pytest.approx([0.125, 0.125, 0.62, 12.5])

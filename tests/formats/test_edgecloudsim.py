@@ -75,7 +75,7 @@ def test_every_value_arrives_in_our_units(folder, tmp_path):
     links = [getattr(world.links, name) for name in ("wlan", "backhaul", "wan", "cell")]
     assert [link.bandwidth_mbps for link in links] == [11, 900, 45, 25]
     assert [link.propagation_s for link in links] == [0, 0.02, 0.2, 0.3]
-    assert world.applications["maps"].model_dump() == (
+    assert world.applications["maps"].model_dump(exclude_none=True) == (
         {"share_pct": 100, "interval_s": 4, "active_s": 50, "idle_s": 5}
         | {"upload_kb": 30, "download_kb": 10, "work_gi": 2.5, "deadline_s": 0.7}
         | {"edge_hold_pct": 7, "cloud_hold_pct": 2}

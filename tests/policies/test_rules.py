@@ -77,9 +77,9 @@ def test_a_rule_says_what_it_cannot_see_or_take():
 
 @pytest.mark.parametrize("observations", ["broadcast", "both"])
 def test_what_a_policy_is_not_shown_it_does_not_read(observations, monkeypatch):
-    def show_everything(engine, reads, *, heard, change=Engine.change_policy):
+    def show_everything(engine, reads, change=Engine.change_policy, **others):
         assert reads is not None
-        change(engine, None, heard=heard)
+        change(engine, None, **others)
 
     scenario = small_ring(observations=observations, telemetry_age_s=0.2)
     model = untrained.foresight(scenario)

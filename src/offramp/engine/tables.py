@@ -53,6 +53,7 @@ def build_world(
     extensions = lay_extensions(
         scenario, radios, measured, sidelink, network.resources, topology, fleet
     )
+    extensions["graphs"] = graphs
     (lowest, highest), battery = scenario.action_limits, scenario.onboard.battery
     told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
     broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
@@ -112,7 +113,7 @@ def build_world(
         task=records(1, TASK),
         options=records(len(offers), OPTION, route=[offer.code for offer in offers], helper=NONE),
         **_room_for_jobs(room, basic=radios is None),
-        **extensions | {"graphs": graphs},
+        **extensions,
     )
 
 
