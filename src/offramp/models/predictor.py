@@ -19,9 +19,9 @@ from offramp.models.objective import Weights, counts_only_misses, expected_cost
 
 KINDS = ("dmnet", "fgcnn", "svm", "mlp")
 #: Not a model of its own: for each route, whichever of `KINDS` does best on validation rows.
+BEST = "best"
 #: A chance of a tenth. Below it a task is given up, where that is an option.
 HOPELESS_LOG_ODDS = -2.1972
-BEST = "best"
 #: A route with too few rows to learn from predicts the same for every task.
 CONSTANT = "constant"
 #: A user's own classifier and regressor.
