@@ -6,6 +6,7 @@ instructions take 1.25 s on board, 1 s at the edge and 0.1 s in the cloud.
 
 import numpy as np
 import pytest
+from runtime import untrained
 from worlds import Watcher, on_trace, outcomes_of, plain, shown
 
 import offramp
@@ -15,6 +16,7 @@ from offramp.mobility.neighbours import find_nearest
 from offramp.mobility.traffic import build_traffic
 from offramp.policies.graphs.planner import Planner
 from offramp.policies.rules import Constant, LeastDelay
+from offramp.runtime import Client
 from offramp.workload.requests import REQUEST
 
 EDGE, CLOUD, CELL, LOCAL = range(4)
@@ -209,3 +211,8 @@ def test_the_grid_finds_the_nearest_helpers(preset, range_m, vehicles):
         order = np.argsort(row, kind="stable")
         near = [n for n in helpers[order][row[order] <= range_m**2] if n != vehicle]
         assert found[vehicle].tolist() == [*near, -1, -1, -1][:3]
+
+
+def test_the_runtime_refuses_a_model_of_graphs_by_name():
+    with pytest.raises(InputError, match=r"does not offer: applications\.only\.graph"):
+        Client(untrained.foresight(graph_world()))
