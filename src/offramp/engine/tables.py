@@ -40,10 +40,8 @@ def build_world(
     room: int = ROOM,
 ) -> World:
     topology, units, fleet = layout.topology, len(scenario.sites), len(traffic.vehicles.movers)
-    zones, graphs = (
-        sidelink.zones[0].columns * sidelink.zones[0].rows,
-        lay_graphs(scenario, topology),
-    )
+    zones = sidelink.zones[0].columns * sidelink.zones[0].rows
+    graphs = lay_graphs(scenario, topology)
     network, offers = build_network(layout, units, fleet, zones), topology.numbered_offers
     if graphs:
         steps = topology.numbered([*topology.plans.values(), *steps_of_parts(topology).values()])
@@ -54,38 +52,15 @@ def build_world(
         scenario, radios, measured, sidelink, network.resources, topology, fleet
     )
     extensions["graphs"] = graphs
-    (lowest, highest), battery = scenario.action_limits, scenario.onboard.battery
     told = topology.rows(units) + network.resources.cells.sum()  # the cells' rows come next
     broadcasts = np.tile(network.resources[:told], (count_broadcasts(scenario), 1))
     frames = records(1 + len(broadcasts), state.FRAME, window_began_s=first_window_s)
     if scenario.observations == "client":  # the formula would give the expected load away
         broadcasts["discipline"][broadcasts["discipline"] == Discipline.FORMULA] = Discipline.SERIAL
         broadcasts["usual_s"] = 0
-    onboard = network.resources[topology.row_of("onboard")]
     measuring = fleet * (scenario.observations != "broadcast")
     return World(
-        rules=records(
-            1,
-            state.RULES,
-            warmup_s=scenario.warmup_s,
-            telemetry_age_s=scenario.telemetry_age_s,
-            telemetry_period_s=scenario.telemetry_period_s,
-            live=scenario.centralised,
-            slot_s=layout.slot_s,
-            aborts=scenario.abort_at_deadline,
-            lowest=lowest,
-            highest=highest,
-            nominal=scenario.nominal_action,
-            battery_j=battery.capacity_j if battery else 0,
-            harvest_w=battery.harvest_w if battery else 0,
-            home=layout.routes.index("local") if graphs else NONE,
-            home_node=topology.row_of("onboard"),
-            headroom=3 + (graphs.kinds.subtasks + graphs.kinds.edges).max() if graphs else 0,
-            common_rows=len(topology.common),
-            first_vehicle=onboard.first_server if topology.own_processors else NONE,
-            **dict.fromkeys(state.SHOWN, True),
-            formula=(network.resources.discipline == Discipline.FORMULA).any(),
-        ),
+        rules=_rules(scenario, layout, network.resources, graphs),
         clock=records(
             1,
             state.CLOCK,
@@ -114,6 +89,35 @@ def build_world(
         options=records(len(offers), OPTION, route=[offer.code for offer in offers], helper=NONE),
         **_room_for_jobs(room, basic=radios is None),
         **extensions,
+    )
+
+
+def _rules(
+    scenario: Scenario, layout: Layout, resources: Records, graphs: state.Graphs | None
+) -> Records:
+    topology, battery = layout.topology, scenario.onboard.battery
+    (lowest, highest), onboard = scenario.action_limits, resources[topology.row_of("onboard")]
+    return records(
+        1,
+        state.RULES,
+        warmup_s=scenario.warmup_s,
+        telemetry_age_s=scenario.telemetry_age_s,
+        telemetry_period_s=scenario.telemetry_period_s,
+        live=scenario.centralised,
+        slot_s=layout.slot_s,
+        aborts=scenario.abort_at_deadline,
+        lowest=lowest,
+        highest=highest,
+        nominal=scenario.nominal_action,
+        battery_j=battery.capacity_j if battery else 0,
+        harvest_w=battery.harvest_w if battery else 0,
+        home=layout.routes.index("local") if graphs else NONE,
+        home_node=topology.row_of("onboard"),
+        headroom=3 + (graphs.kinds.subtasks + graphs.kinds.edges).max() if graphs else 0,
+        common_rows=len(topology.common),
+        first_vehicle=onboard.first_server if topology.own_processors else NONE,
+        **dict.fromkeys(state.SHOWN, True),
+        formula=(resources.discipline == Discipline.FORMULA).any(),
     )
 
 
@@ -206,9 +210,8 @@ def _with_members(rows: Records, topology: Topology, fleet: int, zones: int) -> 
     wholes = np.unique(rows.pool[rows.pool != NONE])
     members = rows.servers.astype(int) + rows.cells
     members[wholes] = 0
-    members[[step.row for step in topology.steps if step.select in (Select.OWN, Select.HELPER)]] = (
-        fleet
-    )
+    processors = [step.row for step in topology.steps if step.select in (Select.OWN, Select.HELPER)]
+    members[processors] = fleet
     air = [step.row for step in topology.steps if step.select == Select.ZONE]
     members[air[:1]] = zones  # both directions share them
     rows.first_server = len(rows) + np.cumsum(members) - members
