@@ -45,6 +45,7 @@ from .report.display import Comparison as Comparison
 from .report.map import draw_map as draw_map
 from .scenario.loader import load_scenario as load_scenario
 from .scenario.schema import Scenario as Scenario
-from .study.bound import miss_bound_pct as miss_bound_pct
+from .study.bounds.bracket import miss_bound_pct as miss_bound_pct
+from .study.bounds.bracket import miss_planned_pct as miss_planned_pct
 
 __version__: str

@@ -83,7 +83,10 @@ def compare(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
     bound: Annotated[
-        bool, typer.Option("--bound", help="Add a lower bound on what any policy misses.")
+        bool,
+        typer.Option(
+            "--bound", help="Add a lower bound on misses, and a planner that sees the future."
+        ),
     ] = False,
     rank_by: Annotated[
         str | None,
@@ -100,7 +103,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare policies on the same tasks, and write a report."""
-    from offramp.report.comparison_page import BOUND_NOTE, results_table
+    from offramp.report.comparison_page import bound_notes, results_table
     from offramp.report.finding import finding
 
     out = out or _new_folder(scenario)
@@ -124,7 +127,7 @@ def compare(
         print_json(facts | {"finding": finding(comparison), "report": out / "report.html"})
     else:
         print_frame(results_table(comparison, brief=True))
-        print("", *[BOUND_NOTE] * bound, *comparison.warnings, finding(comparison), sep="\n")
+        print("", *bound_notes(comparison), *comparison.warnings, finding(comparison), sep="\n")
         print(f"Report: {out / 'report.html'}")
     if comparison.failures:
         raise offramp.InputError(comparison.failures[0]["reason"])

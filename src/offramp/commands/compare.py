@@ -17,8 +17,7 @@ from offramp.policies.catalogue import PolicyLike
 from offramp.report.display import Comparison
 from offramp.scenario.fingerprints import Inputs, versions
 from offramp.scenario.loader import ScenarioLike
-from offramp.scenario.schema import Scenario
-from offramp.study.bound import miss_bound_pct
+from offramp.study.bounds.bracket import brackets_pct, check_bounded
 from offramp.study.cautions import gather_cautions
 from offramp.study.entrants import ROUTE_POLICIES, entrants, listed
 from offramp.study.jobs import Failure, Job
@@ -53,8 +52,9 @@ def compare(
 
     With no `policies`, the usual ones are run, and with no `vary` either, over a range of loads.
     `out` is a folder for the results and their report, and `cluster` a Dask scheduler's address.
-    `bound` adds a lower bound on the misses of any policy. `rank_by` is a measure, with `:lower`
-    or `:higher` if need be. `keep_tasks` keeps every task's record, as the result's `tasks`.
+    `bound` adds a lower bound on the misses of any policy, and the misses of a planner that sees
+    the future. `rank_by` is a measure, with `:lower` or `:higher` if need be. `keep_tasks` keeps
+    every task's record, as the result's `tasks`.
     """
     settings, policies = dict(settings or {}), listed(policies)
     if seeds < 1:
@@ -67,6 +67,8 @@ def compare(
             vary = usual_sweep(scenario, settings)
         points = sweep_points(vary or {}, settings, seeds * len(policies or ROUTE_POLICIES))
         scenarios = scenarios_at(scenario, settings, points)
+        for one in scenarios if bound else ():
+            check_bounded(one)
         inputs, (rank_by, higher_is_better) = Inputs(scenarios), ranking(rank_by, scenarios)
         # A model is trained on them in this order, which must not be the order of typing.
         order = sorted(range(len(points)), key=lambda point: rank(points[point]))
@@ -74,7 +76,6 @@ def compare(
         rows, left_out = entrants(policies, in_order)
         factories = [row[0] for row in rows]
         cautions = gather_cautions([points[point] for point in order], in_order, factories)
-        bounds_pct = [_mean_bound_pct(one, seeds) for one in scenarios if bound]
 
         built = [factory.build() for factory in factories]
         windows_s = [p.window_s for p in built if isinstance(p, BatchedPolicy) and not p.sees_more]
@@ -96,6 +97,7 @@ def compare(
         recipe = recipe_of("compare", settings, points, scenarios, factories)
         results = run_jobs(list(jobs.values()), inputs, workers, cluster, parts.add)
         runs, failures, watched = _gather(jobs, results)
+        bounds_pct, planned_pct = _brackets_pct(jobs, runs, workers) if bound else ([], [])
         comparison = Comparison(
             scenarios[0],
             points,
@@ -111,6 +113,7 @@ def compare(
             higher_is_better=higher_is_better,
             kept_tasks=parts.scan(list(jobs)),
             recipe=recipe,
+            planned_pct=planned_pct,
         )
         if out is not None:
             comparison = replace(comparison, replay=gather_replay(scenarios, watched))
@@ -142,5 +145,15 @@ def _gather(
     return pl.DataFrame(rows, infer_schema_length=None), failures, watched
 
 
-def _mean_bound_pct(scenario: Scenario, seeds: int) -> float:
-    return estimate(miss_bound_pct(scenario, seed=seed) for seed in range(seeds)).mean
+def _brackets_pct(
+    jobs: Mapping[_Case, Job], runs: pl.DataFrame, workers: int | None
+) -> list[list[float]]:
+    """The mean bound at each point, and the planner's mean. It starts from each seed's best run."""
+    best = runs.sort("missed_pct", maintain_order=True).unique(["point", "seed"], keep="first")
+    cases = best.select("point", "policy", "seed").sort("point", "seed").rows()
+    found = [*zip(cases, brackets_pct([jobs[case] for case in cases], workers), strict=True)]
+    points = sorted({point for point, _, _ in jobs})
+    return [
+        [estimate(ends[end] for case, ends in found if case[0] == point).mean for point in points]
+        for end in (0, 1)
+    ]

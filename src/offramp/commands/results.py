@@ -41,7 +41,13 @@ _IN_MANIFEST = [
     f.name for f in fields(Comparison) if f.name not in ("scenario", "runs", "replay", "kept_tasks")
 ]
 #: What older manifests lack.
-_UNSAID = {"cautions": [], "rank_by": "missed_pct", "higher_is_better": False, "recipe": None}
+_UNSAID: dict[str, Any] = {
+    "cautions": [],
+    "rank_by": "missed_pct",
+    "higher_is_better": False,
+    "recipe": None,
+    "planned_pct": [],
+}
 
 
 class TaskParts:

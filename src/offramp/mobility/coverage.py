@@ -118,8 +118,9 @@ def _serving_units(coverage: Coverage, x_m: Floats, y_m: Floats, serving: Ints) 
         serving[row] = nearest_unit(coverage, x_m[row], y_m[row], NO_UNIT)
 
 
-def map_coverage(scenario: Scenario) -> Coverage:
-    discs = ((site.x_m, site.y_m, site.range_m or scenario.rsus.range_m) for site in scenario.sites)
+def map_coverage(scenario: Scenario, beyond_m: float = 0.0) -> Coverage:
+    usual_m = scenario.rsus.range_m
+    discs = ((site.x_m, site.y_m, (site.range_m or usual_m) + beyond_m) for site in scenario.sites)
     return _cover(tuple(discs), getattr(scenario.mobility, "length_m", 0.0))
 
 

@@ -34,7 +34,10 @@ from offramp.study.statistics import Estimate, estimate
 
 MOST_SLICES, MOST_NAMED_VALUES, MOST_POLICIES = 6, 20, 14
 _LONGEST_WHOLE = 30
-_BOUND = Look("#8a8f98", "", (1, 3))
+_BRACKET = {
+    "lower bound": Look("#8a8f98", "times", (1, 3)),
+    "planned": Look("#3d424a", "times", (6, 2, 1, 2)),
+}
 
 
 def drawn_looks(comparison: Comparison) -> dict[str, Look]:
@@ -75,8 +78,9 @@ def against_load(comparison: Comparison, measures: Mapping[str, str]) -> Chart:
     keys = labelled(comparison, looks)
     if not numeric:
         keys = {name: look._replace(dashes=None) for name, look in keys.items()}
-    if comparison.bounds_pct and "missed_pct" in measures:
-        keys["lower bound"] = _BOUND if numeric else Look(_BOUND.colour, "times")
+    for name in _bracket(comparison, *measures):
+        look = _BRACKET[name]
+        keys[name] = look._replace(symbol="") if numeric else look._replace(dashes=None)
     return Chart(caption, panels, keys, columns=len(measures) if len(measures) > 1 else 2)
 
 
@@ -116,10 +120,15 @@ def _side_by_side(comparison: Comparison, looks: Mapping[str, Look], key: str, a
         mean, low, high = _within(axis, estimates)
         marks.append(Line(segments(low, high), [row, row, math.nan], look.colour, width=1.2))
         marks.append(Points(mean, [row], look.colour, look.symbol, tips=_tips(estimates)))
-    bounds = comparison.bounds_pct * (key == "missed_pct")
-    return Panel(
-        axis, rows, marks, height=height, spans=[Span(b, b, "lower bound") for b in bounds]
-    )
+    ends = [values[0] for values in _bracket(comparison, key).values()]
+    spans = [Span(ends[0], ends[-1], "optimum" if ends[1:] else "lower bound")] if ends else []
+    return Panel(axis, rows, marks, height=height, spans=spans)
+
+
+def _bracket(comparison: Comparison, *measures: str) -> dict[str, list[float]]:
+    """Those of its ends that the study has, at each point, if misses are among the measures."""
+    ends = zip(_BRACKET, (comparison.bounds_pct, comparison.planned_pct), strict=True)
+    return {name: values for name, values in ends if values and "missed_pct" in measures}
 
 
 def _named_values(
@@ -132,9 +141,8 @@ def _named_values(
 ) -> Panel:
     points = points[:MOST_NAMED_VALUES]
     series = [(look, _estimates(comparison, policy, key, points)) for policy, look in looks.items()]
-    if key == "missed_pct" and comparison.bounds_pct:
-        bounds = [estimate([comparison.bounds_pct[point]]) for point in points]
-        series.append((Look(_BOUND.colour, "times"), bounds))
+    for name, values in _bracket(comparison, key).items():
+        series.append((_BRACKET[name], [estimate([values[point]]) for point in points]))
     panel = dots(
         axis, distinct_parts([str(comparison.shown_points[p][along]) for p in points]), series
     )
@@ -152,8 +160,8 @@ def _lines(
     points = sorted(points, key=lambda point: comparison.points[point][along])
     x = np.array([comparison.points[point][along] for point in points], float)
     marks: list[Mark] = []
-    if key == "missed_pct" and comparison.bounds_pct:
-        marks.append(Line(x, np.take(comparison.bounds_pct, points), _BOUND.colour, _BOUND.dashes))
+    for name, values in _bracket(comparison, key).items():
+        marks.append(Line(x, np.take(values, points), _BRACKET[name].colour, _BRACKET[name].dashes))
     for policy, look in looks.items():
         estimates = _estimates(comparison, policy, key, points)
         mean, low, high = _within(axis, estimates)
@@ -185,7 +193,7 @@ def _axis(comparison: Comparison, key: str, label: str) -> Axis:
     if key == "fairness":
         return Axis(label, min(0.99, 0.98 * np.nanmin([*means, 1])), 1.002)
     if key == "missed_pct":
-        return misses_axis(label, [*means, most])
+        return misses_axis(label, [*means, most, *comparison.planned_pct])
     # The 0 of a user's metric may mean nothing.
     if key in comparison.scenario.metrics or key == "optimum_ratio" or (means < 0).any():
         return measure_axis(label, [*means, *lows, *highs], from_zero=False)

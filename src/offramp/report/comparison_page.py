@@ -32,7 +32,6 @@ from offramp.scenario.loader import plain_value
 from offramp.study.comparison import Comparison, interval_key
 from offramp.study.statistics import student_t
 
-BOUND_NOTE = "The bound is no policy: none can miss fewer, even one that knows the future."
 HEADLINES = {"missed_pct": "Missed (%)", "delay_s": "Mean delay (s)"}
 #: The columns of the main table, where the runs have them, and any longer label for an axis.
 COLUMNS = {
@@ -47,6 +46,7 @@ COLUMNS = {
     "cost": "Cost",
     "optimum_ratio": "× optimum",
     "missed_bound_pct": "Bound (%)",
+    "missed_planned_pct": "Planned (%)",
 }
 _LABELS = COLUMNS | {
     **HEADLINES,
@@ -123,6 +123,12 @@ def results_table(comparison: Comparison, *, brief: bool = False) -> pl.DataFram
     return pl.DataFrame(rows)
 
 
+def bound_notes(comparison: Comparison) -> list[str]:
+    bound = "The bound is no policy: none can miss fewer, even one that knows the future."
+    planned = "The planned figure is of runs that did know it. The optimum lies between the two."
+    return [bound] * bool(comparison.bounds_pct) + [planned] * bool(comparison.planned_pct)
+
+
 def axis_labels(keys: Iterable[str]) -> dict[str, str]:
     return {key: _LABELS.get(key, key) for key in keys}
 
@@ -170,8 +176,7 @@ def _headlines(comparison: Comparison) -> Part:
         "A task is missed if it is late or dropped. Delay is the mean over tasks that finished, so"
         " a policy can look quick by dropping many."
     )
-    if comparison.bounds_pct:
-        text += f" {BOUND_NOTE}"
+    text = " ".join([text, *bound_notes(comparison)])
     figures = {"missed-and-delay": against_load(comparison, HEADLINES)}
     if "optimum_ratio" in comparison.runs:
         figures["optimum-ratio"] = against_load(comparison, axis_labels(["optimum_ratio"]))
@@ -187,10 +192,7 @@ def _all_results(comparison: Comparison) -> Part:
     fewest, most = (comparison.runs["active_vehicles"].sort()[end] for end in (0, -1))
     vehicles = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
     text = f"Means over seeds. {vehicles} vehicles sent tasks in each run."
-    tables, footnotes = (
-        {"results": results_table(comparison)},
-        [BOUND_NOTE] * bool(comparison.bounds_pct),
-    )
+    tables, footnotes = {"results": results_table(comparison)}, bound_notes(comparison)
     return Part("All results", text, tables=tables, footnotes=footnotes)
 
 

@@ -39,6 +39,7 @@ class Comparison:
     higher_is_better: bool = False
     kept_tasks: pl.LazyFrame | None = None
     recipe: dict[str, Any] | None = None  # as `study.recipe` records it, for a report
+    planned_pct: list[float] = field(default_factory=list)  # the planner's, beside the bounds
 
     @cached_property
     def policies(self) -> list[str]:
@@ -81,6 +82,8 @@ class Comparison:
                 row[interval_key(name)] = None if math.isnan(low) else [low, high]
             if self.bounds_pct:
                 row["missed_bound_pct"] = self.bounds_pct[point]
+            if self.planned_pct:
+                row["missed_planned_pct"] = self.planned_pct[point]
             rows.append(row | {"sees_more": self.sees_more.get(policy)})
         return rows
 

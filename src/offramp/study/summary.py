@@ -36,7 +36,8 @@ Summary: TypeAlias = dict[str, Any]
 WATCHED = "watched"
 #: What results and task records hold beside the measures, so that no metric may be called so.
 _TAKEN = {"policy", "point", "seed", "seeds", "sees_more", "warnings", "tasks_per_s"}
-_TAKEN |= {WATCHED, "missed_bound_pct", *Outcome._fields, *Scenario.model_fields}
+_TAKEN |= {WATCHED, "missed_bound_pct", "missed_planned_pct"}
+_TAKEN |= {*Outcome._fields, *Scenario.model_fields}
 
 
 def dry_run(scenario: Scenario, seed: int = 0) -> Replication:

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from threading import Thread
+from typing import Any, TypeVar
 from warnings import catch_warnings, filterwarnings
 
 from joblib import Parallel, cpu_count, delayed
@@ -21,6 +22,8 @@ from offramp.study.cluster import on_cluster
 from offramp.study.jobs import Attempt, Failure, Job, attempt
 from offramp.study.store import keep, recall
 from offramp.study.summary import WATCHED, Summary
+
+T = TypeVar("T")
 
 
 def run_jobs(
@@ -103,8 +106,15 @@ def _locally(jobs: Mapping[int, Job], workers: int | None) -> Generator[Attempt,
         first = next(iter(jobs.values()))
         moment = first.scenario.model_copy(update={"duration_s": 0.1, "warmup_s": 0})
         attempt(0, replace(first, scenario=moment, keep_tasks=False))
+    yield from on_workers(attempt, [*jobs.items()], workers)
+
+
+def on_workers(
+    work: Callable[..., T], arguments: Sequence[tuple[Any, ...]], workers: int | None
+) -> Generator[T, None, None]:
+    """The results as they come."""
     pool = Parallel(
-        workers,
+        max(min(workers or cpu_count(), len(arguments)), 1),
         return_as="generator_unordered",
         batch_size=1,
         initializer=end_with,
@@ -113,7 +123,7 @@ def _locally(jobs: Mapping[int, Job], workers: int | None) -> Generator[Attempt,
     try:
         with catch_warnings():
             filterwarnings("ignore", ".*adjusting the input task iterator")  # when we stop early
-            yield from pool(delayed(attempt)(number, job) for number, job in jobs.items())
+            yield from pool(delayed(work)(*some) for some in arguments)
     except BrokenExecutor:
         raise InputError(
             "A worker process died, perhaps for lack of memory. The finished runs are kept:"

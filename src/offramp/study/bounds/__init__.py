@@ -1,0 +1,1 @@
+"""The fewest misses that any policy could have, bracketed from below and from above."""
