@@ -19,7 +19,7 @@ import numpy as np
 from reference_radio import Air
 
 from offramp import Action
-from offramp.arrays.streams import Stream, generator
+from offramp.arrays import streams
 from offramp.mobility.traffic import build_traffic
 from offramp.models.observation import FATE_NAMES, Fate
 from offramp.workload.kinds import build_workload
@@ -168,9 +168,10 @@ class Reference:
 
     def _requests(self):
         workload = build_workload(self.scenario, self.traffic, self.seed)
+        key = streams.key_of(self.seed, streams.Stream.POLICY)
         for number in range(math.ceil(self.scenario.duration_s / BLOCK_S)):
             block = workload.block(number)
-            draws = generator(self.seed, Stream.POLICY, number).random(len(block))
+            draws = streams.draw(key, number, np.arange(len(block)))
             for row, draw in zip(block.tolist(), draws.tolist(), strict=True):
                 task = Task(**dict(zip(block.dtype.names, row, strict=True)), draw=draw)
                 if task.time_s < self.scenario.duration_s:

@@ -1,6 +1,7 @@
 """Named random streams: what one part draws never shifts another's draws."""
 
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,23 @@ class Stream(IntEnum):
 
 def generator(seed: int, stream: Stream, block: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, block)))
+
+
+def key_of(seed: int, stream: Stream) -> np.uint64:
+    """What `draw` knows a stream by."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(stream,))
+    return np.uint64(sequence.generate_state(1, np.uint64)[0])
+
+
+def draw(key: np.uint64, block: int, number: Any) -> Any:
+    """A stream's numbered draw in a block, or an array of them: uniform in [0, 1), by SplitMix64.
+
+    It needs no state, so a kernel can make each draw where it is used.
+    """
+    bits = key + (np.uint64(block << 32) + np.uint64(number)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
 
 
 def check_evaluation_seed(seed: int) -> None:

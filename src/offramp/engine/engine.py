@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from offramp.arrays import Index, Records, plain, records
-from offramp.arrays.streams import Stream, generator
 from offramp.engine.arrivals import Arrivals
 from offramp.engine.changes import timed_settings
 from offramp.engine.events import refill
@@ -26,7 +25,7 @@ from offramp.workload.requests import BLOCK_S
 Sink = Callable[[Records], None]
 
 #: One turn of the wheel of events, and the fewest slices that it has for each task.
-WHEEL_S, SLICES_PER_TASK = 2.0, 12
+WHEEL_S, SLICES_PER_TASK = 2.0, 24
 MAX_TASKS_UNDER_WAY = 2**24
 
 
@@ -36,7 +35,7 @@ class Engine:
     def __init__(self, replication: Replication, *sinks: Sink) -> None:
         self.replication, self.scenario, self.sinks = replication, replication.scenario, [*sinks]
         self.world = replication.new_world()
-        self._arrivals = Arrivals(self.world)
+        self._arrivals = Arrivals(self.world, replication.seed)
         self._calls: list[tuple[float, int, Callable[[], None]]] = []
         self._order = 0
         self._clock = plain(self.world.clock)[0]
@@ -125,9 +124,8 @@ class Engine:
         requests, end_s = self.replication.workload.block(number), (number + 1) * BLOCK_S
         closing = end_s >= self.scenario.duration_s
         if closing:
-            requests = requests[: np.searchsorted(requests.time_s, self.scenario.duration_s)]
-        draws = generator(self.replication.seed, Stream.POLICY, number).random(len(requests))
-        self.world = self._arrivals.expect(self.world, requests, draws)
+            requests = requests[: np.searchsorted(requests["time_s"], self.scenario.duration_s)]
+        self.world = self._arrivals.expect(self.world, requests, number)
         self._make_room_to_record()
         if self.scenario.actions:
             unset = np.full((len(requests), len(QUANTITIES)), UNSET)

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from offramp.arrays import Index, Ints
-from offramp.arrays.intrinsics import prefetch, trailing_zeros
+from offramp.arrays import Index, Ints, Signed
+from offramp.arrays.intrinsics import rarely, trailing_zeros
 from offramp.arrays.kernels import inline, lean_kernel
 from offramp.engine.extensions import next_slot_s
 from offramp.engine.heaps import insert, remove
@@ -32,10 +32,10 @@ def schedule(world: World, slot: int, time_s: float) -> None:
     bucket, age = _bucket(world, due), world.jobs[slot].age
     # The bits are far likelier than the wheel to be in the processor's cache.
     filled = world.filled[bucket // BUCKETS_PER_WORD] & _bit(bucket)
-    head = world.wheel[bucket] if filled else NONE
+    head = world.wheel[bucket] if rarely(filled != 0) else NONE
     world.wheel[bucket] = insert(world.events, head, slot, time_s, age)
     world.filled[bucket // BUCKETS_PER_WORD] |= _bit(bucket)
-    if due <= clock.hand:
+    if rarely(due <= clock.hand):
         clock.hand, clock.first_s = due, math.inf
 
 
@@ -50,7 +50,7 @@ def unschedule(world: World, slot: int) -> None:
 @inline
 def first_event_s(world: World, horizon_s: float) -> float:
     """The time of the next event. It may read infinity if that lies beyond `horizon_s`."""
-    if world.clock[0].first_s == math.inf:
+    if rarely(world.clock[0].first_s == math.inf):
         _search(world, _slice_at(world, horizon_s))
     return world.clock[0].first_s
 
@@ -62,8 +62,8 @@ def pop_first(world: World) -> int:
     _take_out(world, _bucket(world, world.clock[0].hand), slot, slot)
     # Sought now, the next is found while the processor is still busy with this one.
     _search(world, world.clock[0].hand + _GLANCE)
-    prefetch(world.jobs, world.clock[0].first)
     if is_large(world):
+        prefetch_job(world, world.clock[0].first)
         prefetch_path(world, world.clock[0].first)
     return slot
 
@@ -85,15 +85,13 @@ def _search(world: World, last: int) -> None:
     clock = world.clock[0]
     hand = clock.hand
     while hand <= last:
-        onward = world.filled[_bucket(world, hand) // BUCKETS_PER_WORD] >> hand % BUCKETS_PER_WORD
-        if onward == 0:
-            hand = (hand | (BUCKETS_PER_WORD - 1)) + 1
-            if is_large(world):
-                _prefetch_word(world, hand + BUCKETS_PER_WORD)
+        onward = _bits_from(world, hand)
+        if rarely(onward == 0):
+            hand += BUCKETS_PER_WORD
             continue
-        hand += trailing_zeros(onward)
+        hand += Signed(trailing_zeros(onward))
         slot = Index(world.wheel[_bucket(world, hand)])
-        if _slice_at(world, world.events[slot].rank) == hand:  # or else it is for a later turn
+        if not rarely(world.events[slot].rank * clock.slices_per_s >= hand + 1):  # a later turn's
             clock.hand, clock.first, clock.first_s = hand, slot, world.events[slot].rank
             return
         hand += 1
@@ -101,12 +99,11 @@ def _search(world: World, last: int) -> None:
 
 
 @inline
-def _prefetch_word(world: World, start: int) -> None:
-    bits = world.filled[_bucket(world, start) // BUCKETS_PER_WORD]
-    while bits:
-        bucket = _bucket(world, start + trailing_zeros(bits))
-        prefetch_job(world, world.wheel[bucket])
-        bits ^= _bit(bucket)
+def _bits_from(world: World, start: int) -> np.uint64:
+    """A word of the bits of the buckets from a slice on."""
+    word, shift = _bucket(world, start) // BUCKETS_PER_WORD, np.uint64(start % BUCKETS_PER_WORD)
+    low, high = world.filled[Index(word)], world.filled[Index((word + 1) & (len(world.filled) - 1))]
+    return np.uint64(low) >> shift | np.uint64(high) << np.uint64(1) << (np.uint64(63) - shift)
 
 
 @inline

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-import numba
+from numba import types
 
 from offramp.arrays import Record
-from offramp.arrays.kernels import compile_by_type
+from offramp.arrays.compiler import register
 from offramp.engine.state import World
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,9 +33,9 @@ def extension(
             return (otherwise if world[field] is None else function)(world, *others)
 
         def pick(world: Any, *_: Any) -> Callable[..., Any]:
-            return otherwise if world[field] == numba.none else function
+            return otherwise if world.members[of] == types.none else function
 
-        compile_by_type(either, pick)
+        register(either, pick)
         return cast(F, either)
 
     return decorate

@@ -60,6 +60,7 @@ def close_windows(world: World) -> None:
     for row in range(world.broadcasts.shape[1] if rules.formula else 0):
         if resources[row].discipline == Discipline.FORMULA:
             _close_window(resources[row], world.frames[0].vehicles, smoothed)
+            formula_times_s(resources[row])  # now, while the processor can foresee it
 
 
 @inline

@@ -1,13 +1,14 @@
 """A task's life: it takes the steps of its option's plan one after another, and then it ends.
 
-    start_task ─► _go_on ─► _start_step ─► (its event) ─► resume ─► _finish_step ─► _go_on … ─► end
+    start_task ─► go_on ─► _start_step ─► (its event) ─► resume ─► _finish_step ─► go_on … ─► end
 
 No route is named here. `models.routes` has the plans.
 """
 
 import math
 
-from offramp.arrays import Index, Record
+from offramp.arrays import Index, Record, Signed
+from offramp.arrays.intrinsics import either, rarely
 from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.actions import apply_action, carrier, drawn_w, spend, take_action
 from offramp.engine.alarms import set_alarm
@@ -41,37 +42,40 @@ inline_all(note_send)
 
 
 @inline
-def start_task(world: World, choice: int) -> None:
-    """Send the next request by one of the options last observed, or drop it if that is NONE."""
+def start_task(world: World, choice: int) -> int:
+    """Send the next request by one of the options last observed, or drop it if that is NONE.
+
+    Returns the slot of a job that is to `go_on`, or NONE.
+    """
     row = world.clock[0].next_request
     slot = _new_job(world, row)
     _extend_job(world, slot)
-    if choice == NONE:
+    if rarely(choice == NONE):
         drop(world, world.jobs[slot], Fate.NO_COVERAGE)
     else:
         _take_option(world, world.jobs[slot], row, choice)
         if divide(world, slot, row, choice):
-            return
+            return NONE
         _send_whole(world, world.jobs[slot], row, choice)
-    _go_on(world, slot)
+    return Signed(slot)
 
 
 @inline
-def resume(world: World, slot: int) -> None:
-    """A job's event has come."""
+def resume(world: World, slot: int) -> int:
+    """A job's event has come. Returns its slot if it is to `go_on`, or else NONE."""
     job = world.jobs[slot]
     job.due_s = world.clock[0].now_s
     if job.queued:
         if not is_in_line(world, job):
             _leave_queue(world, slot)
         elif take_turn(world, slot):
-            return
+            return NONE
         if job.due_s > world.clock[0].now_s:  # its last bit is still on the way
             schedule(world, slot, job.due_s)
-            return
+            return NONE
     if job.step != DROPPED and _has_begun(world, job):
         _finish_step(world, job)
-    _go_on(world, slot)
+    return Signed(slot)
 
 
 @extension()
@@ -90,7 +94,7 @@ def abort(world: World, slot: int) -> None:
 
 
 @inline
-def _go_on(world: World, slot: int) -> None:
+def go_on(world: World, slot: int) -> None:
     """Start the job's next step and wait for it, or end the job if it has none."""
     job, steps, ends_early = world.jobs[slot], world.network.steps, world.rules[0].ends_early
     while job.step >= 0 and steps[job.step].when != When.ALWAYS:
@@ -168,7 +172,7 @@ def _start_step(world: World, slot: int, step: Record) -> None:
     row = job.resource = _select(world, job, step)
     outcome, resource, job.since_s = job.outcome, world.network.resources[row], now_s
     job.step, job.amount, job.fragile = step.next, step.amount, step.fragile
-    size_kb = outcome.upload_kb if step.amount == Amount.INPUT else outcome.download_kb
+    size_kb = either(step.amount == Amount.INPUT, outcome.upload_kb, outcome.download_kb)
     if step.amount == Amount.WORK:
         job.work = outcome.work_gi
     else:
@@ -284,7 +288,7 @@ def _leave_queue(world: World, slot: int) -> None:
 
 @inline
 def _finish_step(world: World, job: Record) -> None:
-    if world.network.resources[job.resource].failed_s >= job.since_s:
+    if rarely(world.network.resources[job.resource].failed_s >= job.since_s):
         drop(world, job, loss(job))
     elif (job.fragile and _present_unit(world, job) != job.site) or (
         is_on_sidelink(world, job) and not is_near(world, job, job.amount)
@@ -294,14 +298,14 @@ def _finish_step(world: World, job: Record) -> None:
 
 @inline
 def _unit_for(job: Record, step: Record) -> int:
-    return job.outcome.unit if step.place == Place.GATEWAY else job.site
+    return either(step.place == Place.GATEWAY, job.outcome.unit, job.site)
 
 
 @inline
 def _present_unit(world: World, job: Record) -> int:
     """The nearest covering unit, except that a vehicle stays with one it chose while it can."""
     outcome = job.outcome
-    if job.due_s < job.same_unit_until_s:
+    if not rarely(job.due_s >= job.same_unit_until_s):
         return outcome.unit
     place = locate(world.motion, outcome.vehicle, job.due_s)
     chosen = world.network.offers[outcome.option].gateway in (Gateway.NTH_NEAREST, Gateway.NUMBERED)
@@ -351,10 +355,10 @@ def _take_option(world: World, job: Record, row: int, choice: int) -> None:
         note_send(world.local_statistics[request.vehicle, choice], request.time_s)
     if is_helped(world, offer):
         _take_helper(world, job, option)
-    elif offer.gateway != Gateway.NOT_NEEDED:
-        outcome.unit = job.site = option.unit
-        slack_m = world.coverage.units[option.unit].own_m - option.distance_m
-        job.same_unit_until_s = request.time_s + slack_m * world.arrivals[row].slowness_s_per_m
+    else:
+        arrival = world.arrivals[row]
+        outcome.unit = job.site = either(offer.gateway == Gateway.NOT_NEEDED, NONE, option.unit)
+        job.same_unit_until_s = either(option.unit == arrival.unit, arrival.same_unit_until_s, 0.0)
 
 
 @extension()

@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable
 
 from offramp.arrays import Bools, Records
-from offramp.arrays.kernels import inline, lean_kernel, specialise
+from offramp.arrays.intrinsics import rarely
+from offramp.arrays.kernels import branchy_kernel, inline, lean_kernel, specialise
 from offramp.engine.actions import is_in_range, recall_action
 from offramp.engine.alarms import first_alarm_s
 from offramp.engine.callbacks import ask_for_plan, ask_policy, tell_own_outcomes
@@ -24,7 +25,7 @@ from offramp.engine.graphs import (
     next_question_s,
     place_asked,
 )
-from offramp.engine.lifecycle import abort, resume, start_task
+from offramp.engine.lifecycle import abort, go_on, resume, start_task
 from offramp.engine.observations import find_units, observe
 from offramp.engine.prefetch import prefetch_requests
 from offramp.engine.reception import close_cell_windows
@@ -36,7 +37,7 @@ from offramp.models.topology import NONE
 INSTANT_S = 1e-9
 
 
-@lean_kernel
+@branchy_kernel
 def advance(world: World, answering: bool, choice: int) -> int:
     """Send the task last shown by `choice`, if `answering`, and run on. Returns a Status.
 
@@ -44,6 +45,7 @@ def advance(world: World, answering: bool, choice: int) -> int:
     """
     rules, clock, has_option = world.rules[0], world.clock[0], True
     while True:
+        started = NONE
         if answering:
             if has_option and not (_is_available(world.options, choice) and is_in_range(world)):
                 clock.refused = choice
@@ -52,7 +54,7 @@ def advance(world: World, answering: bool, choice: int) -> int:
                 place_asked(world, choice)
             elif is_sound(world, world.requests[clock.next_request]):
                 _record(world, choice)
-                start_task(world, choice)
+                started = start_task(world, choice)
             else:
                 return Status.REFUSED.value
             clock.acted = False
@@ -63,13 +65,13 @@ def advance(world: World, answering: bool, choice: int) -> int:
         until_s = math.inf
         if row < len(world.requests):
             until_s = _batch_opens_s(world, row) if opens_batch else world.requests[row].time_s
-        status = _run_until(world, min(until_s, clock.pause_s))
+        status = _run_until(world, min(until_s, clock.pause_s), started)
         tell_own_outcomes(world)
         if status != Status.DECIDE:
             return status.value
         answering, choice = True, NONE
         if not is_asking(world):
-            if until_s >= clock.pause_s:
+            if rarely(until_s >= clock.pause_s):
                 return Status.PAUSED.value
             if opens_batch:
                 return Status.DECIDE.value
@@ -91,7 +93,7 @@ def advance(world: World, answering: bool, choice: int) -> int:
 
 def loop_for(world: World) -> Callable[[World, bool, int], int]:
     """`advance`, compiled for this kind of world."""
-    return specialise(advance, (world.radios is None, world.graphs is None), world, False, NONE)
+    return specialise(advance, world, False, NONE)
 
 
 @lean_kernel
@@ -116,26 +118,33 @@ def batch_size(world: World) -> int:
 
 
 @inline
-def _run_until(world: World, until_s: float) -> Status:
-    """Let everything due by then happen. The status is DECIDE unless it stops short."""
+def _run_until(world: World, until_s: float, slot: int) -> Status:
+    """Let a job go on, if `slot` has one, and all that is due by then happen.
+
+    The status is DECIDE unless it stops short."""
     clock = world.clock[0]
     last_tasks = clock.closing and clock.next_request == len(world.requests)
     if last_tasks and not asks_later(world):  # nobody is left to tell, and deadlines may be far off
         clock.next_broadcast_s = math.inf
         clock.window_ends_s = clock.window_ends_s if world.rules[0].formula else math.inf
     timer_s = min(clock.window_ends_s, clock.next_broadcast_s)
-    while has_room(world) and clock.outcomes < len(world.outcomes):
+    while True:
+        if slot != NONE:  # from here alone, so that its code is inlined once
+            go_on(world, slot)
+        carry_on(world)
+        if rarely(not has_room(world) or clock.outcomes >= len(world.outcomes)):
+            return Status.FULL
         if last_tasks and clock.spare_slots == len(world.jobs):
             return Status.ENDED
-        alarm_s, until_s = first_alarm_s(world), next_question_s(world, until_s)
+        slot, alarm_s, until_s = NONE, first_alarm_s(world), next_question_s(world, until_s)
         event_s = first_event_s(world, min(timer_s, until_s, alarm_s))
         if event_s < timer_s and event_s <= min(until_s, alarm_s):
             clock.now_s = event_s
-            resume(world, pop_first(world))
+            slot = resume(world, pop_first(world))
         elif alarm_s < timer_s and alarm_s <= until_s:
             clock.now_s = alarm_s
             abort(world, clock.alarm)
-        elif timer_s > until_s:
+        elif not rarely(timer_s <= until_s):
             clock.now_s = max(clock.now_s, until_s)
             return Status.DECIDE
         else:
@@ -147,8 +156,6 @@ def _run_until(world: World, until_s: float) -> Status:
             else:
                 take_broadcast(world)
             timer_s = min(clock.window_ends_s, clock.next_broadcast_s)
-        carry_on(world)
-    return Status.FULL
 
 
 @inline

@@ -20,6 +20,7 @@ from offramp.models.topology import NONE, Gateway
 
 inline_all(
     estimator.estimate,
+    estimator._over_links,
     estimator.show_links,
     estimator.link_delay_s,
     estimator.transfer_times_s,

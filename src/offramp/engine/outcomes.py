@@ -3,6 +3,7 @@
 import math
 
 from offramp.arrays import Record
+from offramp.arrays.intrinsics import either
 from offramp.arrays.kernels import inline, inline_all
 from offramp.engine.actions import drawn_w
 from offramp.engine.alarms import clear_alarm
@@ -58,7 +59,7 @@ def close(world: World, slot: int) -> None:
     outcome.heard_s, waited_s = job.due_s, job.due_s - outcome.time_s
     if job.step == NO_MORE:
         late = job.due_s > expiry_s(world, outcome)
-        outcome.fate, outcome.delay_s = Fate.LATE if late else Fate.ON_TIME, waited_s
+        outcome.fate, outcome.delay_s = either(late, Fate.LATE.value, Fate.ON_TIME.value), waited_s
     if len(world.local_statistics) and outcome.option != NONE:
         own = world.local_statistics[outcome.vehicle, outcome.option]
         note_outcome(own, job.due_s, waited_s, outcome.fate != Fate.ON_TIME)

@@ -3,7 +3,7 @@
 A large fleet does not fit the processor's cache. Without these it would mostly wait for memory.
 """
 
-from offramp.arrays.intrinsics import prefetch
+from offramp.arrays.intrinsics import prefetch, rarely
 from offramp.arrays.kernels import inline
 from offramp.engine.state import ROOM, World
 
@@ -13,7 +13,7 @@ _ROWS_AHEAD = 4
 @inline
 def is_large(world: World) -> bool:
     """Whether the arrays have had to grow. Until then they stay in the cache unasked."""
-    return len(world.jobs) > ROOM
+    return rarely(len(world.jobs) > ROOM)
 
 
 @inline

@@ -136,25 +136,20 @@ def _change_load(world: World, job: Record, now_s: float, change: int) -> None:
     resource = resources[job.resource]
     served = resource.served + (now_s - resource.settled_s) * resource.speed_each
     # Starting again from 0 keeps rounding from building up.
-    resource.served, resource.settled_s = served if resource.jobs else 0.0, now_s
+    resource.served, resource.settled_s = served * min(resource.jobs, 1), now_s
     _count(resources, job, change)
-    resource.speed_each = resource.speed
-    asked = _count_share(world, resource, job, change)
-    if asked > resource.slots:
-        resource.speed_each *= resource.slots / asked * _efficiency(world, resource)
+    resource.speed_each = resource.speed * _portion(world, resource, job, change)
 
 
-@extension(lambda world, resource, job, change: resource.jobs)
-def _count_share(world: World, resource: Record, job: Record, change: int) -> float:
-    """Returns the slots that its jobs ask for."""
+@extension(lambda world, resource, job, change: min(resource.slots / max(resource.jobs, 1), 1.0))
+def _portion(world: World, resource: Record, job: Record, change: int) -> float:
+    """What each job gets of the share of a slot that it asks for, now that one has come or gone."""
     resource.shares = resource.shares + change * job.share if resource.jobs else 0.0
-    return resource.shares
-
-
-@extension(lambda world, medium: 1.0)
-def _efficiency(world: World, medium: Record) -> float:
-    """What collisions leave of a medium's airtime."""
-    return world.radios.efficiency[min(medium.jobs, MOST_SENDERS)] if medium.collides else 1.0
+    if resource.shares <= resource.slots:
+        return 1.0
+    senders = min(resource.jobs, MOST_SENDERS)
+    efficiency = world.radios.efficiency[senders] if resource.collides else 1.0
+    return resource.slots / resource.shares * efficiency
 
 
 @inline
@@ -163,8 +158,9 @@ def _count(resources: Records, job: Record, change: int) -> None:
     counted = resources[job.resource]
     while True:
         counted.jobs += change
-        counted.held_pct = counted.held_pct + change * job.hold_pct if counted.jobs else 0.0
-        counted.work = counted.work + change * job.work if counted.jobs else 0.0
+        busy = min(counted.jobs, 1)
+        counted.held_pct = (counted.held_pct + change * job.hold_pct) * busy
+        counted.work = (counted.work + change * job.work) * busy
         if counted.pool == NONE:
             return
         counted = resources[counted.pool]

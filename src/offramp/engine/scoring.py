@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from offramp.arrays import Floats, Record, Records
+from offramp.arrays.intrinsics import either
 from offramp.arrays.kernels import inline, inline_all, lean_kernel, mapped
 from offramp.messages.errors import InputError, describe, suggest
 from offramp.models.objective import task_cost, weights_from
@@ -43,9 +44,8 @@ def metric_scorers(scenario: Scenario) -> dict[str, "FunctionScorer"]:
 @inline
 def charged_delay_s(outcome: Record) -> float:
     """A dropped task's is its deadline, or the time that it lasted if that is longer."""
-    if outcome.fate <= _LATE:
-        return outcome.delay_s
-    return max(outcome.deadline_s, outcome.heard_s - outcome.time_s)
+    lasted_s = max(outcome.deadline_s, outcome.heard_s - outcome.time_s)
+    return either(outcome.fate <= _LATE, outcome.delay_s, lasted_s)
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.arrays import Record, Records, record_type, records
-from offramp.arrays.kernels import inline, lean_kernel, specialise
+from offramp.arrays.kernels import call, inline, lean_kernel
 from offramp.engine.engine import Engine
 from offramp.engine.state import FRAME, World
 from offramp.engine.telemetry import (
@@ -112,15 +112,14 @@ def broadcast_of(engine: Engine, units: Iterable[int], cell: int = NONE) -> dict
 def live_resources(world: World) -> Records:
     """The fields of each resource's `Lane` or `ServerState` as it is now."""
     told = np.zeros(world.broadcasts.shape[1], _TOLD)
-    variant = tuple(part is None for part in world)
-    specialise(_fill_live, variant, world, told)(world, told)
+    call(_fill_live, world, told)
     return told
 
 
 def _survey(world: World, cell: int = NONE) -> tuple[Record, Records]:
     """The frame in force, with its recent tasks in `sent_now`, and a TOLD row for each resource."""
     frame, told = np.zeros(1, FRAME), np.zeros(world.broadcasts.shape[1], _TOLD)
-    _fill_survey(world, cell, frame, told)
+    call(_fill_survey, world, int(cell), frame, told)
     return frame[0], told
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Index, Ints, Records, record_type
+from offramp.arrays.references import referenced
 from offramp.mobility.coverage import Coverage
 from offramp.mobility.motion import Motion
 from offramp.models.actions import QUANTITIES
@@ -210,7 +211,9 @@ STEP = record_type(
     **dict.fromkeys(("expected", "fragile"), bool),
     **dict.fromkeys(("row", "stride", "next", "fallback"), np.int32),
 )
-OFFER = record_type(**dict.fromkeys(("gateway", "nth", "code", "first_step", "end_step"), np.int32))
+OFFER = record_type(
+    **dict.fromkeys(("gateway", "nth", "code", "first_step", "work_step", "end_step"), np.int32)
+)
 
 #: What telemetry holds besides resources. Tasks `sent` are by route, for the last three windows.
 FRAME = record_type(
@@ -226,7 +229,7 @@ _ARRIVAL = {
     "y_m": float,
     "vx_mps": float,
     "vy_mps": float,
-    "slowness_s_per_m": float,
+    "same_unit_until_s": float,  # before this its vehicle cannot have changed unit
     "distance_m": float,  # to the unit
     "unit": np.int32,  # the serving one
     "option": np.int32,  # if a batched policy has chosen ahead
@@ -250,7 +253,7 @@ _JOB = {
     "hold_pct": float,
     "since_s": float,  # when that began
     "due_s": float,  # of the event in hand, and then of its next
-    "same_unit_until_s": float,  # before this its vehicle cannot have changed unit
+    "same_unit_until_s": float,  # as its arrival has it, if it went by that unit
 }
 JOB = record_type(**_JOB)
 EXTENDED_JOB = record_type(
@@ -337,6 +340,7 @@ class PolicyArrays(NamedTuple):
     scratch: Floats
 
 
+@referenced
 class World(NamedTuple):
     rules: Records  # one row
     clock: Records  # one row

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.arrays import Index, Records, copied, records
+from offramp.arrays import Index, Records, copied, records, settled
 from offramp.engine import state
 from offramp.engine.callbacks import policy_arrays
 from offramp.engine.extension_tables import lay_extensions, own_extensions
@@ -28,6 +28,8 @@ from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
 
 MAX_TELEMETRY_CELLS = 10_000_000
+#: What every resource of a basic world has.
+_PLAIN = {"way": NONE, "replay": NONE, "first_line": NONE, "usual_s": 0}
 
 
 def build_world(
@@ -59,6 +61,13 @@ def build_world(
         broadcasts["discipline"][broadcasts["discipline"] == Discipline.FORMULA] = Discipline.SERIAL
         broadcasts["usual_s"] = 0
     measuring = fleet * (scenario.observations != "broadcast")
+    if radios is None:
+        resources, broadcasts = (
+            settled(rows, **_PLAIN) for rows in (network.resources, broadcasts)
+        )
+        network = network._replace(
+            resources=resources, constants=settled(network.constants, slot_s=0)
+        )
     return World(
         rules=_rules(scenario, layout, network.resources, graphs),
         clock=records(

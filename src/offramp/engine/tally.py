@@ -1,11 +1,15 @@
 """Running totals over outcomes, in memory that does not grow with the run."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats, Ints, Records, record_type, records
-from offramp.arrays.kernels import inline, lean_kernel
+from offramp.arrays import Floats, Index, Ints, Records, record_type, records
+from offramp.arrays.intrinsics import either
+from offramp.arrays.kernels import call, lean_kernel
+from offramp.arrays.logarithms import take_log2
+from offramp.arrays.references import referenced
 from offramp.engine.replication import Replication
 from offramp.engine.scoring import scorer_of
 from offramp.models.histogram import BINS_PER_DOUBLING, DELAY_BINS, SHORTEST_DELAY_S
@@ -22,12 +26,23 @@ COUNTS = record_type(tasks=int, missed=int)
 VEHICLE = record_type(tasks=np.uint32, on_time=np.uint32, in_warmup=np.uint32)
 
 
+@referenced
+class _Totals(NamedTuple):
+    warmup_s: float
+    bin_s: float
+    counts: Ints
+    sums: Records
+    delay_counts: Ints
+    time_bins: Records
+    by_unit: Records
+    vehicles: Records
+
+
 class Tally:
     """A sink for the engine. Only `time_bins` and `active_vehicles` include the warm-up."""
 
     def __init__(self, replication: Replication) -> None:
         scenario, fleet = replication.scenario, len(replication.traffic.vehicles.movers)
-        self._warmup_s, self._bin_s = float(scenario.warmup_s), scenario.duration_s / TIME_BINS
         routes = len(route_names(scenario.options))
         # The last route stands for tasks that had no option.
         self.counts = np.zeros((len(scenario.applications), routes + 1, len(Fate)), int)
@@ -38,10 +53,18 @@ class Tally:
         self.by_unit = records(1 + len(scenario.sites), COUNTS)
         self._vehicles = records(fleet, VEHICLE)
         self._scorer = scorer_of(scenario)
+        arrays = self.counts, self.sums, self._fine_counts, self.time_bins, self.by_unit
+        bin_s = scenario.duration_s / TIME_BINS
+        self._totals = _Totals(float(scenario.warmup_s), bin_s, *arrays, self._vehicles)
 
     def __call__(self, outcomes: Records) -> None:
-        totals = self.counts, self.sums, self._fine_counts, self.time_bins, self.by_unit
-        _add(outcomes, self._scorer(outcomes), self._warmup_s, self._bin_s, *totals, self._vehicles)
+        call(
+            _add,
+            self._totals,
+            np.asarray(outcomes),
+            self._scorer(outcomes),
+            np.empty(len(outcomes)),
+        )
 
     @property
     def active_vehicles(self) -> int:
@@ -71,47 +94,38 @@ class Tally:
 
 
 @lean_kernel
-def _add(
-    outcomes: Records,
-    costs: Floats,
-    warmup_s: float,
-    bin_s: float,
-    counts: Ints,
-    sums: Records,
-    delay_counts: Ints,
-    time_bins: Records,
-    by_unit: Records,
-    vehicles: Records,
-) -> None:
-    total = sums[0]
+def _add(totals: _Totals, outcomes: Records, costs: Floats, lengths: Floats) -> None:
+    """`lengths` is room for the finished tasks' delays, over the shortest."""
+    total, delays = totals.sums[0], 0
     for row in range(len(outcomes)):
         outcome = outcomes[row]
-        vehicle = vehicles[outcome.vehicle]
-        time_bin = time_bins[min(int(outcome.time_s / bin_s), TIME_BINS - 1)]
+        vehicle = totals.vehicles[outcome.vehicle]
+        time_bin = totals.time_bins[min(int(outcome.time_s / totals.bin_s), TIME_BINS - 1)]
         time_bin.tasks += 1
         time_bin.missed += outcome.fate != Fate.ON_TIME
-        if outcome.time_s < warmup_s:
+        if outcome.time_s < totals.warmup_s:
             vehicle.in_warmup = 1
             continue
         vehicle.tasks += 1
         vehicle.on_time += outcome.fate == Fate.ON_TIME
-        at_unit = by_unit[outcome.unit + 1]
+        at_unit = totals.by_unit[outcome.unit + 1]
         at_unit.tasks += 1
         at_unit.missed += outcome.fate != Fate.ON_TIME
         total.cost += costs[row]
-        counts[outcome.application, outcome.route, outcome.fate] += 1
+        totals.counts[Index(outcome.application), outcome.route, Index(outcome.fate)] += 1
         total.energy_j += outcome.energy_j
-        if outcome.fate <= Fate.LATE:
-            delay_counts[_delay_bin(outcome.delay_s)] += 1
-            total.delay_s += outcome.delay_s
-            total.transmission_s += outcome.transmission_s
-            total.transmission_wait_s += outcome.transmission_wait_s
-            total.propagation_s += outcome.propagation_s
-            total.computation_s += outcome.computation_s
-            total.computation_wait_s += outcome.computation_wait_s
-
-
-@inline
-def _delay_bin(delay_s: float) -> int:
-    doublings = math.log2(max(delay_s / SHORTEST_DELAY_S, 1.0))
-    return min(int(doublings * (BINS_PER_DOUBLING * FINER)), _FINE_BINS - 1)
+        # A dropped task adds zeros, which is quicker than a branch that cannot be guessed.
+        finished = outcome.fate <= Fate.LATE
+        delay_s = either(finished, outcome.delay_s, 0.0)
+        lengths[delays] = max(delay_s * (1 / SHORTEST_DELAY_S), 1.0)
+        delays += finished
+        total.delay_s += delay_s
+        total.transmission_s += finished * outcome.transmission_s
+        total.transmission_wait_s += finished * outcome.transmission_wait_s
+        total.propagation_s += finished * outcome.propagation_s
+        total.computation_s += finished * outcome.computation_s
+        total.computation_wait_s += finished * outcome.computation_wait_s
+    take_log2(lengths[:delays])
+    for doublings in lengths[:delays]:
+        fine_bin = min(doublings * (BINS_PER_DOUBLING * FINER), _FINE_BINS - 1)
+        totals.delay_counts[Index(fine_bin)] += 1

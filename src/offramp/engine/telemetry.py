@@ -63,10 +63,11 @@ class Telemetry(NamedTuple):
     @inline_method
     def servers(self, row: int) -> ServerState:
         pool = self.resources[row]
+        each = 1 / pool.servers
         return ServerState(
-            pool.held_pct / pool.servers,
-            pool.jobs / pool.servers,
-            pool.work / pool.jobs if pool.jobs else 0.0,
+            pool.held_pct * each,
+            pool.jobs * each,
+            pool.work / max(pool.jobs, 1),
             pool.booked * self.to_share / (pool.servers * pool.slots * pool.speed),
             pool.up,
         )

@@ -14,13 +14,10 @@ from offramp.scenario.schema import Scenario
 
 MAX_CELLS = 1_000_000
 
-UNIT = record_type(
-    x_m=float,
-    y_m=float,
-    range_m=float,
-    own_m=float,  # it serves everyone nearer than this
+UNIT = record_type(x_m=float, y_m=float, range_m=float)
+GRID = record_type(
+    x_m=float, y_m=float, cell_m=float, columns=int, rows=int, wrap_m=float, least_range_m=float
 )
-GRID = record_type(x_m=float, y_m=float, cell_m=float, columns=int, rows=int, wrap_m=float)
 
 
 class Coverage(NamedTuple):
@@ -66,24 +63,42 @@ def nearest_unit(coverage: Coverage, x_m: float, y_m: float, after: int) -> int:
 
     Of two equally near, the lower number comes first.
     """
+    return _search(coverage, x_m, y_m, after)[0]
+
+
+@inline
+def service_at(coverage: Coverage, x_m: float, y_m: float) -> tuple[int, float, float]:
+    """The nearest covering unit, its distance, and how far one could surely go and keep it."""
+    unit, squared, rivals_squared = _search(coverage, x_m, y_m, NO_UNIT)
+    if unit == NO_UNIT:
+        return NO_UNIT, OUT_OF_REACH, 0.0
+    distance_m, range_m = math.sqrt(squared), coverage.units[unit].range_m
+    return unit, distance_m, min(range_m - distance_m, (math.sqrt(rivals_squared) - distance_m) / 2)
+
+
+@inline
+def _search(coverage: Coverage, x_m: float, y_m: float, after: int) -> tuple[int, float, float]:
+    """As `nearest_unit`, with its squared distance, and one that no other unit is within."""
     grid = coverage.grid[0]
     along_m = x_m - grid.x_m
     if grid.wrap_m > 0 and not 0 <= along_m < grid.wrap_m:
         along_m -= grid.wrap_m * math.floor(along_m / grid.wrap_m)
     column, row = along_m / grid.cell_m, (y_m - grid.y_m) / grid.cell_m
     if not (0 <= column < grid.columns and 0 <= row < grid.rows):
-        return NO_UNIT
-    cell = int(row) * grid.columns + int(column)
+        return NO_UNIT, 0.0, 0.0
+    cell = Index(int(row) * grid.columns + int(column))
 
     floor = -1.0 if after == NO_UNIT else squared_distance(coverage, after, x_m, y_m)
-    nearest, least = NO_UNIT, math.inf
-    for entry in range(coverage.offsets[cell], coverage.offsets[cell + 1]):
-        unit: Any = np.int64(coverage.candidates[entry])  # signed, like NO_UNIT
+    nearest, least, rivals = NO_UNIT, math.inf, grid.least_range_m**2
+    for entry in range(coverage.offsets[cell], coverage.offsets[Index(cell + 1)]):
+        unit: Any = np.int64(coverage.candidates[Index(entry)])  # signed, like NO_UNIT
         squared = squared_distance(coverage, unit, x_m, y_m)
-        further = squared > floor or (squared == floor and unit > after)
-        if further and squared < least and squared <= coverage.units[unit].range_m ** 2:
-            nearest, least = unit, squared
-    return nearest
+        further = after == NO_UNIT or squared > floor or (squared == floor and unit > after)
+        # Written so that it needs no branch, which the processor would often guess wrong.
+        own = squared if further and squared <= coverage.units[unit].range_m ** 2 else math.inf
+        rivals = min(rivals, least if own < least else squared)
+        nearest, least = unit if own < least else nearest, own if own < least else least
+    return nearest, least, rivals
 
 
 @inline
@@ -129,7 +144,6 @@ def _cover(discs: tuple[tuple[float, float, float], ...], wrap_m: float) -> Cove
     x_m, y_m, range_m = zip(*discs, strict=True)
     units = records(len(discs), UNIT, x_m=x_m, y_m=y_m, range_m=range_m)
     grid = _lay_grid(units, wrap_m)
-    units.own_m = np.minimum(units.range_m, _neighbour_m(units, grid[0].wrap_m) / 2)
     cut = plain(grid)[0]
     reached = [_cells_reached(cut, *unit) for unit in discs]
     cells = np.concatenate(reached)
@@ -137,15 +151,6 @@ def _cover(discs: tuple[tuple[float, float, float], ...], wrap_m: float) -> Cove
     listed = np.bincount(cells, minlength=grid[0].columns * grid[0].rows)
     offsets = np.append(0, np.cumsum(listed)).astype(Index)
     return Coverage(units, grid, offsets, owners[np.argsort(cells, kind="stable")])
-
-
-def _neighbour_m(units: Records, wrap_m: float) -> Floats:
-    """No other unit is nearer to each than this: the gap to the next along the wider axis."""
-    axis_m = units.x_m % wrap_m if wrap_m else max(units.x_m, units.y_m, key=np.ptp)
-    order = np.argsort(axis_m)
-    seam_m = wrap_m - np.ptp(axis_m) if wrap_m else np.inf
-    gaps_m = np.concatenate([[seam_m], np.diff(axis_m[order]), [seam_m]])
-    return np.minimum(gaps_m[:-1], gaps_m[1:])[np.argsort(order)]
 
 
 def _lay_grid(units: Records, wrap_m: float) -> Records:
@@ -159,9 +164,7 @@ def _lay_grid(units: Records, wrap_m: float) -> Records:
     if wrap_m:
         cell_m = wrap_m / math.ceil(wrap_m / cell_m)  # so that the cells wrap with the road
     columns, rows = int(width_m / cell_m) + 1, int(height_m / cell_m) + 1
-    return records(
-        1, GRID, x_m=x_m, y_m=y_m, cell_m=cell_m, columns=columns, rows=rows, wrap_m=wrap_m
-    )
+    return np.rec.array([(x_m, y_m, cell_m, columns, rows, wrap_m, units.range_m.min())], GRID)
 
 
 def _cells_reached(grid: Record, x_m: float, y_m: float, range_m: float) -> Ints:

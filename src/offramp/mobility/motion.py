@@ -4,8 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Bools, Floats, Index, Ints, Records, copied, record_type, records
+from offramp.arrays import (
+    Bools,
+    Floats,
+    Index,
+    Ints,
+    Record,
+    Records,
+    Signed,
+    copied,
+    plain,
+    record_type,
+    records,
+)
 from offramp.arrays.kernels import inline, lean_kernel
+from offramp.arrays.references import referenced
 from offramp.formats.trace import Tracks
 
 #: A jump any quicker is a teleport.
@@ -28,10 +41,15 @@ MOVER = record_type(
     leg=Index,
     head_start_s=float,
     slowness_s_per_m=float,  # it never covers a metre in less time; 0 if that is unknown
+    # Where its legs are even and have no gap, the next two say when it is present. Otherwise 0.
+    legs_per_s=float,
+    enters_s=float,
+    leaves_s=float,
 )
 POSITION = record_type(mover=int, x_m=float, y_m=float, vx_mps=float, vy_mps=float)
 
 
+@referenced
 class Motion(NamedTuple):
     legs: Records
     movers: Records
@@ -53,12 +71,13 @@ def locate(motion: Motion, index: int, time_s: float) -> Place:
     time_s += mover.head_start_s
     if motion.lap_s > 0:
         time_s -= motion.lap_s * np.floor(time_s / motion.lap_s)
-    # The search starts from the last answer, which is nearly always right.
-    while mover.leg < mover.last_leg and legs[mover.leg + 1].time_s <= time_s:
-        mover.leg += 1
-    while mover.leg > mover.first_leg and legs[mover.leg].time_s > time_s:
-        mover.leg -= 1
-    leg = legs[mover.leg]
+    nth = likely_leg(mover, time_s)
+    nth += (nth < mover.last_leg) & (legs[min(nth + 1, mover.last_leg)].time_s <= time_s)
+    while nth < mover.last_leg and legs[nth + 1].time_s <= time_s:
+        nth += 1
+    while nth > mover.first_leg and legs[nth].time_s > time_s:
+        nth -= 1
+    leg, mover.leg = legs[nth], nth
     elapsed_s = max(time_s - leg.time_s, 0.0)
     return Place(
         leg.x_m + leg.vx_mps * elapsed_s,
@@ -67,6 +86,25 @@ def locate(motion: Motion, index: int, time_s: float) -> Place:
         leg.known_vy_mps,
         leg.present and time_s >= leg.time_s,
     )
+
+
+@inline
+def likely_leg(mover: Record, own_time_s: float) -> int:
+    """Where the search starts: by the clock if the legs are even, or else at the last answer."""
+    if not mover.legs_per_s:
+        return Signed(mover.leg)
+    passed = max(min(own_time_s, mover.leaves_s) - mover.enters_s, 0.0) * mover.legs_per_s
+    return Signed(mover.first_leg) + int(passed)
+
+
+@inline
+def is_present(motion: Motion, index: int, time_s: float) -> bool:
+    if motion.lap_s:
+        return True
+    mover = motion.movers[index]
+    if mover.legs_per_s:
+        return mover.enters_s <= time_s + mover.head_start_s < mover.leaves_s
+    return locate(motion, index, time_s).present
 
 
 def locate_many(motion: Motion, movers: Ints, times_s: Floats) -> tuple[Records, Bools]:
@@ -86,10 +124,16 @@ def positions_at(motion: Motion, time_s: float) -> Records:
 
 def about_during(motion: Motion, begin_s: float, end_s: float) -> Bools:
     """For each mover, whether it may be present between two times."""
-    legs, movers, lap_s = motion
-    if lap_s:
-        return np.ones(len(movers), bool)
-    return (legs.time_s[movers.first_leg] < end_s) & (legs.time_s[movers.last_leg] > begin_s)
+    first_s, last_s = spans_s(motion)
+    return (first_s < end_s) & (last_s > begin_s)
+
+
+def spans_s(motion: Motion) -> tuple[Floats, Floats]:
+    """The times before and after which each mover is never present."""
+    time_s, movers = plain(motion.legs)["time_s"], plain(motion.movers)
+    if motion.lap_s:
+        return np.full(len(movers), -np.inf), np.full(len(movers), np.inf)
+    return time_s[movers["first_leg"]], time_s[movers["last_leg"]]
 
 
 @lean_kernel
@@ -129,7 +173,20 @@ def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
     )
     movers = records(len(first), MOVER, first_leg=first, last_leg=last, leg=first)
     movers.slowness_s_per_m = 1 / np.maximum(top_speed_mps, 1.0)
+    movers.enters_s, movers.leaves_s = time_s[first], time_s[last]
+    _find_even(legs, movers)
     return Motion(legs, movers, 0.0)
+
+
+@lean_kernel
+def _find_even(legs: Records, movers: Records) -> None:
+    for mover in movers:
+        first, last = Signed(mover.first_leg), Signed(mover.last_leg)
+        legs_per_s = (last - first) / (mover.leaves_s - mover.enters_s) if last > first else 0.0
+        for nth in range(first, last):
+            adrift = abs((legs[nth].time_s - mover.enters_s) * legs_per_s - (nth - first))
+            legs_per_s = legs_per_s if legs[nth].present and adrift < 2 else 0.0
+        mover.legs_per_s = legs_per_s
 
 
 def nobody() -> Motion:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from offramp.arrays import Record, Records
 from offramp.models.observation import NO_UNIT, OUT_OF_REACH
-from offramp.models.topology import KB_PER_MBIT, NONE, Amount, Discipline, Select, Way, When
+from offramp.models.topology import KB_PER_MBIT, NONE, Discipline, Select, Way, When
 
 #: A server is full at 100%. The margin absorbs rounding in the running sum.
 FULL_PCT = 100 + 1e-6
@@ -20,7 +20,6 @@ LONGEST_STAY_S = 60.0
 JUST_LATE = 1.001
 
 # Python takes longer to look a member up in its enum than to use it.
-_INPUT, _WORK = int(Amount.INPUT), int(Amount.WORK)
 _OWN, _FORMULA, _FIFO = int(Select.OWN), int(Discipline.FORMULA), int(Discipline.FIFO)
 _ALWAYS, _SERVER_ELSEWHERE = int(When.ALWAYS), int(When.SERVER_ELSEWHERE)
 _WLAN_UP, _WLAN_DOWN, _CELL_UP = int(Way.WLAN_UP), int(Way.WLAN_DOWN), int(Way.CELL_UP)
@@ -91,49 +90,33 @@ def estimate(
 
     `own_wait_s` is at the vehicle's own processor. `holds_pct` is the application's, by `Hold`.
     """
-    constants, resources, steps = network.constants[0], network.resources, network.steps
-    cap_s, unit, available = constants.delay_cap_s, option.unit, option.available
-    airtime_s_per_kb = least_s_per_kb(constants, option.distance_m)
-    up_s = down_s = 0.0 if available else cap_s
-    compute_s = idle_s = energy_j = up_share = down_share = 0.0
-    for index in range(offer.first_step, offer.end_step):
-        step = steps[index]
-        row = step.row + unit * step.stride
-        if step.amount == _WORK:
-            row = constants.edge if unit == NO_UNIT and step.stride else row
-            pool = resources[row]
-            alone_s = task.work_gi / pool.speed
-            idle_s += alone_s
-            energy_j += pool.vehicle_w * alone_s
-            if step.select == _OWN:
-                compute_s += onboard_time_s(pool, own_wait_s, task, option)
-            else:
-                state = telemetry.servers(row)
-                compute_s += pool_time_s(pool, state, holds_pct[step.hold], task, option)
-        elif available and step.expected:
-            link, lane, going_up = resources[row], telemetry.lane(row), step.amount == _INPUT
-            size_kb = task.upload_kb if going_up else task.download_kb
-            sending_s, delay_s = transfer_times_s(
-                constants, link, lane, task, option, size_kb, airtime_s_per_kb
-            )
-            share = 0.0
-            if step.when == _ALWAYS:
-                idle_s += sending_s + link.propagation_s
-                energy_j += sending_s * link.vehicle_w
-                share = lane.share
-            elif step.when == _SERVER_ELSEWHERE:
-                idle_s += link.propagation_s  # stored models expect no more of a detour
-            if going_up:
-                up_s, up_share = up_s + delay_s, up_share if share < up_share else share
-            else:
-                down_s, down_share = down_s + delay_s, down_share if share < down_share else share
-
-    if constants.slot_s:
-        up_s, down_s = in_slots_s(constants, up_s), in_slots_s(constants, down_s)
-        compute_s = in_slots_s(constants, compute_s)
+    constants, cap_s = network.constants[0], network.constants[0].delay_cap_s
+    up_s = down_s = 0.0 if option.available else cap_s
+    idle_s = energy_j = up_share = down_share = 0.0
     if offer.first_step == offer.end_step:
         compute_s = idle_s = JUST_LATE * task.deadline_s
         option.utilisation_pct = option.work_share = 0.0
+    else:
+        step, unit = network.steps[offer.work_step], option.unit
+        row = constants.edge if unit == NO_UNIT and step.stride else step.row + unit * step.stride
+        pool = network.resources[row]
+        idle_s = task.work_gi / pool.speed
+        energy_j = pool.vehicle_w * idle_s
+        if step.select == _OWN:
+            compute_s = onboard_time_s(pool, own_wait_s, task, option)
+        else:
+            state = telemetry.servers(row)
+            compute_s = pool_time_s(pool, state, holds_pct[step.hold], task, option)
+        if option.available:
+            first, work, end = offer.first_step, offer.work_step, offer.end_step
+            up = _over_links(network, telemetry, task, option, first, work, task.upload_kb)
+            down = _over_links(network, telemetry, task, option, work + 1, end, task.download_kb)
+            up_s, up_share, down_s, down_share = up[0], up[1], down[0], down[1]
+            idle_s, energy_j = up[2] + idle_s + down[2], up[3] + energy_j + down[3]
+        if constants.slot_s:
+            up_s, down_s = in_slots_s(constants, up_s), in_slots_s(constants, down_s)
+            compute_s = in_slots_s(constants, compute_s)
+
     option.upload_s = up_s = cap_s if up_s > cap_s else up_s
     option.compute_s = compute_s = cap_s if compute_s > cap_s else compute_s
     option.download_s = down_s = cap_s if down_s > cap_s else down_s
@@ -142,6 +125,37 @@ def estimate(
     option.idle_delay_s, option.energy_j = idle_s, energy_j
     # A link that is unknown has made its direction's delay NaN.
     option.upload_share, option.download_share = up_share + 0 * up_s, down_share + 0 * down_s
+
+
+def _over_links(
+    network: Network,
+    telemetry: Telemetry,
+    task: Record,
+    option: Record,
+    first: int,
+    end: int,
+    size_kb: float,
+) -> tuple[float, float, float, float]:
+    """For some steps of a plan: the delay, the largest share, the idle delay and the energy."""
+    constants = network.constants[0]
+    airtime_s_per_kb = least_s_per_kb(constants, option.distance_m)
+    total_s = share = idle_s = energy_j = 0.0
+    for index in range(first, end):
+        step = network.steps[index]
+        if step.expected:
+            row = step.row + option.unit * step.stride
+            link, lane = network.resources[row], telemetry.lane(row)
+            sending_s, delay_s = transfer_times_s(
+                constants, link, lane, task, option, size_kb, airtime_s_per_kb
+            )
+            total_s += delay_s
+            if step.when == _ALWAYS:
+                idle_s += sending_s + link.propagation_s
+                energy_j += sending_s * link.vehicle_w
+                share = share if lane.share < share else lane.share
+            elif step.when == _SERVER_ELSEWHERE:
+                idle_s += link.propagation_s  # stored models expect no more of a detour
+    return total_s, share, idle_s, energy_j
 
 
 def in_slots_s(constants: Record, delay_s: float) -> float:
@@ -221,13 +235,12 @@ def pool_time_s(
 ) -> float:
     """Likewise, on a server with its pool's mean load, of which `option` is told."""
     option.utilisation_pct, option.work_share = utilisation_pct(state), state.work_share
-    if option.utilisation_pct + hold_pct > FULL_PCT or not state.accepting:
+    if not state.accepting:
         return math.inf
-    if state.tasks_per_server + 1 <= pool.slots:
-        return task.work_gi / pool.speed
-    rivals = (state.tasks_per_server + 1) / pool.slots - 1
-    in_order = pool.discipline == _FIFO and state.mean_work_gi != 0
-    return (task.work_gi + rivals * (state.mean_work_gi if in_order else task.work_gi)) / pool.speed
+    rivals, in_order = (state.tasks_per_server + 1) * (1 / pool.slots) - 1, pool.discipline == _FIFO
+    each_gi = state.mean_work_gi if in_order and state.mean_work_gi != 0 else task.work_gi
+    time_s = (task.work_gi + (0.0 if rivals <= 0 else rivals * each_gi)) * (1 / pool.speed)
+    return math.inf if option.utilisation_pct + hold_pct > FULL_PCT else time_s
 
 
 def utilisation_pct(state: Record) -> float:

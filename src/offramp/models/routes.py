@@ -16,6 +16,7 @@ from offramp.models.topology import (
     Step,
     Topology,
     When,
+    work_of,
 )
 
 LINKS = ("wlan", "backhaul", "wan", "cell")
@@ -98,7 +99,7 @@ def between(source: str, target: str, topology: Topology) -> list[Step]:
 
 def _halves(plan: Sequence[Step]) -> tuple[list[Step], list[Step]]:
     """The steps before its work, and those after."""
-    work = next((n for n, step in enumerate(plan) if step.amount == Amount.WORK), 0)
+    work = work_of(plan)
     return list(plan[:work]), list(plan[work + 1 :])
 
 

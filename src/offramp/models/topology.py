@@ -179,6 +179,11 @@ class Step:
     next: int = NONE
 
 
+def work_of(plan: Sequence[Step]) -> int:
+    """The place of its one step of work, or 0 if it has no steps."""
+    return next((place for place, step in enumerate(plan) if step.amount == Amount.WORK), 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Offer:
     """An option as it is offered to every task."""
@@ -189,6 +194,7 @@ class Offer:
     # `Topology.numbered_offers` fills these in.
     code: int = NONE
     first_step: int = NONE
+    work_step: int = NONE  # those before it carry the input, and those after it the output
     end_step: int = NONE
 
 
@@ -269,15 +275,13 @@ class Topology:
     @cached_property
     def numbered_offers(self) -> list[Offer]:
         ends = dict(zip(self.plans, accumulate(map(len, self.plans.values())), strict=True))
-        return [
-            replace(
-                offer,
-                code=self.route_names.index(offer.route),
-                first_step=ends[offer.route] - len(self.plans[offer.route]),
-                end_step=ends[offer.route],
-            )
-            for offer in self.offers
-        ]
+        offers = []
+        for offer in self.offers:
+            plan, end = self.plans[offer.route], ends[offer.route]
+            first, code = end - len(plan), self.route_names.index(offer.route)
+            work = first + work_of(plan)
+            offers.append(replace(offer, code=code, first_step=first, work_step=work, end_step=end))
+        return offers
 
     @cached_property
     def own_processors(self) -> dict[str, Resource]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from offramp.arrays import Floats
+from offramp.arrays import Floats, Index
+from offramp.arrays.intrinsics import either
 from offramp.arrays.kernels import compile_as, inline, inline_vectorised
 from offramp.models import scalars
 from offramp.models.costs import bounded_exp, chance, ranked
@@ -36,10 +37,11 @@ def least(options: Sequence[Option], costs: Floats) -> int:
         option = options[index]
         if not option.available:
             continue
-        if best < 0 or costs[index] < lowest:
-            best, lowest = index, costs[index]
-        elif costs[index] == lowest and option.route == options[best].route:
-            best = index if option.distance_m < options[best].distance_m else best
+        cost = float(costs[Index(index)])
+        better = (best < 0) | (cost < lowest)
+        if best >= 0 and cost == lowest and option.route == options[best].route:
+            better = option.distance_m < options[best].distance_m
+        best, lowest = either(better, index, best), either(better, cost, lowest)
     return best
 
 
@@ -51,8 +53,9 @@ def sample(options: Sequence[Option], odds: Floats, draw: float) -> int:
         total += odds[index] if options[index].available else 0.0
     chosen, left = -1, draw * total
     for index in range(len(options)):
-        if options[index].available and (chosen < 0 or left >= 0):
-            chosen, left = index, left - odds[index]
+        if options[index].available:  # once nothing is left, that stays so
+            chosen = either((chosen < 0) | (left >= 0), index, chosen)
+            left -= odds[index]
     return chosen
 
 

@@ -13,8 +13,8 @@ from numba import typeof, types
 
 from offramp.arrays import Bools, Floats, Ints, Record, Records, record_type
 from offramp.arrays.addresses import caller, compile_at
-from offramp.arrays.boxes import Box, unbox
-from offramp.arrays.kernels import inline, lean_kernel, specialise
+from offramp.arrays.kernels import call, inline, lean_kernel, specialise
+from offramp.arrays.references import address_of, found_at, referenced
 from offramp.engine.actions import keep_action
 from offramp.engine.callbacks import policy_arrays
 from offramp.engine.engine import Engine
@@ -58,6 +58,7 @@ COPY = record_type(
 CREDIT = record_type(copy=int, steps_ago=int, reward=float, steps=int, outcome=OUTCOME)
 
 
+@referenced
 class _Run(NamedTuple):
     world: World
     weights: Floats  # the objective's, or none if a scorer takes their place
@@ -65,6 +66,7 @@ class _Run(NamedTuple):
     recent: Floats  # (_RECENT, 1 + QUANTITIES): its latest actions, in a ring
 
 
+@referenced
 class _Batch(NamedTuple):
     copies: Records
     going: Bools
@@ -105,10 +107,10 @@ class Lockstep:
             credits=np.zeros(0, CREDIT),
             credited=np.zeros(1, np.int64),
         )
-        self._boxes: dict[int, Box] = {}
+        self._runs: dict[int, _Run] = {}
         self._scorers: dict[str, Scorer] = {}
         #: Scenarios differ in the type of their world, and each type has its own compiled code.
-        self._variants: dict[Any, tuple[Any, Any, int]] = {}
+        self._variants: dict[int, tuple[Any, _Run]] = {}
 
     def start(self, number: int, replication: Replication, limit: int | None = None) -> bool:
         """Begin a run in one copy, and say whether it has a task to decide.
@@ -140,8 +142,8 @@ class Lockstep:
         False, with nothing done, if an action is no option.
         """
         batch, stopped = self.batch, 0
-        for place, (kernel, kind, advance_at) in enumerate(self._variants.values()):
-            stopped += kernel(kind, advance_at, batch, _LATER if place else _FIRST)
+        for place, (advance_at, (kernel, like)) in enumerate(self._variants.items()):
+            stopped += kernel(like, advance_at, batch, _LATER if place else _FIRST)
         if stopped < 0:
             return False
         if stopped:
@@ -179,8 +181,7 @@ class Lockstep:
 
     def call(self, kernel: Any, number: int, *others: Any) -> Any:
         """A kernel of a copy's world, without Numba's slow check of its type."""
-        arguments = self.engines[number].world, *others
-        return specialise(kernel, self._boxes[number].variant, *arguments)(*arguments)
+        return call(kernel, self.engines[number].world, *others)
 
     def credits(self) -> Records:
         """CREDIT rows for the tasks that ended during the last step."""
@@ -196,33 +197,31 @@ class Lockstep:
             self.stop(number)
 
     def __getstate__(self) -> dict[str, Any]:
-        runs = {number: self._boxes[number].value for number in self.engines}
-        return vars(self) | {"_boxes": runs, "_variants": {}}
+        runs = {number: self._runs[number] for number in self.engines}
+        return vars(self) | {"_runs": runs, "_variants": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy's arrays are at other addresses, and have lost their read-only flags."""
-        vars(self).update(state, _boxes={})
-        for number, run in state["_boxes"].items():
+        vars(self).update(state, _runs={})
+        for number, run in state["_runs"].items():
             engine = self.engines[number]
             engine.world = engine.world._replace(policy=policy_arrays())
             self._open(number, run._replace(world=engine.world))
 
     def _open(self, number: int, run: _Run) -> None:
-        box = self._boxes[number] = Box(run)
-        if box.variant not in self._variants:
-            kernel = specialise(_step, box.variant, box.kind, 0, self.batch, NONE)
-            advance_at = compile_at(advance, (typeof(run.world), types.boolean, types.int64))[0]
-            self._variants[box.variant] = kernel, box.kind, advance_at
-        self.batch.copies[number]["advance_at"] = self._variants[box.variant][2]
+        advance_at = compile_at(advance, (typeof(run.world), types.boolean, types.int64))[0]
+        if advance_at not in self._variants:
+            self._variants[advance_at] = specialise(_step, run, 0, self.batch, NONE), run
+        self._runs[number], self.batch.copies[number]["advance_at"] = run, advance_at
         self._update(number)
 
     def _update(self, number: int) -> None:
         """Make room in a full ledger, and follow the engine, which replaces its world's arrays."""
-        box, batch, copy = self._boxes[number], self.batch, self.batch.copies[number]
-        if copy["awaited"] == len((ledger := box.value.ledger).entries):
-            ledger = enlarged(ledger)
-        box.put(box.value._replace(world=self.engines[number].world, ledger=ledger))
-        copy["run_at"], copy["room"] = box.address, len(ledger.entries)
+        run, batch, copy = self._runs[number], self.batch, self.batch.copies[number]
+        if copy["awaited"] == len(run.ledger.entries):
+            run = run._replace(ledger=enlarged(run.ledger))
+        run = self._runs[number] = run._replace(world=self.engines[number].world)
+        copy["run_at"], copy["room"] = address_of(run), len(run.ledger.entries)
         if (needed := batch.copies["room"].sum()) > len(batch.credits):
             credits = np.zeros(2 * needed, CREDIT)  # most of which is never touched
             credits[: batch.credited[0]] = self.credits()
@@ -239,8 +238,9 @@ class Lockstep:
                 self._resume(number)
 
     def _resume(self, number: int) -> None:
-        kernel, kind, advance_at = self._variants[self._boxes[number].variant]
-        kernel(kind, advance_at, self.batch, number)
+        advance_at = int(self.batch.copies["advance_at"][number])
+        kernel, like = self._variants[advance_at]
+        kernel(like, advance_at, self.batch, number)
 
     def _score(self) -> None:
         """Work out the rewards that the kernel cannot."""
@@ -276,7 +276,7 @@ def _read_each(tasks: Records, options: Records, batch: _Batch, values: Floats) 
 
 
 @lean_kernel
-def _step(kind: Any, advance_at: int, batch: _Batch, only: int) -> int:
+def _step(like: _Run, advance_at: int, batch: _Batch, only: int) -> int:
     """Step the copies whose loop is at that address, or resume `only` one.
 
     Returns how many have stopped for Python, or NONE if an action is no option.
@@ -293,7 +293,7 @@ def _step(kind: Any, advance_at: int, batch: _Batch, only: int) -> int:
         if batch.going[number] and copy.advance_at == advance_at:
             # After an interruption, a copy may still be waiting for Python.
             if not answering or _is_ready(copy):
-                _run_on(unbox(copy.run_at, kind), batch, number, answering)
+                _run_on(found_at(copy.run_at, like), batch, number, answering)
             stopped += not _is_ready(copy)
     return stopped
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from itertools import product
 from typing import Annotated, Literal, Self
 
@@ -108,9 +109,7 @@ class Scenario(Section):
         """The roadside units, in the order of their numbers."""
         if self.rsus.sites or not isinstance(self.mobility, RingRoad):
             return self.rsus.sites
-        segment_m = self.mobility.segment_m
-        segments = range(len(self.mobility.speeds_kmh))
-        return [Site(id=str(n), x_m=(n + 0.5) * segment_m, y_m=0) for n in segments]
+        return _along_ring(len(self.mobility.speeds_kmh), self.mobility.segment_m).copy()
 
     @property
     def option_routes(self) -> list[str]:
@@ -412,3 +411,8 @@ class Scenario(Section):
         if self.buildings and not standard:
             raise ValueError('buildings block only a channel of kind "3gpp". Add one.')
         return self
+
+
+@lru_cache(maxsize=4)
+def _along_ring(segments: int, segment_m: float) -> list[Site]:
+    return [Site(id=str(n), x_m=(n + 0.5) * segment_m, y_m=0) for n in range(segments)]

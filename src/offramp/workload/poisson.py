@@ -5,31 +5,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats, Record, Records, record_type, records
-from offramp.arrays.kernels import inline, lean_kernel
-from offramp.arrays.streams import Stream, generator
-from offramp.mobility.motion import Motion, about_during
+from offramp.arrays import Floats, Index, Record, Records, plain, record_type, records, unfilled
+from offramp.arrays.intrinsics import either
+from offramp.arrays.kernels import call, inline, lean_kernel
+from offramp.arrays.logarithms import take_log2
+from offramp.arrays.references import referenced
+from offramp.arrays.streams import Stream, draw, generator, key_of
+from offramp.mobility.motion import Motion, spans_s
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import PoissonTasks
 from offramp.workload.load import Load
-from offramp.workload.requests import BLOCK_S, REQUEST, check_rate, draw_quantities
+from offramp.workload.requests import BLOCK_S, REQUEST, SIZES, check_rate, draw_quantities, drawn
 from offramp.workload.senders import draw_senders, list_kinds, sending
 
-#: What counts as one, where sizes are whole numbers.
-WHOLE_KB, WHOLE_GI = 1.0, 0.001
-DRAWS_PER_TASK = 6
+#: What counts as one of each of the SIZES, where they are whole numbers.
+WHOLE = (1.0, 1.0, 0.001)
+#: A block has room for this many deviations over its mean count, which no run will ever see.
+_DEVIATIONS = 9
+_GAP, _SENDER, _THINNING, _FIRST_SIZE, _DRAWS = 0, 1, 2, 3, 3 + len(SIZES)
 
-LOAD_STEP = record_type(time_s=float, share_of_peak=float)
-SIZES = record_type(exponential=bool, whole=bool, spread=float)
+#: An application's part of the fleet's stream in a block, which goes from `begins_per_s` up.
+SHARE = record_type(first_sender=Index, senders=Index, begins_per_s=float)
+SPREAD = record_type(exponential=bool, whole=bool, either_way=(float, len(SIZES)))
 
 
+@referenced
 class Demand(NamedTuple):
     """Who may send during a block, and how much."""
 
-    peak_tasks_per_s: float
-    kinds: Records
+    motion: Motion
+    kinds: Records  # this and the next two are by application
+    spreads: Records
+    shares: Records
     senders: Records  # grouped by application
-    steps: Records
+    loads: Floats  # (steps, 2): from each time on, the load
 
 
 class PoissonWorkload:
@@ -39,85 +48,120 @@ class PoissonWorkload:
     """
 
     def __init__(self, scenario: Scenario, rule: PoissonTasks, motion: Motion, seed: int) -> None:
-        self._scenario, self._motion, self._seed = scenario, motion, seed
-        self._load, self._kinds = Load(scenario), list_kinds(scenario)
-        self._sizes = records(
-            1,
-            SIZES,
-            exponential=rule.sizes == "exponential",
-            whole=rule.sizes == "whole",
-            spread=rule.spread_pct / 100,
+        self._scenario, self._seed, self._key = scenario, seed, key_of(seed, Stream.WORKLOAD)
+        self._load, self._drawn, kinds = (
+            Load(scenario),
+            drawn(scenario),
+            plain(list_kinds(scenario)),
         )
-
         senders = draw_senders(scenario, rule, len(motion.movers), generator(seed, Stream.FLEET))
-        self._senders = senders[np.argsort(senders.application, kind="stable")]
-        self._steady = self._demand(0.0) if motion.lap_s and not scenario.changes else None
+        order = np.argsort(senders["application"], kind="stable")
+        self._senders, self._spans_s = (
+            plain(senders).take(order),
+            [s[order] for s in spans_s(motion)],
+        )
+        shares, self._rate_at_load_1 = np.zeros(len(kinds), SHARE), 0.0
+        loads = np.array([[0.0, scenario.load]])
+        self._demand = Demand(motion, kinds, _spreads(rule, kinds), shares, self._senders, loads)
+        self._muster(0.0)
 
     def block(self, number: int) -> Records:
-        rng, begin_s = generator(self._seed, Stream.WORKLOAD, number), number * BLOCK_S
-        demand = self._steady or self._demand(begin_s)
-        count = rng.poisson(demand.peak_tasks_per_s * BLOCK_S)
-        times_s = begin_s + BLOCK_S * np.sort(rng.random(count))
-        draws, requests = rng.random((count, DRAWS_PER_TASK)), records(count, REQUEST)
-        sent = _thin(times_s, draws, demand, self._sizes, self._motion, requests)
-        return draw_quantities(self._scenario, requests[:sent], rng)
+        begin_s, peak = number * BLOCK_S, self._scenario.load
+        if not self._demand.motion.lap_s:
+            self._muster(begin_s)
+        if self._scenario.changes:
+            steps_s = self._load.steps_s(begin_s, begin_s + BLOCK_S)
+            peak = (loads := self._load.at(steps_s)).max()
+            self._demand = self._demand._replace(loads=np.column_stack([steps_s, loads]))
+        check_rate(self._scenario, peak * self._rate_at_load_1, "Lower load or vehicles.")
+        mean = peak * self._rate_at_load_1 * BLOCK_S
+        room = unfilled(int(mean + _DEVIATIONS * (math.sqrt(mean) + _DEVIATIONS)), REQUEST)
+        given = (
+            self._demand,
+            self._key,
+            number,
+            float(peak),
+            self._rate_at_load_1,
+            np.empty(len(room)),
+            room,
+        )
+        requests = room[: call(_thin, *given) if mean else 0].view(np.recarray)
+        if self._drawn:
+            draw_quantities(
+                self._scenario, requests, generator(self._seed, Stream.WORKLOAD, number)
+            )
+        return requests
 
-    def _demand(self, begin_s: float) -> Demand:
-        about = about_during(self._motion, begin_s, begin_s + BLOCK_S)
-        kinds, senders = self._kinds, self._senders.compress(about[self._senders["vehicle"]])
+    def _muster(self, begin_s: float) -> None:
+        """Keep to the senders that are about during a block."""
+        (first_s, last_s), (_, kinds, _, shares, *_) = self._spans_s, self._demand
+        senders = self._senders.compress((first_s < begin_s + BLOCK_S) & (last_s > begin_s))
         users = np.bincount(senders["application"], minlength=len(kinds))
-        peak_load, steps = self._load_steps(begin_s)
-        rates = np.cumsum(peak_load * users / kinds["interval_s"])
-        check_rate(self._scenario, rates[-1], "Lower load or vehicles.")
-        kinds["senders"], kinds["first_sender"] = users, np.cumsum(users) - users
-        kinds["share_so_far"] = rates / (rates[-1] or 1)
-        return Demand(float(rates[-1]), kinds, senders, steps)
+        ends = (users / kinds["interval_s"]).cumsum()
+        shares["senders"], shares["first_sender"] = users, users.cumsum() - users
+        shares["begins_per_s"] = np.where(users, np.append(0.0, ends[:-1]), np.inf)
+        self._demand, self._rate_at_load_1 = self._demand._replace(senders=senders), float(ends[-1])
 
-    def _load_steps(self, begin_s: float) -> tuple[float, Records]:
-        """A block's peak load, and its load from each time at which that may change."""
-        steps_s = self._load.steps_s(begin_s, begin_s + BLOCK_S)
-        loads = self._load.at(steps_s)
-        peak = loads.max()
-        return peak, records(len(loads), LOAD_STEP, time_s=steps_s, share_of_peak=loads / peak)
+
+def _spreads(rule: PoissonTasks, kinds: Records) -> Records:
+    """How far each size may stray, in wholes if it is a whole number."""
+    reach = np.column_stack([kinds[key] for key in SIZES]) * (rule.spread_pct / 100)
+    whole, exponential = rule.sizes == "whole", rule.sizes == "exponential"
+    either_way = np.floor(reach / WHOLE + 1e-9) if whole else reach
+    return records(len(kinds), SPREAD, exponential=exponential, whole=whole, either_way=either_way)
 
 
 @lean_kernel
 def _thin(
-    times_s: Floats,
-    draws: Floats,
     demand: Demand,
-    sizes: Records,
-    motion: Motion,
+    key: np.uint64,
+    block: int,
+    peak: float,
+    rate: float,
+    gaps: Floats,
     requests: Records,
 ) -> int:
     """Write the candidates that are really sent into `requests`, and count them."""
-    _, kinds, senders, steps = demand
-    sent = step = 0
-    for row, time_s in enumerate(times_s):
-        while step + 1 < len(steps) and steps[step + 1].time_s <= time_s:
+    for row in range(len(gaps)):
+        gaps[row] = 1 - draw(key, block, _DRAWS * row + _GAP)
+    take_log2(gaps)
+    shares, loads, median_gap_s = demand.shares, demand.loads, math.log(2) / (peak * rate)
+    time_s, sent, step = block * BLOCK_S, 0, 0
+    for row in range(len(gaps)):
+        time_s, first = time_s - median_gap_s * gaps[row], _DRAWS * row
+        if time_s >= (block + 1) * BLOCK_S:
+            break
+        while step + 1 < len(loads) and loads[step + 1, 0] <= time_s:
             step += 1
-        application = 0
-        for earlier in range(len(kinds) - 1):
-            application += draws[row, 0] >= kinds[earlier].share_so_far
-        kind = kinds[application]
-        sender = senders[kind.first_sender + int(draws[row, 1] * kind.senders)]
-        if draws[row, 2] >= steps[step].share_of_peak or not sending(motion, kind, sender, time_s):
+        if len(loads) > 1 and peak * draw(key, block, first + _THINNING) >= loads[step, 1]:
             continue
-        request = requests[sent]
-        request.time_s, request.deadline_s = time_s, kind.deadline_s
-        request.vehicle, request.application = sender.vehicle, application
-        request.upload_kb = _size(sizes[0], kind.upload_kb, WHOLE_KB, draws[row, 3])
-        request.download_kb = _size(sizes[0], kind.download_kb, WHOLE_KB, draws[row, 4])
-        request.work_gi = _size(sizes[0], kind.work_gi, WHOLE_GI, draws[row, 5])
-        sent += 1
+        application, place_per_s = 0, rate * draw(key, block, first + _SENDER)
+        for later in range(len(shares)):
+            application = either(place_per_s >= shares[later].begins_per_s, later, application)
+        kind, share = demand.kinds[application], shares[application]
+        nth = min(int((place_per_s - share.begins_per_s) * kind.interval_s), share.senders - 1)
+        sender = demand.senders[share.first_sender + nth]
+        if sending(demand.motion, kind, sender, time_s):
+            request, spread, sizes = (
+                requests[sent],
+                demand.spreads[application],
+                first + _FIRST_SIZE,
+            )
+            request.time_s, request.deadline_s = time_s, kind.deadline_s
+            request.vehicle, request.application = sender.vehicle, application
+            request.upload_kb = _size(spread, 0, kind.upload_kb, draw(key, block, sizes))
+            request.download_kb = _size(spread, 1, kind.download_kb, draw(key, block, sizes + 1))
+            request.work_gi = _size(spread, 2, kind.work_gi, draw(key, block, sizes + 2))
+            sent += 1
     return sent
 
 
 @inline
-def _size(sizes: Record, nominal: float, whole: float, draw: float) -> float:
-    if sizes.exponential:
-        return -nominal * math.log1p(-draw)
-    if not sizes.whole:
-        return nominal * (1 + sizes.spread * (2 * draw - 1))
-    either_way = np.floor(nominal * sizes.spread / whole + 1e-9)
-    return nominal + whole * (np.floor(draw * (2 * either_way + 1)) - either_way)
+def _size(spread: Record, nth: int, nominal: float, share: float) -> float:
+    """That of the SIZES, at the quantile `share`."""
+    either_way = spread.either_way[nth]
+    if spread.exponential:
+        return -nominal * math.log(1 - share)
+    if spread.whole:
+        return nominal + WHOLE[nth] * (np.floor(share * (2 * either_way + 1)) - either_way)
+    return nominal + either_way * (2 * share - 1)

@@ -45,18 +45,25 @@ def draw_quantities(
     blank: Mapping[str, Bools] | None = None,
 ) -> Records:
     """Overwrite what applications give as distributions or for each bit, or only the `blank`."""
+    for number, key, stated, per_bit in drawn(scenario):
+        own = requests["application"] == number
+        rows = np.flatnonzero(own & blank[key] if blank else own)
+        values = stated.draw(rng, len(rows)) if isinstance(stated, Distribution) else stated
+        scale = requests["upload_kb"][rows] * GI_PER_KB_CYCLE if per_bit else 1.0
+        requests[key][rows] = scale * values
+    return requests
+
+
+def drawn(scenario: Scenario) -> list[tuple[int, str, Any, bool]]:
+    """Each such quantity's application, key and statement, and whether that is for each bit."""
+    found = []
     for number, kind in enumerate(scenario.applications.values()):
         for key in QUANTITIES:
             per_bit = key == "work_gi" and kind.cycles_per_bit is not None
-            stated: Any = kind.cycles_per_bit if per_bit else getattr(kind, key)
-            if not (per_bit or isinstance(stated, Distribution)):
-                continue
-            own = requests["application"] == number
-            rows = np.flatnonzero(own & blank[key] if blank else own)
-            drawn = stated.draw(rng, len(rows)) if isinstance(stated, Distribution) else stated
-            scale = requests["upload_kb"][rows] * GI_PER_KB_CYCLE if per_bit else 1.0
-            requests[key][rows] = scale * drawn
-    return requests
+            stated = kind.cycles_per_bit if per_bit else getattr(kind, key)
+            if per_bit or isinstance(stated, Distribution):
+                found.append((number, key, stated, per_bit))
+    return found
 
 
 def check_rate(scenario: Scenario, tasks_per_s: float, fix: str) -> None:

@@ -4,19 +4,13 @@ import numpy as np
 
 from offramp.arrays import Index, Record, Records, record_type, records
 from offramp.arrays.kernels import inline
-from offramp.mobility.motion import Motion, locate
+from offramp.mobility.motion import Motion, is_present
 from offramp.scenario.schema import Scenario
 from offramp.scenario.traffic import GeneratedTasks
 from offramp.workload.requests import QUANTITIES, draw_applications, nominal
 
 _NOMINAL = ("interval_s", *QUANTITIES, "active_s", "idle_s")
-KIND = record_type(
-    **dict.fromkeys(_NOMINAL, float),
-    # In the present block: its senders, and the share of tasks from it and the kinds before it.
-    first_sender=Index,
-    senders=Index,
-    share_so_far=float,
-)
+KIND = record_type(**dict.fromkeys(_NOMINAL, float))
 SENDER = record_type(vehicle=Index, application=Index, start_s=float)
 
 
@@ -40,7 +34,7 @@ def draw_senders(
 @inline
 def sending(motion: Motion, kind: Record, sender: Record, time_s: float) -> bool:
     since_s = time_s - sender.start_s
-    pausing = since_s > kind.active_s and since_s % (kind.active_s + kind.idle_s) > kind.active_s
-    if since_s < 0 or pausing:
-        return False
-    return motion.lap_s > 0 or locate(motion, sender.vehicle, time_s).present
+    if since_s > kind.active_s:
+        period_s = kind.active_s + kind.idle_s
+        since_s -= period_s * np.floor(since_s / period_s)
+    return 0 <= since_s <= kind.active_s and is_present(motion, sender.vehicle, time_s)
