@@ -13,7 +13,7 @@ from types import ModuleType
 import pytest
 from typer.testing import CliRunner
 
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(
@@ -37,7 +37,7 @@ def run_commands(text):
     for line in text.replace("\\\n", " ").splitlines():
         if words := shlex.split(line, comments=True):
             assert words[0] == "offramp", f"mark this block as not run: {line}"
-            result = CliRunner().invoke(app, words[1:], catch_exceptions=False)
+            result = CliRunner().invoke(app_of(), words[1:], catch_exceptions=False)
             assert result.exit_code == 0, f"{line}\n{result.output}"
 
 

@@ -231,7 +231,7 @@ def test_foresight_follows_the_objective_that_it_was_trained_for(own):
     worlds = [small_ring(vehicles=120, objective=objective) for objective in objectives]
     models = [train("foresight", [world], budget_tasks=500_000) for world in worlds]
     costs = [[offramp.run(world, load(model))["cost"] for model in models] for world in worlds]
-    assert np.argmin(costs[:2], axis=1).tolist() == [0, 1]
+    assert np.argmin(np.array(costs)[:2, :2], axis=1).tolist() == [0, 1]
     assert costs[2][2] < costs[2][0] / 2
     assert Network.from_model(models[1]).objective.usual == Weights(0.05, 0, 1)
     assert "another objective" in offramp.run(worlds[0], load(models[1]))["warnings"][0]

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.commands.forecast import score_forecasters
 from offramp.forecast.calibration import calibrate
 from offramp.forecast.cases import crowd_cases, vehicle_cases
@@ -126,7 +126,9 @@ def test_errors_worked_by_hand_for_an_accelerating_pair(tmp_path):
 def test_the_command_scores_plots_and_takes_centimetres(tmp_path):
     def forecast(path, *more):
         words = ["forecast", str(path), "--horizon-s", "2", "--model", "lwr", "--json", *more]
-        return json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)["models"]
+        return json.loads(CliRunner().invoke(app_of(), words, catch_exceptions=False).stdout)[
+            "models"
+        ]
 
     models = forecast(walkers_table(tmp_path / "$m$.csv"), "--out", str(tmp_path / "out"))
     assert list(models) == ["lwr", "constant-velocity", "persistence"]

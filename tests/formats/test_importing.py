@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import offramp
 from offramp import InputError, TraceOptions, check, import_trace, load_scenario
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.commands import imports as importing
 
 CITY = Path(__file__).parents[2] / "examples" / "city"
@@ -151,7 +151,7 @@ def test_a_sound_scenario_has_no_warning(preset):
 
 def test_the_commands_print_json_and_draw_names_as_text(write, tmp_path):
     def command(*words):
-        return json.loads(CliRunner().invoke(app, [*map(str, words), "--json"]).stdout)
+        return json.loads(CliRunner().invoke(app_of(), [*map(str, words), "--json"]).stdout)
 
     trace, sites = write("id,t,x,y\n" + drive()), write("id,x,y\n$\\bad{$,0,0\n", "sites.csv")
     out, image = tmp_path / "a.toml", tmp_path / "map.svg"

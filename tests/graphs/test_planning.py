@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import offramp
 from offramp import Planning, Policy
 from offramp.arrays import records
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.engine.state import LOAD
 from offramp.graphs.graph import Edge, Subtask, build_graph
 from offramp.gym import ENV_ID
@@ -132,7 +132,7 @@ def test_the_command_finds_the_cut_at_each_rate_and_draws_it(tmp_path):
         "$a$" = { work_gi = 0.2, input_kb = 5000, output_kb = 125 }
         b = { work_gi = 4, after = ["$a$"], output_kb = 0 }""")
     words = ["plan", str(graph), "--link-mbps", "50", "--out", str(tmp_path / "out")]
-    result = json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)
+    result = json.loads(CliRunner().invoke(app_of(), [*words, "--json"]).stdout)
     makespans_s = {row["policy"]: row["makespan_s"] for row in result["results"]}
     assert makespans_s == pytest.approx(
         {"local": 0.21, "edge": 0.821, "heft": 0.05, "planner": 0.05}
@@ -142,8 +142,8 @@ def test_the_command_finds_the_cut_at_each_rate_and_draws_it(tmp_path):
         "after $a$",
     ]
     assert len(list((tmp_path / "out").iterdir())) == 4
-    assert "already holds files" in str(CliRunner().invoke(app, words).exception)
-    assert "on the server: b" in CliRunner().invoke(app, words[:2]).stdout
+    assert "already holds files" in str(CliRunner().invoke(app_of(), words).exception)
+    assert "on the server: b" in CliRunner().invoke(app_of(), words[:2]).stdout
 
 
 def test_under_load_the_planner_misses_under_half_of_what_its_rivals_do():

@@ -6,13 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 import offramp
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.messages.errors import InputError
 from offramp.policies.predictors.policy import predictive_policy
 
 
 def command(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    return CliRunner().invoke(app_of(), list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")

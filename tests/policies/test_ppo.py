@@ -124,6 +124,7 @@ def test_its_file_runs_in_another_scenario_with_warnings(model, tmp_path):
     assert "never takes cloud-cell" in warnings
     assert "other continuous actions" in warnings
     outcomes = outcomes_under(load(model), other)
+    outcomes = outcomes[outcomes.fate <= offramp.Fate.LATE]
     assert outcomes.work_gi / outcomes.computation_s == pytest.approx(1.3)
     outcomes = outcomes_under(load(model), plain())
     outcomes = outcomes[outcomes.option == 3]

@@ -65,8 +65,9 @@ def test_kernels_and_numpy_read_the_same_features():
 
 
 @pytest.mark.parametrize(("kind", "price"), [("dmnet", 0), ("mlp", 0), ("dmnet", 3.0)])
-def test_the_kernel_chooses_as_numpy_does(world, table, kind, price):
-    history = as_history(table)
+def test_the_kernel_chooses_as_numpy_does(world, kind, price):
+    world = offramp.load_scenario(world, {"vehicles": 2200})  # where every route has failures
+    history = as_history(Episodes([world], SCHEDULE, seed=0).gather(None))
     history.values[::9, 4] = np.nan  # gaps give the network inputs that the kernel leaves out
     predictor = fit_predictor(
         history, Specification(kind, {"max_checks": 10} if kind == "mlp" else {})

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from worlds import Watcher, measured, on_trace, outcomes_of, plain, shown
 
 from offramp import DriveOptions, InputError, calibrate, check, load_scenario, run
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.engine.replication import Replication
 from offramp.models.observation import Fate
 from offramp.policies.rules import Constant
@@ -110,7 +110,7 @@ def test_each_vehicle_keeps_one_network(tmp_path):
 def test_the_command_scores_held_out_drives_and_writes_a_scenario_that_can_move(log, tmp_path):
     (folder := tmp_path / "made").mkdir()
     words = ["--scenario", "highway", "--link", "cell", "--out", str(folder / "own.toml"), "--json"]
-    result = json.loads(CliRunner().invoke(app, ["calibrate", str(log), *words]).stdout)
+    result = json.loads(CliRunner().invoke(app_of(), ["calibrate", str(log), *words]).stdout)
     assert result["drives"] == {"fitted": 6, "held_out": 2}
     for key in "p50_s", "p99_s":
         assert result["simulated"][key] == pytest.approx(result["measured"][key], rel=0.03)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from worlds import plain
 
 import offramp
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.models.file import write_model
 from offramp.models.observation import Route
 from offramp.runtime import Client
@@ -49,14 +49,14 @@ def log(tmp_path_factory):
 def test_the_command_finds_another_policys_misses(log, tmp_path):
     write_model(always(Route.CLOUD_CELL), tmp_path / "new")
     command = ["evaluate", str(tmp_path / "new"), str(log)]
-    found = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    found = json.loads(CliRunner().invoke(app_of(), [*command, "--json"]).stdout)
     (low, high), (least, most) = found["missed_ci"], found["change_ci"]
     assert 4 < low < 10 < high < 16
     assert least < 10 - 32.5 < most < 0
     assert found["effective_tasks"] == pytest.approx(
         found["options"]["cloud-cell"]["logged_pct"] * 12
     )
-    assert "congestion" in CliRunner().invoke(app, command).stdout
+    assert "congestion" in CliRunner().invoke(app_of(), command).stdout
 
 
 def test_the_logging_policy_gets_its_own_misses_and_declining_gets_all(log):

@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from typer.testing import CliRunner
 from worlds import plain
 
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.learning.export.writer import export
 from offramp.messages.errors import InputError
 from offramp.models import file
@@ -92,7 +92,7 @@ def test_a_dispatcher_survives_bad_numbers():
 def test_the_command_writes_a_documented_file_and_overwrites_none(model, tmp_path):
     write_model(model, tmp_path / "model")
     command = ["export", str(tmp_path / "model"), "--out", str(tmp_path / "model.onnx")]
-    told = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    told = json.loads(CliRunner().invoke(app_of(), [*command, "--json"]).stdout)
     stored = onnx.load(tmp_path / "model.onnx")
     assert told["options"] == ["edge", "cloud-rsu", "cloud-cell", "local"]
     assert json.loads(stored.metadata_props[1].value) == told["options"]
@@ -100,8 +100,8 @@ def test_the_command_writes_a_documented_file_and_overwrites_none(model, tmp_pat
     assert [port["name"] for port in told["inputs"]] == [port.name for port in stored.graph.input]
     assert not any("training log" in port.doc_string for port in stored.graph.input)
     assert "recent_tasks" not in {port.name for port in stored.graph.input}
-    assert "already exists" in str(CliRunner().invoke(app, command).exception)
-    assert "own_in_flight" in CliRunner().invoke(app, [*command, "--force"]).stdout
+    assert "already exists" in str(CliRunner().invoke(app_of(), command).exception)
+    assert "own_in_flight" in CliRunner().invoke(app_of(), [*command, "--force"]).stdout
 
 
 @pytest.mark.parametrize("name", ["available", "choice"])

@@ -14,7 +14,7 @@ from runtime.test_agreement import WORLDS
 from typer.testing import CliRunner
 from worlds import plain
 
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.learning.export import state, vectors
 from offramp.learning.export.writer import export
 from offramp.messages.errors import InputError
@@ -129,7 +129,7 @@ def test_the_cpp_example_answers_as_python_does(case, tmp_path):
 def test_the_command_writes_a_header_that_drives_from_cpp_and_is_c(model, tmp_path):
     write_model(model, tmp_path / "model")
     command = ["export", str(tmp_path / "model"), "--out", str(tmp_path / "policy.h")]
-    assert model.name in CliRunner().invoke(app, command).stdout
+    assert model.name in CliRunner().invoke(app_of(), command).stdout
     printed = subprocess.check_output([built("drive", tmp_path)], text=True)
     assert [line[:8] for line in printed.splitlines()] == [f"Second {n}" for n in range(8)]
     (tmp_path / "use.c").write_text('#include "policy.h"\n')

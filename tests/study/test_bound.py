@@ -9,7 +9,7 @@ from worlds import Script, measured, on_trace, outcomes_of, plain, small_ring
 
 import offramp
 from offramp import Action, Policy
-from offramp.cli.app import app
+from offramp.cli.app import app_of
 from offramp.engine.replication import Replication
 from offramp.mobility.coverage import serving_units
 from offramp.mobility.motion import locate_many
@@ -231,7 +231,7 @@ def test_compare_gives_both_ends(tmp_path):
     (tmp_path / "w.toml").write_text(scenario_toml(overloaded(), tmp_path))
     words = "--policy edge --policy least-delay --vary load=10,20 --seeds 2 --workers 1 --bound"
     command = ["compare", str(tmp_path / "w.toml"), *words.split(), "--json"]
-    printed = CliRunner().invoke(app, [*command, "--out", str(tmp_path / "out")]).stdout
+    printed = CliRunner().invoke(app_of(), [*command, "--out", str(tmp_path / "out")]).stdout
     rows = json.loads(printed)["results"]
     assert all(0 < r["missed_bound_pct"] < r["missed_planned_pct"] < r["missed_pct"] for r in rows)
     assert rows[-1]["missed_planned_pct"] == pytest.approx(

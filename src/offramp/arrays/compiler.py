@@ -15,6 +15,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering, NopythonRewrites, NopythonTypeInference
+from numba.core.types.containers import StarArgTuple
+from numba.core.types.misc import Omitted
 from numba.core.typing.templates import AbstractTemplate, builtin_registry
 from numba.core.untyped_passes import InlineClosureLikes
 
@@ -105,8 +107,8 @@ def _compiled(function: Function, given: tuple[Any, ...], named: Any, reordered:
         given,
         dict(named),
         lambda _, __, kind: kind,
-        lambda _, __, default: types.Omitted(default),
-        lambda _, __, kinds: types.StarArgTuple(kinds),
+        lambda _, __, default: Omitted(default),
+        lambda _, __, kinds: StarArgTuple(kinds),
     )
     options = _INLINED | {"fastmath": reordered and _REORDERED}
     flags = cpu_target.options.parse_as_flags(Flags(), options)

@@ -56,7 +56,9 @@ class _Lower(Lower):  # type: ignore[misc]
         """Tag the latest load or store for LLVM's type-based alias analysis."""
         node, start = self.module.add_metadata, llvm.IntType(64)(0)
         field = node([name, node(["fields"]), start])
-        access = next(one for one in self.builder.block.instructions[::-1] if isinstance(one, kind))
+        access: Any = next(
+            one for one in self.builder.block.instructions[::-1] if isinstance(one, kind)
+        )
         access.set_metadata("tbaa", node([field, field, start]))
 
 

@@ -1,6 +1,6 @@
 """What the processor does quickly and Python cannot ask for, each beside its plain meaning."""
 
-from typing import Any, TypeVar
+from typing import Any, SupportsInt, TypeVar
 
 import numba
 from llvmlite import ir
@@ -18,8 +18,8 @@ _CACHE_LINE_BYTES = 64
 _PREFETCH_FLAGS = (0, 3, 1)
 
 
-def trailing_zeros(bits: int) -> int:
-    bits = int(bits)
+def trailing_zeros(word: SupportsInt) -> int:
+    bits = int(word)
     return (bits & -bits).bit_length() - 1
 
 

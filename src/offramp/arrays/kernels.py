@@ -72,6 +72,11 @@ def branchy_kernel(function: F) -> F:
     return _compile(function, _OPTIONS | _UNCOUNTED | {"pipeline_class": BranchyCompiler})
 
 
+def holding_kernel(function: F) -> F:
+    """As `lean_kernel`, for one that makes Python's objects, and so holds its lock."""
+    return _compile(function, _OPTIONS | _UNCOUNTED | {"nogil": False})
+
+
 def mapped(function: Callable[[Any], float]) -> Callable[[Any, Any], None]:
     """A kernel of (rows, values) that fills the values with a user's function of each row."""
     one = kernel(function)
@@ -104,7 +109,7 @@ def _compile(function: F, options: dict[str, Any]) -> F:
         # Users' code is checked for bounds. It may import anything, so it is not cached.
         plain = {key: value for key, value in options.items() if key != "pipeline_class"}
         return cast(F, numba.njit(boundscheck=True, **plain)(function))
-    compiled = numba.njit(nogil=True, **options)(function)
+    compiled = numba.njit(**{"nogil": True} | options)(function)
     compiled._cache = KernelCache(function)
     return cast(F, compiled)
 

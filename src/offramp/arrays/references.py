@@ -90,7 +90,7 @@ def found_at(address: int, like: T) -> T:
     return cast(T, ctypes.cast(int(address), ctypes.py_object).value)
 
 
-class Reference(types.Type):  # type: ignore[misc]
+class Reference(types.Type):
     """In its table, an array is its address and its shape, and a tuple is its members in turn."""
 
     def __init__(self, name: str, members: dict[str, Any]) -> None:
@@ -117,7 +117,7 @@ def _size(kind: Any) -> int:
     return kind.size if isinstance(kind, Reference) else int(kind != types.none)
 
 
-def _outline(value: Any) -> Hashable:
+def _outline(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         flags = (array := np.asarray(value)).flags
         return array.dtype, array.ndim, flags.writeable, flags.c_contiguous
@@ -143,7 +143,7 @@ class _Pointer(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
-@unboxing(Reference)
+@unboxing(Reference)  # type: ignore[untyped-decorator]
 def _unbox(_: Reference, value: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(value, "address")
     failed = cgutils.is_null(c.builder, address)
@@ -162,7 +162,7 @@ class _Members(AttributeTemplate):  # type: ignore[misc]
         return kind.members.get(name)
 
 
-@lower_getattr_generic(Reference)
+@lower_getattr_generic(Reference)  # type: ignore[untyped-decorator]
 def _member(context: Any, builder: Any, kind: Reference, table: Any, name: str) -> Any:
     member, start = kind.members[name], kind.starts[name]
 

@@ -9,6 +9,9 @@ from offramp.messages.errors import InputError
 
 #: Users evaluate on seeds below this one and training draws from it upwards, so none is shared.
 FIRST_TRAINING_SEED = 2**32
+_STRIDE, _FIRST_MIX, _SECOND_MIX = map(
+    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
 
 
 class Stream(IntEnum):
@@ -37,9 +40,10 @@ def draw(key: np.uint64, block: int, number: Any) -> Any:
 
     It needs no state, so a kernel can make each draw where it is used.
     """
-    bits = key + (np.uint64(block << 32) + np.uint64(number)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    # NumPy's functions wrap round without the warning that its operators give.
+    bits = np.add(key, np.multiply(np.uint64((block << 32) + number), _STRIDE))
+    bits = np.multiply(bits ^ bits >> np.uint64(30), _FIRST_MIX)
+    bits = np.multiply(bits ^ bits >> np.uint64(27), _SECOND_MIX)
     return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
 
 

@@ -21,8 +21,8 @@ from offramp.mobility.presence import POINTS, along_legs
 from offramp.mobility.traffic import Traffic
 from offramp.models.observation import NO_UNIT
 from offramp.scenario.loader import ScenarioLike, load_scenario
+from offramp.scenario.replayed import ReplayedTasks
 from offramp.scenario.schema import Scenario
-from offramp.workload.replayed import ReplayedWorkload
 from offramp.workload.slots import SlottedWorkload
 
 #: A stretch of one vehicle's time, its place, and the unit that serves it there.
@@ -107,7 +107,11 @@ def input_warnings(replication: Replication, visits: Records | None = None) -> l
     return [
         *_coverage_warnings(scenario, traffic.coverage, visits, _covered_pct(visits)),
         *(_trace_warnings(scenario, traffic.trace) if traffic.trace else []),
-        *(_table_warnings(scenario, workload) if isinstance(workload, ReplayedWorkload) else []),
+        *(
+            _table_warnings(scenario, workload)
+            if isinstance(scenario.workload, ReplayedTasks)
+            else []
+        ),
     ]
 
 
@@ -195,7 +199,8 @@ def _trace_warnings(scenario: Scenario, trace: Trace) -> list[str]:
     return warnings
 
 
-def _table_warnings(scenario: Scenario, workload: ReplayedWorkload) -> list[str]:
+def _table_warnings(scenario: Scenario, workload: Any) -> list[str]:
+    """Of a `ReplayedWorkload`, whose module is slow to import."""
     warnings, time_s = [], workload.tasks.time_s
     if early := np.count_nonzero(time_s < scenario.warmup_s):
         warnings.append(f"warmup_s leaves {count(early, 'task')} of the table uncounted.")

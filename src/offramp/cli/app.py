@@ -2,43 +2,60 @@
 
 import atexit
 import gc
+import os
 import sys
+from collections.abc import Iterable
+from pkgutil import resolve_name
 
 import typer
 
-from offramp.cli import calibrate, check, deployment, forecast, imports, learning, plan, simulation
 from offramp.messages.errors import InputError
 
-app = typer.Typer(
-    help="Learn, simulate and compare task offloading policies for vehicles.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(simulation.run)
-app.command()(simulation.compare)
-app.command()(check.check)
-app.command()(plan.plan)
-app.add_typer(imports.app, name="import")
-app.command()(calibrate.calibrate)
-app.command()(learning.collect)
-app.command()(learning.train)
-app.command()(learning.predict)
-app.command()(forecast.forecast)
-app.command()(deployment.export)
-app.command()(deployment.evaluate)
-app.command()(simulation.reproduce)
-app.command()(simulation.report)
+#: Each command, in the order of the help, and where in `offramp.cli` it is.
+COMMANDS = {
+    "run": "simulation:run",
+    "compare": "simulation:compare",
+    "check": "check:check",
+    "plan": "plan:plan",
+    "import": "imports:app",
+    "calibrate": "calibrate:calibrate",
+    "collect": "learning:collect",
+    "train": "learning:train",
+    "predict": "learning:predict",
+    "forecast": "forecast:forecast",
+    "export": "deployment:export",
+    "evaluate": "deployment:evaluate",
+    "reproduce": "simulation:reproduce",
+    "report": "simulation:report",
+}
+
+
+def app_of(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        help="Learn, simulate and compare task offloading policies for vehicles.",
+        callback=lambda: None,  # so that even one command goes by its name
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in names:
+        command = resolve_name(f"offramp.cli.{COMMANDS[name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def main() -> None:
     # Searching the libraries' objects for cycles, as they load and at exit, takes half a second.
     gc.set_threshold(50_000)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every package
     if not any(".py:" in word for word in sys.argv):  # a user's policy may have files to close
         atexit.register(gc.freeze)
     try:
-        app()
+        app_of(COMMANDS.keys() & sys.argv[1:2] or COMMANDS)()  # each takes milliseconds to set up
     except InputError as error:
         _refuse(str(error))
     except OSError as error:

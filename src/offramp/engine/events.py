@@ -58,13 +58,12 @@ def first_event_s(world: World, horizon_s: float) -> float:
 @inline
 def pop_first(world: World) -> int:
     """Take off the event that `first_event_s` has just found, and return its job's slot."""
-    slot = world.clock[0].first
-    _take_out(world, _bucket(world, world.clock[0].hand), slot, slot)
+    slot, hand = world.clock[0].first, world.clock[0].hand
+    _take_out(world, _bucket(world, hand), slot, slot)
     # Sought now, the next is found while the processor is still busy with this one.
-    _search(world, world.clock[0].hand + _GLANCE)
-    if is_large(world):
-        prefetch_job(world, world.clock[0].first)
-        prefetch_path(world, world.clock[0].first)
+    _search(world, hand + _GLANCE)
+    if is_large(world) and hand // BUCKETS_PER_WORD != world.clock[0].hand // BUCKETS_PER_WORD:
+        _look_ahead(world, world.clock[0].hand // BUCKETS_PER_WORD * BUCKETS_PER_WORD)
     return slot
 
 
@@ -96,6 +95,21 @@ def _search(world: World, last: int) -> None:
             return
         hand += 1
     clock.hand, clock.first_s = last, math.inf
+
+
+@inline
+def _look_ahead(world: World, start: int) -> None:
+    """Ask for the jobs of two words on, and for what those of the next word will touch."""
+    for words in range(1, 3):
+        first = start + words * BUCKETS_PER_WORD
+        bits = _bits_from(world, first)
+        while bits:
+            slot = world.wheel[_bucket(world, first + Signed(trailing_zeros(bits)))]
+            if words == 1:
+                prefetch_path(world, slot)
+            else:
+                prefetch_job(world, slot)
+            bits &= bits - np.uint64(1)
 
 
 @inline

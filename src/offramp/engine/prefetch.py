@@ -6,6 +6,7 @@ A large fleet does not fit the processor's cache. Without these it would mostly 
 from offramp.arrays.intrinsics import prefetch, rarely
 from offramp.arrays.kernels import inline
 from offramp.engine.state import ROOM, World
+from offramp.models.topology import NONE, When
 
 _ROWS_AHEAD = 4
 
@@ -26,9 +27,14 @@ def prefetch_job(world: World, slot: int) -> None:
 @inline
 def prefetch_path(world: World, slot: int) -> None:
     """What a job's event is likely to touch, besides the job."""
-    job = world.jobs[slot]
-    prefetch(world.network.resources, job.resource)
-    _prefetch_unit(world, job.outcome.unit)
+    job, resources = world.jobs[slot], world.network.resources
+    prefetch(resources, job.resource)
+    if job.step >= 0:
+        step = world.network.steps[job.step]
+        if step.when != When.ALWAYS and step.next != NONE:  # a detour is mostly not taken
+            step = world.network.steps[step.next]
+        prefetch(resources, step.row + job.outcome.unit * step.stride)
+        prefetch(resources, job.server)
 
 
 @inline
@@ -39,12 +45,11 @@ def prefetch_requests(world: World) -> None:
     prefetch(world.arrivals, soon + _ROWS_AHEAD)
     prefetch(world.outcomes, clock.outcomes + _ROWS_AHEAD)
     if is_large(world) and soon < len(world.arrivals):
-        prefetch(world.coverage.units, world.arrivals[soon].unit)
         _prefetch_unit(world, world.arrivals[soon].unit)
 
 
 @inline
 def _prefetch_unit(world: World, unit: int) -> None:
     stride = world.network.constants[0].unit_stride
-    for nth in range(stride):
+    for nth in range(stride if world.rules[0].estimates else 1):
         prefetch(world.network.resources, world.rules[0].common_rows + unit * stride + nth)

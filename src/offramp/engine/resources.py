@@ -9,6 +9,7 @@ done, so that an arrival slows everyone without touching anyone.
 import math
 
 from offramp.arrays import Record, Records
+from offramp.arrays.intrinsics import prefetch
 from offramp.arrays.kernels import inline
 from offramp.engine.actions import share_of
 from offramp.engine.events import schedule, unschedule
@@ -20,6 +21,8 @@ from offramp.engine.state import World
 from offramp.models.estimator import FULL_PCT
 from offramp.models.topology import NONE, Discipline
 from offramp.radio.contention import MOST_SENDERS
+
+_TURNS_AHEAD = 4
 
 
 @inline
@@ -42,6 +45,7 @@ def quote(resource: Record, now_s: float, service_s: float) -> tuple[float, floa
 def next_server(resources: Records, row: int) -> int:
     """A pool's servers take jobs in turn. The turn passes over those that are down."""
     pool = resources[row]
+    prefetch(resources, pool.first_server + pool.turn + _TURNS_AHEAD)
     for _ in range(pool.servers):
         server = pool.first_server + pool.turn
         pool.turn = pool.turn + 1 if pool.turn + 1 < pool.servers else 0

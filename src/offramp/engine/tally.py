@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.arrays import Floats, Index, Ints, Records, record_type, records
-from offramp.arrays.intrinsics import either
+from offramp.arrays.intrinsics import either, prefetch
 from offramp.arrays.kernels import call, lean_kernel
 from offramp.arrays.logarithms import take_log2
 from offramp.arrays.references import referenced
@@ -20,6 +20,8 @@ FINER = 16
 _FINE_BINS = 2 * DELAY_BINS * FINER
 #: The run, warm-up included, is cut into this many time bins.
 TIME_BINS = 120
+#: How many outcomes ahead the rows of a large fleet are asked for.
+_AHEAD = 16
 
 SUMS = record_type(cost=float, delay_s=float, energy_j=float, **dict.fromkeys(DELAY_PARTS, float))
 COUNTS = record_type(tasks=int, missed=int)
@@ -99,6 +101,7 @@ def _add(totals: _Totals, outcomes: Records, costs: Floats, lengths: Floats) -> 
     total, delays = totals.sums[0], 0
     for row in range(len(outcomes)):
         outcome = outcomes[row]
+        prefetch(totals.vehicles, outcomes[min(row + _AHEAD, len(outcomes) - 1)].vehicle)
         vehicle = totals.vehicles[outcome.vehicle]
         time_bin = totals.time_bins[min(int(outcome.time_s / totals.bin_s), TIME_BINS - 1)]
         time_bin.tasks += 1

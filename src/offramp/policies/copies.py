@@ -100,15 +100,22 @@ class _Copies:
         self._fixed = [
             vars(cls).keys() - own.keys() for cls, own in zip(self._classes, data, strict=True)
         ]
+        # Most classes have no data and gain none, so there is nothing to exchange.
+        self._namespaces, self._stocked = list(map(vars, self._classes)), any(data)
+        self._bare_size = sum(map(len, self._fixed))
 
     def call(self, vehicle: int, method: str, *arguments: Any) -> Any:
         its, of_classes = self._copies[vehicle]
-        its.weights, its.fleet = _protected(self._policy.weights), _protected(self._policy.fleet)
-        self._exchange(of_classes)
+        weights, fleet = self._policy.weights, self._policy.fleet
+        its.weights = None if weights is None else _protected(weights)
+        its.fleet = None if fleet is None else _protected(fleet)
+        if any(of_classes) or self._stocked:
+            self._exchange(of_classes)
         try:
             return getattr(its, method)(*arguments)
         finally:
-            self._exchange(of_classes)
+            if any(of_classes) or sum(map(len, self._namespaces)) != self._bare_size:
+                self._exchange(of_classes)
 
     def recorded(self) -> dict[int, Policy]:
         """The copies, each with its values of the classes' attributes as its own."""

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from offramp.arrays import Floats, Ints, Records, records
+from offramp.arrays import Bools, Floats, Ints, Records
+from offramp.arrays.kernels import call, holding_kernel, lean_kernel, specialise
+from offramp.arrays.named import named
 from offramp.arrays.streams import Stream, generator
 from offramp.engine.callbacks import ACTION, compile_method, policy_arrays
 from offramp.engine.engine import Engine, Sink
@@ -22,7 +24,7 @@ from offramp.engine.graph_views import is_planning, planning_for
 from offramp.engine.loop import batch_size, loop_for, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import take_snapshot
-from offramp.engine.state import Placing, Status
+from offramp.engine.state import Placing, Status, World
 from offramp.messages.errors import InputError
 from offramp.models.actions import Action
 from offramp.models.observation import OPTION, TASK, Option, Outcome, Task
@@ -36,7 +38,8 @@ Listener = Callable[[Outcome], None]
 Decision = tuple[Task, list[Option]]
 
 _DECIDE, _REFUSED = int(Status.DECIDE), int(Status.REFUSED)
-_make = tuple.__new__  # a named tuple from a row, without the checks of its constructor
+_TASK, _OPTION, _OUTCOME = id(Task), id(Option), id(Outcome)
+_COUNTERS = ("outcomes", "heard", "overheard", "next_request", "decided_requests")
 
 
 def simulate(replication: Replication, policy: BasePolicy, *sinks: Sink) -> None:
@@ -113,22 +116,23 @@ def decisions(
 
     A choice that is not an available option, or is out of range, raises IndexError.
     """
-    run_on = loop_for(engine.world)
+    world, run_on = engine.world, loop_for(engine.world)
     listeners, listening = _Listeners(engine, hear, overhear), hear or overhear
-    task_row, option_rows = engine.world.task.item, engine.world.options.tolist
-    status = run_on(engine.world, False, NONE)
+    show = specialise(_show, world, _TASK, _OPTION)
+    status = run_on(world, False, NONE)
     while True:
         if status == _DECIDE:
-            task = _make(Task, task_row())
+            [task], options = show(world, _TASK, _OPTION)
             if listening:
                 listeners.tell(task.time_s - task.telemetry_age_s)
-            choice = yield task, [_make(Option, row) for row in option_rows()]
-            choice = choice if type(choice) is int else submit(engine.world, choice)
-            status = run_on(engine.world, True, choice)
+            choice = yield task, options
+            choice = choice if type(choice) is int else submit(world, choice)
+            status = run_on(world, True, choice)
         elif status == _REFUSED:
             raise IndexError(refusal(engine) or f"option {choice} is not available")
         elif listeners.attend(status):
-            status = run_on(engine.world, False, NONE)
+            world = engine.world
+            status = run_on(world, False, NONE)
         else:
             return
 
@@ -204,32 +208,35 @@ def _drive_batched(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners
 
 
 def _decide_batch(engine: Engine, policy: BatchedPolicy, listeners: "_Listeners") -> None:
-    world, size = engine.world, batch_size(engine.world)
-    tasks, options = records(size, TASK), records((size, len(world.options)), OPTION)
+    world, size = engine.world, call(batch_size, engine.world)
+    tasks, options = np.zeros(size, TASK), np.zeros((size, len(world.options)), OPTION)
     has_option = np.empty(size, bool)
-    listeners.tell(observe_batch(world, tasks, options, has_option))
+    listeners.tell(call(observe_batch, world, tasks, options, has_option))
 
-    first = world.clock["next_request"].item()
-    world.clock["decided_requests"][0] = first + size
-    if not has_option.all():
+    first = listeners.clock["next_request"][0]
+    listeners.clock["decided_requests"][0], rows = first + size, slice(first, first + size)
+    if np.count_nonzero(has_option) < size:
         tasks, options = tasks[has_option], options[has_option]
-    if len(tasks):
         rows = first + np.flatnonzero(has_option)
+    if len(tasks):
         choices, values = _choose_many(engine, policy, tasks, options)
         world.arrivals["option"][rows] = choices
         if values is not None and engine.scenario.actions:
             world.actions[rows] = values
         if len(world.seen):
             world.seen["task"][rows] = tasks
-            world.seen["option"][rows] = options[np.arange(len(rows)), choices]
+            world.seen["option"][rows] = options[np.arange(len(tasks)), choices]
 
 
 def _choose_many(
     engine: Engine, policy: BatchedPolicy, tasks: Records, options: Records
 ) -> tuple[Ints, Floats | None]:
-    available = np.array(options["available"])
+    available = options["available"].copy()
     try:
-        answer, values = policy.choose_many(tasks, options), None
+        answer, values = (
+            policy.choose_many(tasks.view(np.recarray), options.view(np.recarray)),
+            None,
+        )
         if isinstance(answer, Action):
             answer, values = answer.option, quantities(answer, len(tasks))
         choices = np.asarray(answer)
@@ -240,13 +247,29 @@ def _choose_many(
             f"The policy {policy.name} was given {len(tasks)} tasks and returned {choices.dtype}"
             f" values of shape {choices.shape}. Return one whole number for each task."
         )
-    allowed = (available & (choices[:, None] == np.arange(available.shape[1]))).any(axis=1)
-    if not allowed.all():
-        row = allowed.argmin()
+    if (row := _first_unavailable(available, choices.astype(np.int64, order="C"))) != NONE:
         raise bad_choice(policy, tasks[row], options[row], choices[row], engine.scenario)
     if values is not None and (fault := out_of_range(engine.scenario, values)):
         raise bad_action(policy, tasks[fault[0]], fault[1])
     return choices, values
+
+
+@holding_kernel
+def _show(world: World, task_id: int, option_id: int) -> tuple[list[Task], list[Option]]:
+    return named(task_id, world.task), named(option_id, world.options)
+
+
+@holding_kernel
+def _ended(world: World, outcome_id: int, first: int, end: int) -> list[Outcome]:
+    return named(outcome_id, world.outcomes[first:end])
+
+
+@lean_kernel
+def _first_unavailable(available: Bools, choices: Ints) -> int:
+    for row in range(len(choices)):
+        if not (0 <= choices[row] < available.shape[1] and available[row, choices[row]]):
+            return row
+    return NONE
 
 
 def _tick(engine: Engine, policy: BasePolicy, period_s: float, number: int) -> None:
@@ -270,23 +293,27 @@ class _Listeners:
 
     def __init__(self, engine: Engine, hear: Listener | None, overhear: Listener | None) -> None:
         self._engine, self._hear, self._overhear = engine, hear, overhear
-        self._clock = {key: engine.world.clock[key] for key in ("outcomes", "heard", "overheard")}
+        #: By field, a view of its one number, which Python reads far quicker than NumPy's.
+        self.clock = {key: engine.world.clock[key].data for key in _COUNTERS}
+        self._ended = (
+            specialise(_ended, engine.world, _OUTCOME, 0, 0) if hear or overhear else _ended
+        )
 
     def tell(self, telemetry_s: float) -> None:
         """Pass on what has happened, given that the telemetry shows the time `telemetry_s`."""
-        outcomes, clock = self._engine.world.outcomes, self._clock
-        ended = clock["outcomes"].item()
-        if self._hear:
-            for row in range(clock["heard"].item(), ended):
-                self._hear(_make(Outcome, outcomes.item(row)))
-            clock["heard"][0] = ended
+        ended, heard = self.clock["outcomes"][0], self.clock["heard"]
+        if self._hear and heard[0] < ended:
+            for outcome in self._ended(self._engine.world, _OUTCOME, heard[0], ended):
+                self._hear(outcome)
+            heard[0] = ended
         if self._overhear:
-            for row in range(clock["overheard"].item(), ended):
-                outcome = _make(Outcome, outcomes.item(row))
+            overheard = self.clock["overheard"]
+            for row in range(overheard[0], ended):
+                [outcome] = self._ended(self._engine.world, _OUTCOME, row, row + 1)
                 if outcome.heard_s > telemetry_s:
                     break
                 self._overhear(outcome)
-                clock["overheard"][0] = row + 1
+                overheard[0] = row + 1
 
     def attend(self, status: int) -> bool:
         """As `Engine.attend`, losing no outcome that is still to be told."""

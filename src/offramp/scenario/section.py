@@ -16,7 +16,7 @@ class Section(BaseModel):
         frozen=True,
         strict=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        defer_build=True,  # a table is mostly validated within its scenario
         serialize_by_alias=True,
     )
 

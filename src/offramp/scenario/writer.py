@@ -1,8 +1,11 @@
 """Scenarios as complete, commented TOML."""
 
+import ast
 import inspect
 import os
 from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -31,16 +34,29 @@ def _fill(
     table.add(tomlkit.comment(summary.partition("\n")[0]))
     for attribute, field in type(section).model_fields.items():
         key, value = field.alias or attribute, getattr(section, attribute)
+        meaning = _meanings(type(section)).get(attribute)
         if value is None or value == []:
             continue
         if isinstance(value, Section):
-            table[key] = _table(value, folder, field.description)
+            table[key] = _table(value, folder, meaning)
         elif isinstance(value, dict):
             table[key] = tomlkit.table(is_super_table=True)
             table[key].update({name: _table(item, folder) for name, item in value.items()})
         else:
             item = tomlkit.item(_plain(value, folder))
-            table[key] = item.comment(field.description) if field.description else item
+            table[key] = item.comment(meaning) if meaning else item
+
+
+@cache
+def _meanings(kind: type[Section]) -> dict[str, str]:
+    """Each key's docstring. Pydantic could read them, but would then do so in every process."""
+    found = {}
+    for owner in reversed(kind.__mro__[: kind.__mro__.index(Section)]):
+        body: Any = ast.parse(inspect.getsource(owner)).body[0]
+        for key, below in pairwise(body.body):
+            if isinstance(key, ast.AnnAssign) and isinstance(below, ast.Expr):
+                found[ast.unparse(key.target)] = inspect.cleandoc(ast.literal_eval(below.value))
+    return found
 
 
 def _table(section: Section, folder: Folder, about: str | None = None) -> Table:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offramp.arrays import Floats, Index, Record, Records, plain, record_type, records, unfilled
-from offramp.arrays.intrinsics import either
+from offramp.arrays import Floats, Index, Record, Records, record_type, records, unfilled
+from offramp.arrays.intrinsics import either, prefetch
 from offramp.arrays.kernels import call, inline, lean_kernel
 from offramp.arrays.logarithms import take_log2
 from offramp.arrays.references import referenced
@@ -22,6 +22,8 @@ from offramp.workload.senders import draw_senders, list_kinds, sending
 WHOLE = (1.0, 1.0, 0.001)
 #: A block has room for this many deviations over its mean count, which no run will ever see.
 _DEVIATIONS = 9
+#: How many candidates ahead the senders of a large fleet are asked for.
+_AHEAD = 16
 _GAP, _SENDER, _THINNING, _FIRST_SIZE, _DRAWS = 0, 1, 2, 3, 3 + len(SIZES)
 
 #: An application's part of the fleet's stream in a block, which goes from `begins_per_s` up.
@@ -52,12 +54,12 @@ class PoissonWorkload:
         self._load, self._drawn, kinds = (
             Load(scenario),
             drawn(scenario),
-            plain(list_kinds(scenario)),
+            np.asarray(list_kinds(scenario)),
         )
         senders = draw_senders(scenario, rule, len(motion.movers), generator(seed, Stream.FLEET))
         order = np.argsort(senders["application"], kind="stable")
         self._senders, self._spans_s = (
-            plain(senders).take(order),
+            np.asarray(senders).take(order),
             [s[order] for s in spans_s(motion)],
         )
         shares, self._rate_at_load_1 = np.zeros(len(kinds), SHARE), 0.0
@@ -119,34 +121,35 @@ def _thin(
     peak: float,
     rate: float,
     gaps: Floats,
-    requests: Records,
+    room: Records,
 ) -> int:
-    """Write the candidates that are really sent into `requests`, and count them."""
+    """Write the candidates that are really sent into `room`, and count them.
+
+    `rate` is the fleet's at load 1, and `peak` the block's highest load.
+    """
     for row in range(len(gaps)):
         gaps[row] = 1 - draw(key, block, _DRAWS * row + _GAP)
     take_log2(gaps)
-    shares, loads, median_gap_s = demand.shares, demand.loads, math.log(2) / (peak * rate)
-    time_s, sent, step = block * BLOCK_S, 0, 0
-    for row in range(len(gaps)):
-        time_s, first = time_s - median_gap_s * gaps[row], _DRAWS * row
+    time_s, count, median_gap_s = block * BLOCK_S, 0, math.log(2) / (peak * rate)
+    while count < len(gaps):
+        time_s -= median_gap_s * gaps[count]
         if time_s >= (block + 1) * BLOCK_S:
             break
+        room[count].time_s = time_s
+        _pick_sender(demand, rate * draw(key, block, _DRAWS * count + _SENDER), room[count])
+        count += 1
+
+    loads, sent, step = demand.loads, 0, 0
+    for row in range(count):
+        prefetch(demand.senders, room[min(row + _AHEAD, count - 1)].vehicle)
+        time_s, application, first = room[row].time_s, room[row].application, _DRAWS * row
         while step + 1 < len(loads) and loads[step + 1, 0] <= time_s:
             step += 1
         if len(loads) > 1 and peak * draw(key, block, first + _THINNING) >= loads[step, 1]:
             continue
-        application, place_per_s = 0, rate * draw(key, block, first + _SENDER)
-        for later in range(len(shares)):
-            application = either(place_per_s >= shares[later].begins_per_s, later, application)
-        kind, share = demand.kinds[application], shares[application]
-        nth = min(int((place_per_s - share.begins_per_s) * kind.interval_s), share.senders - 1)
-        sender = demand.senders[share.first_sender + nth]
+        kind, sender = demand.kinds[application], demand.senders[room[row].vehicle]
         if sending(demand.motion, kind, sender, time_s):
-            request, spread, sizes = (
-                requests[sent],
-                demand.spreads[application],
-                first + _FIRST_SIZE,
-            )
+            request, spread, sizes = room[sent], demand.spreads[application], first + _FIRST_SIZE
             request.time_s, request.deadline_s = time_s, kind.deadline_s
             request.vehicle, request.application = sender.vehicle, application
             request.upload_kb = _size(spread, 0, kind.upload_kb, draw(key, block, sizes))
@@ -154,6 +157,17 @@ def _thin(
             request.work_gi = _size(spread, 2, kind.work_gi, draw(key, block, sizes + 2))
             sent += 1
     return sent
+
+
+@inline
+def _pick_sender(demand: Demand, place_per_s: float, candidate: Record) -> None:
+    """By a place in the fleet's stream. For now its `vehicle` is a row of the senders."""
+    shares, application = demand.shares, 0
+    for later in range(len(shares)):
+        application = either(place_per_s >= shares[later].begins_per_s, later, application)
+    share, interval_s = shares[application], demand.kinds[application].interval_s
+    nth = min(int((place_per_s - share.begins_per_s) * interval_s), share.senders - 1)
+    candidate.application, candidate.vehicle = application, share.first_sender + nth
 
 
 @inline
