@@ -3,11 +3,15 @@ BIN := .venv/bin
 VEHICLE := .venv/vehicle/bin/python
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test lint vehicle
+.PHONY: demo general test lint vehicle
 
 # Train, compare, and write the report into a new folder under results/.
 demo: .venv/installed
 	$(BIN)/offramp compare ring-congested
+
+# Train foresight-general again, in about 15 minutes of one core.
+general: .venv/installed
+	$(BIN)/python -m offramp.policies.foresight.pretraining src/offramp/policies/foresight/general.safetensors
 
 # The second pass runs the kernels as plain Python, which also checks every index.
 test: .venv/installed-dev vehicle

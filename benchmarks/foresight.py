@@ -47,7 +47,7 @@ def main() -> None:
     (episode,) = cut_episodes(scenarios[2], 0, 1)
     started_s = time.perf_counter()
     for _ in range(200):
-        episode.cost(Frozen(network).start_in(episode.layout))
+        episode.cost(Frozen(network).start_in(episode.scenario, episode.layout))
     rate = 200 * len(episode.requests) / (time.perf_counter() - started_s)
     print(f"Tuning: {rate:,.0f} tasks/s on one core; it is charged {tuning.TASKS_PER_CHARGED_S:,}")
 

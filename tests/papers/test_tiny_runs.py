@@ -39,6 +39,13 @@ def test_each_variant_of_fgcnn_is_trained_and_set_against_the_favourite(experime
     assert (table["Cut short"] == 2).all()
 
 
+def test_foresight_general_is_set_against_least_delay_in_worlds_of_evaluation_seeds():
+    tables = tables_of("foresight-general")
+    hard = tables["missed"].filter(pl.col("least-delay") > 2)
+    ratios = hard["foresight-general"] / hard["least-delay"]
+    assert tables["ratios"].row(0)[:3] == ("all", len(hard), ratios.median())
+
+
 def test_edgecloudsims_logs_get_a_section_and_curves_of_their_own(tmp_path):
     random, rows = np.random.default_rng(0), 9000
     sizes = {name: random.integers(10, 99, rows) for name in ("Length", "Input", "Output")}
@@ -76,6 +83,8 @@ def test_figure_11_takes_each_lead_from_the_misses_that_it_lists():
     ("experiment", "section", "policies"),
     [
         ("foresight", "crossing", {"foresight", "optimal"}),
+        ("foresight", "ring-congested-by-application", {"foresight-general", "least-delay"}),
+        ("foresight-seeds", "ring-congested", {"seed 0", "seed 1"}),
         ("foresight-changes", "wan-halved", {"foresight", "frozen", "trained for it"}),
         ("foresight-ingredients", "crossing", {"whole", "no forecast", "no prices"}),
     ],

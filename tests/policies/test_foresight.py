@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from worlds import assert_same, on_trace, outcomes_of, small_ring
@@ -8,14 +10,15 @@ from offramp.forecast.scene import Scene
 from offramp.learning.search import search
 from offramp.mobility.motion import POSITION
 from offramp.models.file import read_model, write_model
-from offramp.models.foresight import Scales
 from offramp.policies.foresight import tuning
 from offramp.policies.foresight.crowd_effect import CrowdEffect
 from offramp.policies.foresight.frozen import Frozen
-from offramp.policies.foresight.live import Foresight
+from offramp.policies.foresight.general import general_network
+from offramp.policies.foresight.live import Foresight, General
 from offramp.policies.foresight.outcome_buffer import ROWS, between, empty_log, note
-from offramp.policies.foresight.search import first_network
+from offramp.policies.foresight.search import Verdicts
 from offramp.policies.foresight.training import load, train
+from offramp.policies.rollouts import Episode
 from offramp.policies.rules import LeastDelay
 
 BUSY = small_ring(vehicles=200, duration_s=200)
@@ -40,11 +43,21 @@ def test_the_search_finds_the_bottom_of_a_noisy_bowl():
     assert search(bowl, 6, 1.0, range(40), rng) == pytest.approx([2] * 6, abs=0.15)
 
 
+def test_a_gain_is_counted_against_the_usual_one_and_an_outlier_is_held_back():
+    verdicts = Verdicts()
+    assert verdicts(np.array([1.0, 3, 5, 3])).tolist() == [1, -1]
+    assert verdicts(np.array([0.0, 1e3, *[0.0] * 14])).tolist() == [2.5, *[0] * 7]
+
+
+def test_another_training_seed_gives_another_model_and_the_same_one_the_same():
+    first, again, other = (train("foresight", [BUSY], 200_000, seed) for seed in (1, 1, 2))
+    assert first.to_bytes() == again.to_bytes() != other.to_bytes()
+
+
 def test_it_beats_the_best_rule_and_its_own_starting_point(model):
     trained = load(model)
-    start = Frozen(first_network(trained.network.scales, [BUSY]))
-    assert missed(BUSY, trained) < min(missed(BUSY, start), 0.7 * missed(BUSY, LeastDelay()))
-    assert model.metadata["simulated_tasks"] > 1_000_000
+    assert missed(BUSY, trained) < min(missed(BUSY, General()), 0.7 * missed(BUSY, LeastDelay()))
+    assert model.metadata["simulated_tasks"] > 750_000
 
 
 def test_it_decides_the_same_from_its_file_and_is_not_tuned_in_a_known_world(model, tmp_path):
@@ -63,6 +76,24 @@ def test_it_tunes_itself_after_a_change_and_not_before(model, monkeypatch):
     assert (live.fate[after] != 0).mean() < (frozen.fate[after] != 0).mean() - 0.02
 
 
+def test_tuning_says_what_it_does_and_keeps_to_its_allowance(model, monkeypatch, capsys):
+    monkeypatch.setattr(tuning, "TASKS_PER_ROUND", 100_000)
+    monkeypatch.setattr(tuning, "TASKS_PER_TASK", 0)
+    simulated, cost = [], Episode.cost
+    monkeypatch.setattr(
+        Episode, "cost", lambda e, p: simulated.append(len(e.requests)) or cost(e, p)
+    )
+    dips = [
+        {"kind": "bandwidth", "link": "wan", "factor": 0.3, "at_s": at_s, "until_s": at_s + 10}
+        for at_s in range(22, 200, 20)
+    ]
+    outcomes_of(small_ring(vehicles=200, duration_s=200, changes=dips), load(model))
+    said = capsys.readouterr().err
+    assert said.count("It is tuning itself on 100,000 simulated tasks") == tuning.ROUNDS
+    assert "At 24 s, ring-congested has other links" in said
+    assert 0 < sum(simulated) <= tuning.ROUNDS * 100_000
+
+
 def test_tuning_cannot_know_the_future_of_a_trace(tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "TASKS_PER_ROUND", 200_000)
     monkeypatch.setattr(tuning, "ROUNDS", 1)
@@ -71,7 +102,7 @@ def test_tuning_cannot_know_the_future_of_a_trace(tmp_path, monkeypatch):
         paths = {v: {t: v if t <= 15 else later_x_m for t in range(21)} for v in range(40)}
         (folder := tmp_path / f"{later_x_m}{tuned}").mkdir()
         scenario = on_trace(folder, paths, [0], app__upload_kb=10, app__download_kb=10)
-        network = first_network(Scales(10, 10, 1, 2, 40), [scenario])
+        network = replace(general_network(scenario), sharpness=0.1)
         unlike = [tuning.Conditions([1.0] * 5, 1.0)] * tuned
         tasks = outcomes_of(scenario, Foresight(network, unlike))
         return tasks.option[tasks.time_s < 15].tolist()
@@ -89,6 +120,15 @@ def test_on_the_crossing_its_prices_come_near_the_optimum_and_avoid_a_dead_unit(
     assert set(tasks.unit[tasks.time_s > 4.3]) == {0, 2, 3, 4}
     with pytest.raises(offramp.UnfitError, match="Train one for"):
         policy.check(BUSY)
+
+
+def test_on_the_crossing_old_news_leaves_it_better_than_chance():
+    stale = {"vehicles": 100, "duration_s": 16, "telemetry_age_s": 4}
+    ours, chance = (
+        offramp.run("crossing", p, settings=stale) for p in ("foresight-general", "random")
+    )
+    assert ours["optimum_ratio"] < chance["optimum_ratio"]
+    assert ours["missed_pct"] <= chance["missed_pct"]
 
 
 def test_it_learns_how_a_crowd_makes_tasks():

@@ -82,7 +82,7 @@ def by_engine(scenario, model, tasks, options, prices_s=()):
     if model.kind == KIND:
         odds = np.zeros(options.shape, np.float32)
         _weigh_each(
-            flatten(Network.from_model(model), layout_of(scenario), prices_s),
+            flatten(Network.from_model(model), scenario, layout_of(scenario), prices_s),
             tasks,
             options,
             odds,

@@ -68,7 +68,7 @@ UNSEEN = {"id", "vehicle", "draw", "x_m", "y_m", "speed_mps", "battery_j"}
 @cache
 def foreseen(world):
     scenario = WORLDS[world]()
-    model = untrained.foresight(scenario)
+    model = untrained.foresight(scenario, slacks_s={"edge": 0.3}, doubt_per_s=2.0)
     return scenario, model, *replay(scenario, model, 500, prices_s=PRICES_S)
 
 

@@ -16,7 +16,7 @@ from offramp.models.predictor import Predictor, RouteModel
 SMALL_FGCNN = {"embedding": 3, "maps": 2, "bins": 8, "hidden_width": 16, "hidden_layers": 2}
 
 
-def foresight(scenario, seed=0, weights=None, sharpness=2.0):
+def foresight(scenario, seed=0, weights=None, sharpness=2.0, **others):
     routes = route_names(scenario.options)
     if weights is None:
         weights = np.random.default_rng(seed).normal(
@@ -24,7 +24,7 @@ def foresight(scenario, seed=0, weights=None, sharpness=2.0):
         )
         weights[:, HEADS.index("delay"), INPUTS.index("one")] -= 2.5  # or declining would win
     scales = Scales(50, 30, 4, 1, 50)
-    network = Network(weights, sharpness, scales, routes)
+    network = Network(weights, sharpness, scales, routes, **others)
     return network.to_model({"layout": layout_of(scenario).to_json()})
 
 

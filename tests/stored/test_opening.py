@@ -68,3 +68,24 @@ def test_results_with_watched_runs():
     study = offramp.load_comparison(VERSION_2 / "results")
     why = next(part for part in comparison_page(study).parts if part.heading.startswith("Why"))
     assert why.tables["bottlenecks"].row(0)[:3] == ("edge", "radio uplink: down", 100)
+
+
+@pytest.mark.parametrize(
+    ("file", "chances"),
+    [
+        ("1/foresight", [8.544793e-22, 1.1817556e-06, 0.9999988]),
+        ("2/foresight", [1.0267362e-141, 9.044596e-107, 0, 1]),
+    ],
+)
+def test_a_foresight_keeps_its_decisions(file, chances):
+    """The chances are those that the version which wrote each file gave."""
+    busy = {"uplink": {"wait_s": 0.1, "share": 0.5}, "downlink": {"wait_s": 0.02, "share": 1.2}}
+    servers = {"utilisation_pct": 40, "tasks_per_server": 3, "work_share": 0.7}
+    told = {"vehicles": 8, "recent_tasks": {"edge": 3}, "edge": servers, "cloud": servers}
+    told |= dict.fromkeys(["wan", "cell", "backhaul"], busy)
+    told["units"] = {0: {"wlan": busy, "servers": servers}}
+    told["tiers"] = {"metro": {"link": busy, "servers": servers}}
+    client = Client(Path(__file__).parent / f"{file}.safetensors", clock=lambda: 0.0)
+    assert client.hear(told)
+    given = client.choose("traffic_management").probabilities
+    np.testing.assert_allclose([*given.values()], chances, rtol=1e-5, atol=1e-300)

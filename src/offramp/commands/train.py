@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from offramp.arrays.streams import check_evaluation_seed
 from offramp.files.outputs import claim
 from offramp.formats.logs.reader import LogOptions
 from offramp.formats.tables.writer import check_table_name, write_table
@@ -17,6 +18,8 @@ from offramp.messages.errors import InputError, suggest
 from offramp.models.file import ModelFile, write_model
 from offramp.models.predictor import BEST, KINDS, Predictor
 from offramp.policies.catalogue import LEARNED, trained_model
+from offramp.policies.foresight import training as foresight
+from offramp.policies.foresight.general import NAME as GENERAL
 from offramp.policies.ppo.training import train_ppo
 from offramp.policies.predictors.policy import predictive_policy
 from offramp.policies.predictors.training import Episodes, Schedule, train_in_rounds
@@ -81,8 +84,8 @@ def train(
     result is a `Predictor`, or for a policy of another family the content of its model file.
     With `distil`, it is a small `dmnet` that has learnt to predict as `model` does.
     """
-    if isinstance(model, str) and model not in (*LEARNED, BEST):
-        raise InputError(f"There is no model '{model}'. {suggest(model, LEARNED)}")
+    if isinstance(model, str) and model not in (*LEARNED, GENERAL, BEST):
+        raise InputError(f"There is no model '{model}'. {suggest(model, [*LEARNED, GENERAL])}")
     predicts = isinstance(model, Estimators) or model in (*KINDS, BEST)
     scenario = _scenario_in(source)
     trained: Predictor | ModelFile
@@ -115,10 +118,16 @@ def train(
                 raise InputError("ppo takes no --rounds, --episodes or --distil. Drop them.")
             chosen = changed(Ppo, "ppo", params or {})
             trained = train_ppo(_scenarios(scenario, vary, settings), chosen, seed)
-        elif params or schedule or seed or distil:
+        elif params or schedule or distil or (seed and model != "foresight"):
+            seeds = "" if model == "foresight" else ", --seed"
             raise InputError(
-                f"{model} takes no --param, --rounds, --episodes, --seed or --distil. Drop them."
+                f"{model} takes no --param, --rounds, --episodes{seeds} or --distil. Drop them."
             )
+        elif seed or model == GENERAL:
+            scenarios = _scenarios(scenario, vary, settings)
+            check_evaluation_seed(seed)
+            budget_tasks = 0 if model == GENERAL else foresight.BUDGET_TASKS
+            trained = foresight.train("foresight", scenarios, budget_tasks, seed)
         else:
             trained = trained_model(str(model), _scenarios(scenario, vary, settings))
         if out is not None:

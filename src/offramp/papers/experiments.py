@@ -33,6 +33,8 @@ EXPERIMENTS = {
     **_ROUTE_PREDICTION,
     **_CROSSING,
     "foresight": "foresight:against_rivals",
+    "foresight-general": "foresight:in_unseen_worlds",
+    "foresight-seeds": "foresight:over_training_seeds",
     "foresight-changes": "foresight:after_a_change",
     "foresight-ingredients": "foresight:ingredients",
 }

@@ -34,6 +34,7 @@ PolicyLike: TypeAlias = str | Path | BasePolicy | type[BasePolicy]
 CONSTANT = {route: route for route in ROUTE_NAMES} | {"nearest": "edge"}
 #: The other policies that need no training.
 RULES = {
+    "foresight-general": "offramp.policies.foresight.live:General",
     "random": "offramp.policies.rules:Random",
     "least-delay": "offramp.policies.rules:LeastDelay",
     "whole-task": "offramp.policies.rules:WholeTask",

@@ -66,13 +66,15 @@ class Episode(Replication):
     def _unused_world(self) -> World:
         return super().new_world()
 
-    def cost(self, policy: BasePolicy) -> float:
+    def cost(self, policy: BasePolicy, haste: float = DELAY_WEIGHT) -> float:
         """The mean cost in missed tasks, and a little for delay, under a started policy."""
         totals, warmup_s = np.zeros(2), self.scenario.warmup_s
         objective = self.layout.objective
 
         def add(outcomes: Records) -> None:
-            _add_costs(outcomes, self._scorer(outcomes), warmup_s, objective.miss_cost, totals)
+            _add_costs(
+                outcomes, self._scorer(outcomes), warmup_s, haste * objective.miss_cost, totals
+            )
 
         with closing(Engine(self, add)) as engine:
             drive(engine, policy)
@@ -80,7 +82,7 @@ class Episode(Replication):
 
 
 def cut_episodes(
-    scenario: Scenario, seed: int, count: int, *, whole: bool = False
+    scenario: Scenario, seed: int, count: int, *, whole: bool = False, tasks: int = FEWEST_TASKS
 ) -> list[Episode]:
     """Stretches of the scenario's run on a seed, spread over the time after its warm-up.
 
@@ -92,7 +94,7 @@ def cut_episodes(
     latest_s = max(scenario.duration_s - shortest_episode_s(scenario), 0)
     shares = (np.arange(count) + np.random.default_rng(seed).random()) / count
     begins_s = np.interp(shares, (0, 1), (min(scenario.warmup_s, latest_s), latest_s))
-    return [_cut(run, slot_start_s(begin_s, scenario.slot_s)) for begin_s in begins_s]
+    return [_cut(run, slot_start_s(begin_s, scenario.slot_s), tasks) for begin_s in begins_s]
 
 
 def shortest_episode_s(scenario: Scenario) -> float:
@@ -128,7 +130,7 @@ def record(
     return seen, outcomes[by_id[np.searchsorted(outcomes["id"], seen["task"]["id"], sorter=by_id)]]
 
 
-def _cut(whole: Replication, begin_s: float, tasks: int = FEWEST_TASKS) -> Episode:
+def _cut(whole: Replication, begin_s: float, tasks: int) -> Episode:
     scenario, traffic, shortest_s = (
         whole.scenario,
         whole.traffic,
@@ -157,12 +159,12 @@ def _cut(whole: Replication, begin_s: float, tasks: int = FEWEST_TASKS) -> Episo
 
 @lean_kernel
 def _add_costs(
-    outcomes: Records, costs: Floats, warmup_s: float, miss_cost: float, totals: Floats
+    outcomes: Records, costs: Floats, warmup_s: float, per_deadline: float, totals: Floats
 ) -> None:
     for row in range(len(outcomes)):
         outcome = outcomes[row]
         if outcome.time_s >= warmup_s:
             on_time = outcome.fate == Fate.ON_TIME
-            haste = DELAY_WEIGHT * outcome.delay_s / outcome.deadline_s if on_time else 0.0
-            totals[0] += costs[row] + miss_cost * haste
+            deadlines = outcome.delay_s / outcome.deadline_s if on_time else 0.0
+            totals[0] += costs[row] + per_deadline * deadlines
             totals[1] += 1

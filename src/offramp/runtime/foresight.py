@@ -12,7 +12,16 @@ from offramp.models import scalars
 from offramp.models.costs import chance
 from offramp.models.features import FEATURES_UNDER
 from offramp.models.file import ModelFile
-from offramp.models.foresight import INPUTS, LIMITS, Network, cost, fleet_tasks_per_s, inputs
+from offramp.models.foresight import (
+    HIGHS,
+    INPUTS,
+    LOWS,
+    Network,
+    cost,
+    fleet_tasks_per_s,
+    inputs,
+    softened,
+)
 from offramp.models.layout import Layout
 from offramp.runtime.model import BlindError, Features, Judgement, Model, require_finite
 from offramp.runtime.settings import Settings
@@ -31,12 +40,18 @@ class ForesightModel(Model):
             )
         super().__init__(stored, layout, settings, {})
         self.network = Network.from_model(stored)
+        if self.network.acts:
+            raise InputError(
+                "This model chooses [actions] or minds a battery, which the runtime does not offer."
+                " Train it on a scenario without those."
+            )
         self.features, self.sharpness = FEATURES_UNDER[layout.observations], self.network.sharpness
         require_finite(stored.tensors.values())
         # A client always keeps its own record, which a model trained without it must not see.
         self.slopes = self.network.slopes(layout.topology, layout.observations)
         self._by_input = self.slopes.swapaxes(1, 2).copy()
-        self._limits = np.tile(LIMITS, len(self.options))
+        self.nominal = self.network.nominal(layout.topology)
+        self._lows, self._highs = (np.tile(ends, len(self.options)) for ends in (LOWS, HIGHS))
         self._unweighed = np.flatnonzero(~self.slopes.any(axis=1))
 
         kinds = [*layout.applications.values(), self.network.scales]
@@ -56,9 +71,13 @@ class ForesightModel(Model):
         seen, weights = self._inputs(task, options, tasks_per_s), self.weights_of(task)
         outputs = (seen @ self._by_input)[:, 0].tolist()
         costs = [
-            cost(scalars, task, option, scales, heads, weights) if option.available else math.inf
+            cost(scalars, task, option, scales, heads, weights, 0.0)
+            if option.available
+            else math.inf
             for option, heads in zip(options, outputs, strict=True)
         ]
+        if doubt_per_s := self.network.doubt_per_s:
+            costs = [softened(one, doubt_per_s, task.telemetry_age_s) for one in costs]
         if math.isnan(sum(costs)):
             unknown = np.isnan(seen[[option.available for option in options], 0]).any(axis=0)
             raise BlindError(f"the model has no value for {', '.join(np.array(INPUTS)[unknown])}")
@@ -74,8 +93,8 @@ class ForesightModel(Model):
         """(options, 1, INPUTS), with 0 for those that have no weight and so need not be known."""
         scales = self.network.scales
         seen: list[float] = []
-        for option in options:
-            seen += inputs(scalars, task, option, scales, tasks_per_s, option.price_s)
-        held = np.minimum(np.fromiter(seen, float, len(seen)), self._limits)
+        for option, nominal in zip(options, self.nominal, strict=True):
+            seen += inputs(scalars, task, option, scales, nominal, tasks_per_s, option.price_s, 0.0)
+        held = np.maximum(np.minimum(np.fromiter(seen, float, len(seen)), self._highs), self._lows)
         held[self._unweighed] = 0.0
         return held.reshape(len(options), 1, -1)

@@ -12,6 +12,7 @@ from offramp.learning.export import tracing as xp
 from offramp.learning.export.graph import Output
 from offramp.learning.export.ports import MEANINGS, TASKS, Ports
 from offramp.models import foresight
+from offramp.models.capacities import Nominal
 from offramp.models.costs import UNJUDGED, ranked
 from offramp.models.cycles import SAMPLING_KIND, unit_costs
 from offramp.models.objective import Weights
@@ -67,19 +68,22 @@ def _by_foresight(model: ForesightModel, ports: Any) -> Judged:
         for route, row in zip(model.routes, np.eye(options), strict=True)
     ]
     tasks_per_s = ports.recent_tasks @ np.tile(foresight.fleet_tasks_per_s(alone), options)
-    inputs = foresight.inputs(xp, ports, ports, scales, tasks_per_s, ports.price_s)
+    nominal = Nominal(*np.transpose(model.nominal))
+    inputs = foresight.inputs(xp, ports, ports, scales, nominal, tasks_per_s, ports.price_s, 0.0)
 
     # The first input is the constant. Those without a weight are left out of the file.
     used = [place for place in range(1, len(inputs)) if slopes[:, :, place].any()]
     wide = [_for_each(inputs[place], options) for place in used]
-    held = xp.minimum(xp.concatenate(wide, axis=1), np.repeat(foresight.LIMITS[used], options))
+    lows, highs = (np.repeat(ends[used], options) for ends in (foresight.LOWS, foresight.HIGHS))
+    held = xp.maximum(xp.minimum(xp.concatenate(wide, axis=1), highs), lows)
     by_option = held.reshape(-1, len(used), options).transpose(2, 0, 1)
     product = by_option @ slopes[:, :, used].swapaxes(1, 2) + slopes[:, None, :, 0]
     by_head = product.transpose(2, 1, 0)
     heads = [by_head[head] for head in range(len(foresight.HEADS))]
 
-    cost = partial(foresight.cost, xp, ports, ports, scales, heads)
+    cost = partial(foresight.cost, xp, ports, ports, scales, heads, later_gi=0.0)
     costs = _by_application(model, ports, cost)
+    costs = foresight.softened(costs, model.network.doubt_per_s, ports.telemetry_age_s)
     # A comparison swallows a NaN, and so may Min and Max, depending on the runtime.
     blind = ports.unknown_to(costs)
     outside = tasks_per_s > model.most_tasks_per_s

@@ -10,9 +10,11 @@ from offramp.models.foresight import Network
 from offramp.models.observation import Outcome
 from offramp.policies.base import Swap, UnfitError
 from offramp.policies.foresight.frozen import Frozen, flatten
+from offramp.policies.foresight.general import general_network
 from offramp.policies.foresight.outcome_buffer import between, empty_log, note
-from offramp.policies.foresight.prices import Pricer, needs_prices
+from offramp.policies.foresight.prices import Pricer, is_priced, needs_prices, priced_network
 from offramp.policies.foresight.tuning import Conditions, Tuner
+from offramp.policies.levels import unused_backlog
 from offramp.policies.objectives import objective_cautions
 from offramp.policies.training_range import TrainingRange
 from offramp.scenario.schema import Scenario
@@ -53,16 +55,18 @@ class Foresight(Frozen):
         new = [route for route in scenario.options if route not in (*trained.routes, "decline")]
         untrained = [f"It never met {route}, and judges it by untrained weights." for route in new]
         unlike = objective_cautions(self.network.objective, scenario)
-        return untrained + trained.cautions(scenario) + unlike
+        if scenario.offered_ranges and not self.network.acts:
+            unlike.append("It was trained without [actions], and leaves them all nominal.")
+        return untrained + trained.cautions(scenario) + unlike + unused_backlog(scenario)
 
     def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
         super().start(scenario, rng)
-        self.fleet = empty_log()
         # News reaches the log at decisions, so the last broadcast's may not be there yet.
         self._lag_s = scenario.telemetry_period_s if scenario.telemetry_age_s else 0.0
         self._pricer = self._tuner = self.tick_period_s = None
         if scenario.observations == "client":
             return
+        self.fleet = empty_log()
         if needs_prices(self.network):
             model = DelayModel(scenario)
             self._pricer, self._cycle_s = Pricer(model, self.network), model.rule.cycle_s
@@ -82,7 +86,7 @@ class Foresight(Frozen):
             return self._price(self._pricer, snapshot, heard_s)
         recent = between(self.fleet, "heard_s", heard_s - WATCH_PERIOD_S, heard_s)
         if self._tuner and (ready_s := self._tuner.consider(snapshot, *recent)):
-            return Swap(ready_s, flatten(self._tuner.network, self.layout))
+            return Swap(ready_s, flatten(self._tuner.network, self.scenario, self.layout))
         return None
 
     def _price(self, pricer: Pricer, snapshot: Snapshot, heard_s: float) -> Swap:
@@ -93,4 +97,26 @@ class Foresight(Frozen):
         live_s = snapshot.time_s + self._cycle_s
         horizon_s = live_s + CYCLES_PER_PRICING * self._cycle_s / 2 - snapshot.taken_s
         prices_s = pricer.prices_s(snapshot, *recent, horizon_s if self._forecasts else 0.0)
-        return Swap(live_s, flatten(self.network, self.layout, prices_s))
+        return Swap(live_s, flatten(self.network, self.scenario, self.layout, prices_s))
+
+
+class General(Foresight):
+    """foresight-general, whose network is made for each scenario as a run starts."""
+
+    def __init__(self) -> None:
+        self._known, self._forecasts = (), True
+
+    def check(self, scenario: Scenario) -> None:
+        """It fits every scenario."""
+
+    def cautions(self, scenario: Scenario) -> list[str]:
+        return unused_backlog(scenario)
+
+    def start(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.network = general_network(scenario)
+        if is_priced(scenario):
+            self.network = priced_network(self.network.scales, self.network.objective)
+        super().start(scenario, rng)
+
+    def overhears_in(self, scenario: Scenario) -> bool:
+        return is_priced(scenario)

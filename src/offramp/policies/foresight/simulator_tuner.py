@@ -6,6 +6,7 @@ to one client's outcomes makes it worse. Only the simulator can say what a chang
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from offramp.models.foresight import KIND, Network
 from offramp.models.layout import Layout
 from offramp.models.routes import link_key
 from offramp.models.topology import Amount, Topology, When
-from offramp.policies.foresight.search import generations_for, improve, score
-from offramp.policies.foresight.tuning import STEP, TOLERANCE, TRIALS
+from offramp.policies.foresight.search import batches_for, effort, improve, score
+from offramp.policies.foresight.tuning import TOLERANCE, TRIALS
 from offramp.policies.objectives import function_of
 from offramp.policies.rollouts import cut_episodes
 from offramp.runtime.decision import Decision
@@ -69,9 +70,11 @@ class SimulatorTuner:
 
         seed = FIRST_TRAINING_SEED + int(self._rng.integers(2**31))
         samples, trials = (cut_episodes(world, seed + turn, TRIALS) for turn in range(2))
-        generations = generations_for(self._budget_tasks, len(samples[0].requests), fewest=1)
-        old, steps = Network.from_model(model), range(generations)
-        new, _ = improve(old, lambda n: [samples[n % TRIALS]], steps, [world], STEP, self._rng)
+        old, batches = (
+            Network.from_model(model),
+            batches_for(self._budget_tasks, effort(samples[0])),
+        )
+        new, _ = improve(old, cycle(samples).__next__, batches, [world], self._rng)
         best = (old, new)[score([old, new], trials).mean(axis=1).argmin()]
         tuned = replace(layout_of(world), objective=layout.objective)
         return best.to_model({**model.metadata, "layout": tuned.to_json()})

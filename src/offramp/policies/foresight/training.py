@@ -1,29 +1,24 @@
 """Training foresight for some scenarios, and its model file."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
 from offramp.arrays import Floats
 from offramp.arrays.streams import FIRST_TRAINING_SEED, Stream, generator
-from offramp.assignment.delay import only_assigns
 from offramp.engine.replication import Replication
 from offramp.engine.tally import Tally
 from offramp.messages.errors import InputError
-from offramp.messages.progress import track
 from offramp.models.file import ModelFile
-from offramp.models.foresight import Network, Scales
-from offramp.models.observation import Fate
+from offramp.models.foresight import Network
+from offramp.models.observation import Fate, route_names
 from offramp.policies.driver import simulate
+from offramp.policies.foresight.general import general_network
 from offramp.policies.foresight.live import Foresight
-from offramp.policies.foresight.prices import priced_network
-from offramp.policies.foresight.search import (
-    first_network,
-    generations_for,
-    improve,
-    score,
-)
+from offramp.policies.foresight.prices import is_priced, priced_network
+from offramp.policies.foresight.search import batches_for, effort, improve, score
 from offramp.policies.foresight.tuning import Conditions, nominal_capacities
 from offramp.policies.objectives import (
     SMALL_COST,
@@ -37,11 +32,12 @@ from offramp.policies.training_range import TrainingRange, settings_beyond_layou
 from offramp.scenario.fingerprints import versions
 from offramp.scenario.schema import Scenario
 
-#: The search simulates about this many tasks.
-BUDGET_TASKS = 40_000_000
-FEWEST_GENERATIONS, EPISODES_PER_GENERATION, STEP = 10, 4, 0.7
+#: The search simulates about this many tasks, or fewer that take as long.
+BUDGET_TASKS = 60_000_000
+#: A small scenario needs no more batches than this.
+MOST_BATCHES = 800
 #: Each scenario gives episodes from this many seeds at most, and this many from each.
-SEEDS, EPISODES_PER_SEED = 12, 3
+SEEDS, EPISODES_PER_SEED = 16, 4
 #: Prices that miss less than this share leave nothing for a search to gain.
 GOOD_ENOUGH = 0.01
 
@@ -50,17 +46,23 @@ def check(name: str, scenario: Scenario) -> None:
     """It fits every scenario."""
 
 
-def train(name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_TASKS) -> ModelFile:
+def train(
+    name: str, scenarios: Sequence[Scenario], budget_tasks: int = BUDGET_TASKS, seed: int = 0
+) -> ModelFile:
+    """Without a budget, the network is foresight-general's."""
     require_one_objective(scenarios)
-    course, layout = _Course(scenarios), learned_layout(scenarios[0])
+    course, layout = _Course(scenarios, seed), learned_layout(scenarios[0])
     samples = [course.episode(point, 0) for point in range(len(scenarios))]
-    scales, rates = _scales(scenarios[0], samples), [one.tasks_per_s for one in samples]
+    if not any(rates := [one.tasks_per_s for one in samples]):
+        raise InputError(f"{scenarios[0].name} has too few tasks to train on. Raise the load.")
 
-    search = partial(course.search, first_network(scales, scenarios), samples, budget_tasks)
-    if all(only_assigns(one) and one.observations != "client" for one in scenarios):
-        network = _priced_or_searched(course, priced_network(scales, layout.objective), search)
-    else:
+    first = _common_network(scenarios)
+    search = partial(course.search, first, samples, budget_tasks)
+    if not all(map(is_priced, scenarios)):
         network = search()
+    else:
+        network = priced_network(first.scales, layout.objective)
+        network = _priced_or_searched(course, network, search) if budget_tasks else network
 
     metadata = {
         "routes": scenarios[0].options,
@@ -87,8 +89,9 @@ def load(model: ModelFile) -> Foresight:
 class _Course:
     """The episodes of some scenarios, cut when first needed, and a count of what was simulated."""
 
-    def __init__(self, scenarios: Sequence[Scenario]) -> None:
+    def __init__(self, scenarios: Sequence[Scenario], seed: int) -> None:
         self._scenarios, self.simulated = scenarios, 0
+        self._first_seed = FIRST_TRAINING_SEED + seed * len(scenarios) * (SEEDS + 1)
         self._cut = cache(self._cut_anew)
 
     def episode(self, point: int, number: int) -> Episode:
@@ -105,17 +108,11 @@ class _Course:
             turns[point] += 1
             return self.episode(point, int(turns[point]))
 
-        def episodes_of(generation: int) -> list[Episode]:
-            return [next_episode() for _ in range(count)]
-
-        # Large episodes vary less, so fewer of them will do.
-        tasks = float(shares @ [len(one.requests) for one in samples])
-        affordable = generations_for(budget_tasks, tasks, fewest=1) // FEWEST_GENERATIONS // 2
-        count = int(np.clip(affordable, 1, EPISODES_PER_GENERATION))
-        generations = generations_for(budget_tasks, count * tasks, fewest=FEWEST_GENERATIONS)
-        rng = generator(FIRST_TRAINING_SEED, Stream.TUNING)
-        steps = track(range(generations), "Training foresight")
-        found, simulated = improve(first, episodes_of, steps, self._scenarios, STEP, rng)
+        each = float(shares @ [effort(one) for one in samples])
+        if not (batches := min(batches_for(budget_tasks, each), MOST_BATCHES)):
+            return first
+        rng, doing = generator(self._first_seed, Stream.TUNING), "Training foresight"
+        found, simulated = improve(first, next_episode, batches, self._scenarios, rng, doing)
 
         unseen = [one for point in range(len(samples)) for one in self._cut(point, SEEDS)]
         self.simulated += simulated + sum(len(one.requests) for one in (*samples, *unseen, *unseen))
@@ -125,7 +122,7 @@ class _Course:
         """The share missed over a whole run of each scenario, or its [objective] in that unit."""
         missed = []
         for scenario in self._scenarios:
-            replication = Replication(scenario, FIRST_TRAINING_SEED)
+            replication = Replication(scenario, self._first_seed)
             simulate(replication, Foresight(network), tally := Tally(replication))
             tasks = max(tally.counts.sum(), 1)
             cost = in_misses(learned_layout(scenario).objective, tally.sums[0].cost / tasks)
@@ -135,8 +132,9 @@ class _Course:
         return np.array(missed)
 
     def _cut_anew(self, point: int, number: int) -> list[Episode]:
-        seed = FIRST_TRAINING_SEED + point * (SEEDS + 1) + number
-        return cut_episodes(self._scenarios[point], seed, EPISODES_PER_SEED)
+        scenario, seed = self._scenarios[point], self._first_seed + point * (SEEDS + 1) + number
+        # A battery runs down over a whole run, which a short episode would hide.
+        return cut_episodes(scenario, seed, EPISODES_PER_SEED, whole=bool(scenario.onboard.battery))
 
 
 def _priced_or_searched(course: _Course, priced: Network, search: Callable[[], Network]) -> Network:
@@ -149,10 +147,16 @@ def _priced_or_searched(course: _Course, priced: Network, search: Callable[[], N
     return (priced, searched)[costs.argmin()]
 
 
-def _scales(scenario: Scenario, samples: Sequence[Episode]) -> Scales:
-    tasks = np.concatenate([one.requests for one in samples])
-    if not len(tasks):
-        raise InputError(f"{scenario.name} has too few tasks to train on. Raise the load.")
-    means = (float(tasks[key].mean()) or 1.0 for key in Scales._fields[:4])
-    tasks_per_s = float(np.mean([one.tasks_per_s for one in samples]))
-    return Scales._make([*means, tasks_per_s])
+def _common_network(scenarios: Sequence[Scenario]) -> Network:
+    """foresight-general's for the first scenario, with each route's mean weights over them all."""
+    networks = [general_network(scenario) for scenario in scenarios]
+    routes = route_names(route for scenario in scenarios for route in scenario.options)
+
+    def weights_of(route: str) -> Floats:
+        pairs = zip(scenarios, networks, strict=True)
+        met = [network for scenario, network in pairs if route in scenario.options] or networks
+        return np.mean([one.weights[one.routes.index(route)] for one in met], axis=0)
+
+    weights, acts = np.array([*map(weights_of, routes)]), any(one.acts for one in networks)
+    slacks_s = {route: s for one in reversed(networks) for route, s in one.slacks_s.items()}
+    return replace(networks[0], weights=weights, slacks_s=slacks_s, routes=routes, acts=acts)

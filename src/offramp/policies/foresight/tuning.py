@@ -1,6 +1,7 @@
 """Noticing that the world has changed, and tuning a copy of the network for the world as seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from offramp.arrays import Records, records
 from offramp.arrays.streams import FIRST_TRAINING_SEED
 from offramp.engine.snapshot import Snapshot
+from offramp.messages.progress import notify
 from offramp.mobility.coverage import map_coverage
 from offramp.mobility.motion import LEG, MOVER, Motion, nobody
 from offramp.mobility.traffic import CENSUS, Excerpt, Traffic, build_traffic
 from offramp.models.foresight import Network
 from offramp.models.routes import LINKS
-from offramp.policies.foresight.search import generations_for, improve, score
+from offramp.policies.foresight.general import general_network
+from offramp.policies.foresight.search import batches_for, effort, improve, score
 from offramp.policies.objectives import learned_layout
 from offramp.policies.rollouts import FEWEST_TASKS, Episode, restarted, shortest_episode_s
 from offramp.scenario.changes import BandwidthChange, Change, Outage
@@ -24,10 +27,13 @@ from offramp.workload.requests import REQUEST
 #: A capacity that moves by more than this share, or demand this far past any trained for, is news.
 TOLERANCE = 0.15
 #: One round of tuning simulates about this many tasks, and a change gets at most this many rounds.
-TASKS_PER_ROUND, ROUNDS = 3_000_000, 3
+TASKS_PER_ROUND, ROUNDS = 1_500_000, 2
+#: All of a run's rounds may simulate as many as one change's, and this many for each of its own.
+TASKS_PER_TASK = 10
 #: Tuning is charged simulated time at this rate, which one core keeps up.
 TASKS_PER_CHARGED_S = 1_000_000
-STEP, TRIALS = 0.6, 6
+#: Networks are compared on at most this many episodes.
+TRIALS = 6
 
 
 class Conditions(NamedTuple):
@@ -66,38 +72,53 @@ class Tuner:
     ) -> None:
         self._scenario = scenario
         self.network, self._known, self._rng = network, known, rng
-        self._rounds_left, self._free_s = 0, 0.0
+        self._rounds_left, self._free_s, self._asked_s = 0, 0.0, 0.0
+        self._allowance = float(ROUNDS * TASKS_PER_ROUND)
 
     def consider(self, snapshot: Snapshot, heard: Records, tasks_per_s: float) -> float | None:
         """Tune if there is cause. If `network` is now a better one, the time when it is ready."""
+        self._allowance += TASKS_PER_TASK * tasks_per_s * (snapshot.time_s - self._asked_s)
+        self._asked_s = snapshot.time_s
         if snapshot.time_s < self._free_s or not len(heard) or not len(snapshot.vehicles):
             return None
         seen = Conditions(seen_capacities(snapshot), tasks_per_s)
         if all(known.surprised_by(seen, len(heard)) for known in self._known):
             self._known = [seen._replace(tasks_per_s=max(tasks_per_s, self._known[0].tasks_per_s))]
             self._rounds_left = ROUNDS
-        if not self._rounds_left:
+        if not self._rounds_left or self._allowance < TASKS_PER_ROUND:
             return None
-
-        new_episode = _RolloutModel(self._scenario, snapshot, heard, tasks_per_s, self._rng).episode
-        trials = [new_episode() for _ in range(TRIALS)]
-        generations = generations_for(TASKS_PER_ROUND, len(trials[0].requests), fewest=1)
-        tuned, simulated = improve(
-            self.network,
-            lambda _: [new_episode()],
-            range(generations),
-            [self._scenario],
-            STEP,
-            self._rng,
+        self._allowance -= TASKS_PER_ROUND
+        self._rounds_left -= 1
+        notify(
+            f"At {snapshot.time_s:g} s, {self._scenario.name} has other links, units or demand than"
+            " foresight was trained for. It is tuning itself on"
+            f" {TASKS_PER_ROUND:,} simulated tasks."
         )
-        before, after = score([self.network, tuned], trials).mean(axis=1)
-        simulated += 2 * sum(len(trial.requests) for trial in trials)
-        self._free_s = snapshot.time_s + simulated / TASKS_PER_CHARGED_S
-        if after >= before:
+        future = _RolloutModel(self._scenario, snapshot, heard, tasks_per_s, self._rng)
+        best = self._round(future.episode)
+        self._free_s = snapshot.time_s + TASKS_PER_ROUND / TASKS_PER_CHARGED_S
+        if best is self.network:
             self._rounds_left = 0
             return None
-        self.network, self._rounds_left = tuned, self._rounds_left - 1
+        self.network = best
         return self._free_s
+
+    def _round(self, new_episode: Callable[[], Episode]) -> Network:
+        """It searches from the present network or the general one, whichever does better."""
+        each = effort(first := new_episode())
+        count = min(int(TASKS_PER_ROUND / (4 * each)), TRIALS)
+        if not count:  # not even a comparison is affordable
+            return self.network
+        general = replace(general_network(self._scenario), acts=self.network.acts)
+        starts, trials = (
+            (self.network, general),
+            [first, *(new_episode() for _ in range(count - 1))],
+        )
+        start = starts[score(starts, trials).mean(axis=1).argmin()]
+        batches = batches_for(TASKS_PER_ROUND - 4 * count * each, each)
+        tuned, _ = improve(start, new_episode, batches, [self._scenario], self._rng)
+        fresh = [new_episode() for _ in range(count)]
+        return (start, tuned)[score([start, tuned], fresh).mean(axis=1).argmin()]
 
 
 class _RolloutModel:
