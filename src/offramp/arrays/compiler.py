@@ -6,7 +6,7 @@ again at each level that inlines it. For the event loop, that is most of the tim
 
 from collections.abc import Callable
 from functools import cache
-from inspect import Signature
+from inspect import Parameter, Signature
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -77,14 +77,19 @@ class _Branchy(JITCodeLibrary):  # type: ignore[misc]
         builder.getModulePassManager().run(self._final_module, builder)
 
 
-def register(plain: Function, pick: Callable[..., Function], *, reordered: bool = False) -> None:
-    """Where compiled code calls `plain`, inline what `pick` gives for the arguments' types."""
+def register(plain: Function, pick: Function, *, reordered: bool = False) -> None:
+    """Where compiled code calls `plain`, inline what `pick` gives for the arguments' types.
+
+    That is a function, or else the call's constant result.
+    """
 
     class Inlined(AbstractTemplate):  # type: ignore[misc]
         key = plain
 
         def generic(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
-            return _compiled(pick(*given, **named), given, tuple(named.items()), reordered)
+            if callable(picked := pick(*given, **named)):
+                return _compiled(picked, given, tuple(named.items()), reordered)
+            return _constant(picked, given)
 
         def get_impl_key(self, call: Any) -> Any:
             return call.pysig
@@ -96,6 +101,19 @@ class _Parameters(Signature):
     """A function's parameters, which stand for one compilation of it."""
 
     __hash__, __eq__ = object.__hash__, object.__eq__
+
+
+def _constant(value: Any, given: tuple[Any, ...]) -> Any:
+    parameters = _Parameters(
+        [Parameter(f"_{n}", Parameter.POSITIONAL_ONLY) for n in range(len(given))]
+    )
+    kind = cpu_target.typing_context.resolve_value_type(value)
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        return context.get_constant_generic(builder, kind, value)
+
+    cpu_target.target_context.insert_func_defn([(emit, parameters, given)])
+    return kind(*given).replace(pysig=parameters)
 
 
 @cache

@@ -7,7 +7,7 @@ would be most of the code that it compiles, and microseconds on each entry from 
 import ctypes
 import struct
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, reduce
 from hashlib import sha256
 from itertools import accumulate, chain
 from typing import Any, Self, TypeVar, cast
@@ -178,17 +178,21 @@ def _member(context: Any, builder: Any, kind: Reference, table: Any, name: str) 
         return context.get_dummy_value()
     if not isinstance(member, types.Array):
         return word(0, context.get_value_type(member))
-    item, array = context.get_data_type(member.dtype), context.make_array(member)(context, builder)
-    size, shape = context.get_abi_sizeof(item), [word(1 + n, _WORD) for n in range(member.ndim)]
-    context.populate_array(
-        array,
-        data=word(0, item.as_pointer()),
-        shape=shape,
-        strides=[*accumulate(shape[:0:-1], builder.mul, initial=_WORD(size))][::-1],
-        itemsize=size,
-        meminfo=None,
-    )
-    return array._getvalue()
+    item, model = context.get_data_type(member.dtype), context.data_model_manager[member]
+    size = _WORD(getattr(member.dtype, "size", 0) or context.get_abi_sizeof(item))
+    shape = [word(1 + axis, _WORD) for axis in range(member.ndim)]
+    strides = [*accumulate(shape[:0:-1], builder.mul, initial=size)][::-1]
+    fields = {
+        "data": word(0, item.as_pointer()),
+        "itemsize": size,
+        "nitems": reduce(builder.mul, shape),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    array = model.get_value_type()(None)  # which nobody owns
+    for field, value in fields.items():
+        array = model.set(builder, array, value, field)
+    return array
 
 
 @intrinsic  # type: ignore[untyped-decorator]

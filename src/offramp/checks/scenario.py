@@ -1,6 +1,7 @@
 """What a scenario was understood to mean, and what looks wrong in it."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ def input_warnings(replication: Replication, visits: Records | None = None) -> l
             visits = _visits(scenario, traffic)
     return [
         *_coverage_warnings(scenario, traffic.coverage, visits, _covered_pct(visits)),
-        *(_trace_warnings(scenario, traffic.trace) if traffic.trace else []),
+        *(_trace_warnings(traffic.trace, scenario.duration_s) if traffic.trace else []),
         *(
             _table_warnings(scenario, workload)
             if isinstance(scenario.workload, ReplayedTasks)
@@ -170,7 +171,8 @@ def _coverage_warnings(
     return warnings
 
 
-def _trace_warnings(scenario: Scenario, trace: Trace) -> list[str]:
+@lru_cache(maxsize=1)  # every seed asks, and it takes as long as a tenth of its run
+def _trace_warnings(trace: Trace, duration_s: float) -> list[str]:
     warnings, tracks = list(trace.omissions), trace.vehicles
     gaps = ~np.delete(tracks.joined(trace.period_s), tracks.offsets[1:] - 1)
     if gaps.any():
@@ -194,7 +196,7 @@ def _trace_warnings(scenario: Scenario, trace: Trace) -> list[str]:
     midway = (first_s > 0) & (first_s < trace.end_s - trace.start_s)
     if fleeting := np.count_nonzero(midway & (np.diff(tracks.offsets) == 1)):
         warnings.append(f"{count(fleeting, 'vehicle')} seen only once will send no task.")
-    if late := np.count_nonzero(first_s > scenario.duration_s + trace.period_s / 2):
+    if late := np.count_nonzero(first_s > duration_s + trace.period_s / 2):
         warnings.append(f"duration_s ends the run before {count(late, 'vehicle')} can appear.")
     return warnings
 

@@ -130,7 +130,7 @@ def carrier(world: World, job: Record) -> int:
     return job.from_helper if job.by_helper else job.outcome.vehicle
 
 
-@extension(lambda world, job: 1.0)
+@extension(1.0)
 def share_of(world: World, job: Record) -> float:
     return job.share
 
@@ -140,7 +140,7 @@ def drawn_w(world: World, job: Record, resource: Record) -> float:
     return 0.0 if job.by_helper else resource.vehicle_w * job.effort
 
 
-@extension(lambda world, vehicle, energy_j: True)
+@extension(True)
 def spend(world: World, vehicle: int, energy_j: float) -> bool:
     """Take energy from a vehicle's battery. False, with nothing taken, if it holds too little."""
     if not len(world.batteries):

@@ -22,7 +22,7 @@ def clear_alarm(world: World, slot: int) -> None:
         world.clock[0].alarm = remove(world.alarms, world.clock[0].alarm, slot)
 
 
-@extension(lambda world: math.inf)
+@extension(math.inf)
 def first_alarm_s(world: World) -> float:
     slot = world.clock[0].alarm
     return math.inf if slot == NONE else world.alarms[slot].rank

@@ -57,7 +57,7 @@ def ask_policy(world: World) -> int:
     return action[0]
 
 
-@extension(lambda world: NONE, of="graphs")
+@extension(NONE, of="graphs")
 def ask_for_plan(world: World) -> int:
     """Have it place the graph on show. Returns the option on which that starts."""
     rules, task = world.rules[0], world.task[0]

@@ -21,18 +21,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ROUNDING = 1e-9
 
 
-def extension(
-    otherwise: Callable[..., Any] = lambda *_: None, of: str = "radios"
-) -> Callable[[F], F]:
-    """As `inline`, for a function of a world. Where its field `of` is None, `otherwise` is run."""
+def extension(otherwise: Any = None, of: str = "radios") -> Callable[[F], F]:
+    """As `inline`, for a function of a world.
+
+    Where its field `of` is None, `otherwise` is run in its place, or is its constant result.
+    """
     field = World._fields.index(of)
 
     def decorate(function: F) -> F:
         @wraps(function)
         def either(world: World, *others: Any) -> Any:
-            return (otherwise if world[field] is None else function)(world, *others)
+            chosen = otherwise if world[field] is None else function
+            return chosen(world, *others) if callable(chosen) else chosen
 
-        def pick(world: Any, *_: Any) -> Callable[..., Any]:
+        def pick(world: Any, *_: Any) -> Any:
             return otherwise if world.members[of] == types.none else function
 
         register(either, pick)

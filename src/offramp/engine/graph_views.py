@@ -96,7 +96,7 @@ def show_graph(world: World, telemetry: Telemetry, task: Record, options: Record
         _lay_out(world, telemetry, task, options)
 
 
-@extension(lambda world, task: False, of="graphs")
+@extension(False, of="graphs")
 def is_planning(world: World, task: Record) -> bool:
     return world.rules[0].placing == Placing.PLANNED and has_graph(world, task)
 
@@ -118,7 +118,7 @@ def planning_for(world: World, task: Record) -> Planning:
     )
 
 
-@extension(lambda world, request: True, of="graphs")
+@extension(True, of="graphs")
 def is_sound(world: World, request: Record) -> bool:
     """False if a plan gives a subtask an option that is not available. The task then names it."""
     graphs, kind = world.graphs, world.graphs.kinds[request.application]

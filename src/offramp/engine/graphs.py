@@ -20,18 +20,18 @@ from offramp.models.observation import Fate, Route
 from offramp.models.topology import NONE, Gateway
 
 
-@extension(lambda world, request: False, of="graphs")
+@extension(False, of="graphs")
 def has_graph(world: World, request: Record) -> bool:
     return world.graphs.kinds[request.application].subtasks > 0
 
 
-@extension(lambda world: False, of="graphs")
+@extension(False, of="graphs")
 def is_asking(world: World) -> bool:
     """Whether a subtask is waiting to be placed."""
     return world.clock[0].asking != NONE
 
 
-@extension(lambda world: False, of="graphs")
+@extension(False, of="graphs")
 def asks_later(world: World) -> bool:
     """Whether the policy may be asked about a task after its arrival."""
     flying = world.clock[0].spare_flights < len(world.graphs.flights)
@@ -50,7 +50,7 @@ def has_room(world: World) -> bool:
     return clock.spare_slots > world.rules[0].headroom and clock.spare_flights > 0
 
 
-@extension(lambda world, slot, row, choice: False, of="graphs")
+@extension(False, of="graphs")
 def divide(world: World, slot: int, row: int, choice: int) -> bool:
     """Turn a task that has just been given its option into parts, if it has any."""
     job = world.jobs[slot]

@@ -33,7 +33,7 @@ def contact(world: World, vehicle: int, helper: int, time_s: float) -> Contact:
     return Contact(near, dx_m, dy_m, its.vx_mps - own.vx_mps, its.vy_mps - own.vy_mps)
 
 
-@extension(lambda world, offer: False)
+@extension(False)
 def is_helped(world: World, offer: Record) -> bool:
     return offer.gateway == Gateway.HELPER
 
@@ -76,18 +76,18 @@ def airtime_to(world: World, vehicle: int, helper: int, time_s: float, power: fl
     return airtime_s_per_kb(world.sidelink, Signed(vehicle), helper, met.dx_m, met.dy_m, power)
 
 
-@extension(lambda world, job: False)
+@extension(False)
 def is_on_sidelink(world: World, job: Record) -> bool:
     return job.on_sidelink
 
 
-@extension(lambda world, job: 0.0)
+@extension(0.0)
 def job_airtime(world: World, job: Record) -> float:
     power = job.action[POWER_W] if job.amount == Amount.INPUT else 1.0
     return airtime_to(world, job.outcome.vehicle, peer_of(job, job.amount), job.since_s, power)
 
 
-@extension(lambda world, job, amount: True)
+@extension(True)
 def is_near(world: World, job: Record, amount: int) -> bool:
     return contact(world, job.outcome.vehicle, peer_of(job, amount), job.due_s).near
 

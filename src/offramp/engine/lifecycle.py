@@ -123,18 +123,18 @@ def go_on(world: World, slot: int) -> None:
         schedule(world, slot, job.due_s)
 
 
-@extension(lambda world, job: True, of="graphs")
+@extension(True, of="graphs")
 def _has_begun(world: World, job: Record) -> bool:
     """A part's first event comes before its first step."""
     return job.whole == NONE or job.resource != NONE
 
 
-@extension(lambda world, step: False)
+@extension(False)
 def _is_branch(world: World, step: Record) -> bool:
     return step.when > When.VEHICLE_ELSEWHERE
 
 
-@extension(lambda world, job, step: True)
+@extension(True)
 def _branch(world: World, job: Record, step: Record) -> bool:
     """Whether a job takes its next step. If not, it has moved on or been dropped."""
     if step.when == When.GATEWAY_ELSEWHERE:
@@ -229,7 +229,7 @@ def _reserve(world: World, job: Record, resource: Record, wait_s: float, service
     account(world, job, resource, wait_s + max(held_s - start_s - used_s, 0.0), used_s)
 
 
-@extension(lambda world, job, link, size_kb: False)
+@extension(False)
 def _replay(world: World, job: Record, link: Record, size_kb: float) -> bool:
     """Send over a measured link. False if the transfer is lost."""
     wait_s, time_s, busy_s = quote_replayed(world, job, link, size_kb)

@@ -21,7 +21,7 @@ def line_of(resource: Record, vehicle: int) -> int:
     return resource.first_line + vehicle * resource.by_vehicle
 
 
-@extension(lambda world, job: False)
+@extension(False)
 def is_in_line(world: World, job: Record) -> bool:
     return job.line != NONE
 

@@ -20,7 +20,7 @@ MOST_MBPS = 1e5
 _LEAST_KB = 1e-3
 
 
-@extension(lambda world, link: False)
+@extension(False)
 def is_replayed(world: World, link: Record) -> bool:
     return link.replay != NONE
 

@@ -101,7 +101,7 @@ def _telemetry(world: World, row: int, resources: Records) -> Telemetry:
     return Telemetry(row, frame.time_s, resources, to_share, NONE)
 
 
-@extension(lambda world: False)
+@extension(False)
 def _holds_still(world: World) -> bool:
     """Under time slots, a slot's tasks all see a copy of the state as it began."""
     slot_s, clock = world.rules[0].slot_s, world.clock[0]

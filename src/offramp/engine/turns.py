@@ -19,7 +19,7 @@ LONGEST_TRANSFER_S = 3600.0
 _CRUMB = 1e-9
 
 
-@extension(lambda world, slot: False)
+@extension(False)
 def take_turn(world: World, slot: int) -> bool:
     """Carry on with a job whose event has come. False if it has left its line."""
     job, now_s, resources = world.jobs[slot], world.clock[0].now_s, world.network.resources

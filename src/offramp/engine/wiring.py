@@ -1,6 +1,7 @@
 """A scenario as the `Layout` that the engine runs, and that a model trained on it carries."""
 
 import math
+import pickle
 from dataclasses import replace
 from typing import get_type_hints
 
@@ -27,6 +28,7 @@ from offramp.workload.kinds import longest_deadline_s
 
 #: Estimates read no more than this, or twice the longest deadline.
 LEAST_DELAY_CAP_S = 7.5
+_LAST: dict[bytes, Topology] = {}
 
 
 def layout_of(scenario: Scenario) -> Layout:
@@ -46,6 +48,14 @@ def layout_of(scenario: Scenario) -> Layout:
 
 
 def topology_of(scenario: Scenario) -> Topology:
+    """The last is kept, since a short run takes no longer than wiring does, and seeds share it."""
+    if (topology := _LAST.get(content := pickle.dumps(scenario))) is None:
+        _LAST.clear()
+        topology = _LAST[content] = _wire(scenario)
+    return topology
+
+
+def _wire(scenario: Scenario) -> Topology:
     edge, sites, onboard = scenario.edge, scenario.sites, scenario.onboard
     usual = replace(_pool(edge), scope=Scope.UNIT, part_of="edge")
     unusual = {

@@ -64,7 +64,7 @@ class Tracks:
         return self.strides_m() / self.steps(self.time_s)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     vehicles: Tracks
     pedestrians: Tracks

@@ -14,7 +14,7 @@ def along_legs(
 ) -> tuple[Floats, Floats, Floats]:
     """Evenly spaced points on `every` so many legs, and the time that each stands for."""
     legs = motion.legs
-    driven = np.flatnonzero(legs.present & (legs.time_s < until_s))[::every]
+    driven = every * np.flatnonzero(legs.present[::every] & (legs.time_s[::every] < until_s))
     lasts_s = np.minimum(legs.time_s[driven + 1], until_s) - legs.time_s[driven]
     parts = int(np.clip(points // max(len(driven), 1), 1, 200))
     elapsed_s = lasts_s[:, None] * (np.arange(parts) + 0.5) / parts

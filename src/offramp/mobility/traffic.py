@@ -73,7 +73,8 @@ def _replay_file(scenario: Scenario, file: Path, coverage: Coverage) -> Traffic:
             f"{scenario.name}: duration_s is {scenario.duration_s:g}, but the trace {file.name}"
             f" lasts {span_s:g} s. Shorten the run."
         )
-    for legs in (vehicles.legs[::97], vehicles.legs):  # a sample nearly always settles it
+    for every in (len(vehicles.legs) // 100 + 1, 97, 1):  # a sample nearly always settles it
+        legs = vehicles.legs[::every]
         driving = legs[legs.present & (legs.time_s < scenario.duration_s)]
         if (serving_units(coverage, driving.x_m, driving.y_m) != NO_UNIT).any():
             return Traffic(own_cursors(vehicles), own_cursors(pedestrians), coverage, census, trace)
