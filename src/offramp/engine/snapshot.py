@@ -152,3 +152,4 @@ def _tell(telemetry: Telemetry, told: Records) -> None:
             ) = telemetry.servers(row)
         else:
             one.wait_s, one.share, one.slowdown, one.accepting, one.crowding = telemetry.lane(row)
+            one.accepting &= one.wait_s < np.inf

@@ -24,12 +24,14 @@ from offramp.models.topology import NONE, Discipline, Select, Topology
 from offramp.radio.measured import Measured
 from offramp.radio.sidelink import Sidelink
 from offramp.radio.state import Radios
+from offramp.scenario.changes import Surge
 from offramp.scenario.schema import Scenario
 from offramp.workload.requests import REQUEST
 
 MAX_TELEMETRY_CELLS = 10_000_000
-#: What every resource of a basic world has.
-_PLAIN = {"way": NONE, "replay": NONE, "first_line": NONE, "usual_s": 0}
+#: What every resource of a basic world has, and keeps if its rate is fixed and it never fails.
+_BASIC = {"way": NONE, "replay": NONE, "first_line": NONE, "usual_s": 0}
+_STEADY = {"ranged": False, "up": True, "slowdown": 1, "failed_s": -1e300}
 
 
 def build_world(
@@ -62,12 +64,7 @@ def build_world(
         broadcasts["usual_s"] = 0
     measuring = fleet * (scenario.observations != "broadcast")
     if radios is None:
-        resources, broadcasts = (
-            settled(rows, **_PLAIN) for rows in (network.resources, broadcasts)
-        )
-        network = network._replace(
-            resources=resources, constants=settled(network.constants, slot_s=0)
-        )
+        network, broadcasts = _settle(scenario, network, broadcasts)
     return World(
         rules=_rules(scenario, layout, network.resources, graphs),
         clock=records(
@@ -99,6 +96,16 @@ def build_world(
         **_room_for_jobs(room, basic=radios is None),
         **extensions,
     )
+
+
+def _settle(scenario: Scenario, network: Network, broadcasts: Records) -> tuple[Network, Records]:
+    """Have a basic world's loop compiled without what none of its resources does."""
+    changing = any(not isinstance(change, Surge) for change in scenario.changes)
+    steady = not (changing or scenario.links.wlan.shannon)
+    fields = _BASIC | (_STEADY if steady else {})
+    constants = settled(network.constants, slot_s=0, **({"shannon_kb_per_s": 0} if steady else {}))
+    network = network._replace(resources=settled(network.resources, **fields), constants=constants)
+    return network, settled(broadcasts, **fields)
 
 
 def _rules(

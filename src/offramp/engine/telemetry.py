@@ -50,8 +50,9 @@ class Telemetry(NamedTuple):
         if link.way == NONE:
             wait_s, service_s = quote(link, self.time_s, 0.0)
             share = link.booked * self.to_share * (link.replay == NONE)
-            wait_s += link.usual_s * link.slowdown
-            return Lane(wait_s + service_s, share, link.slowdown, wait_s < math.inf, 1.0)
+            if link.usual_s:
+                wait_s += link.usual_s * link.slowdown
+            return Lane(wait_s + service_s, share, link.slowdown, True, 1.0)
         medium, crowding = self.resources[_medium(link, row, self.cell)], 1.0
         if medium.shares + 1 > medium.slots and medium.jobs:
             asked = max(medium.shares, medium.slots)
