@@ -7,6 +7,7 @@ which is run at load 2. The two take turns on one core, each case in a process o
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -37,9 +38,11 @@ class Batched(offramp.BatchedPolicy):
         return np.where(options.available, options.delay_s, np.inf).argmin(axis=1)
 
 def frozen():
-    from offramp.policies.catalogue import factory_for
+    from offramp.policies import catalogue
     from offramp.policies.foresight.frozen import Frozen
-    return Frozen(factory_for("foresight", [offramp.load_scenario("ring-congested")]).build().network)
+    factory_for = getattr(catalogue, "factory_for", None) or catalogue.recipe_for  # in 0.1.0
+    factory = factory_for("foresight", [offramp.load_scenario("ring-congested")])
+    return Frozen(factory.build().network)
 
 scenario, policy = offramp.load_scenario(sys.argv[1], eval(sys.argv[2])), eval(sys.argv[3])
 each_us = []
@@ -54,7 +57,8 @@ HOUR, MINUTES = {"duration_s": 3600}, {"duration_s": 240}
 
 
 def in_checkout(checkout: Path, *arguments: str, **variables: str):
-    return timed([sys.executable, "-c", *arguments], PYTHONPATH=str(checkout / "src"), **variables)
+    path = os.pathsep.join(filter(None, [str(checkout / "src"), os.environ.get("PYTHONPATH")]))
+    return timed([sys.executable, "-c", *arguments], PYTHONPATH=path, **variables)
 
 
 def task_us(scenario: str, settings: dict, policy: str, checkout: Path) -> float:

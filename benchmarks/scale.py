@@ -10,16 +10,20 @@ from processes import ALL_CORES, OFFRAMP, offramp_run, spread, timed
 
 SWEEP_RUNS = 80, 320
 RANDOM = ("ring-congested", "--policy", "random")
-#: ring-congested has 1,800 vehicles and 40 units. Shared links and the cloud grow with the fleet.
-GROWTH = 100_000 / 1800
-CITY = {
-    "vehicles": 100_000,
-    "mobility.speeds_kmh": ([60] * 5 + [40] * 4 + [20] * 2 + [40] * 4 + [60] * 5) * 100,
-    "cloud.servers": round(20 * GROWTH),
-    "links.backhaul.bandwidth_mbps": 1000 * GROWTH,
-    "links.wan.bandwidth_mbps": 50 * GROWTH,
-    "links.cell.bandwidth_mbps": 20 * GROWTH,
-}
+
+
+def city(vehicles: int) -> dict[str, object]:
+    """A unit for every 50 vehicles. Shared links and the cloud grow from the preset's 1,800."""
+    growth = vehicles / 1800
+    return {
+        "vehicles": vehicles,
+        "mobility.speeds_kmh": ([60] * 5 + [40] * 4 + [20] * 2 + [40] * 4 + [60] * 5)
+        * (vehicles // 1000),
+        "cloud.servers": round(20 * growth),
+        "links.backhaul.bandwidth_mbps": 1000 * growth,
+        "links.wan.bandwidth_mbps": 50 * growth,
+        "links.cell.bandwidth_mbps": 20 * growth,
+    }
 
 
 def simulate(hours: float, *, logged: bool = False, **settings: object) -> tuple[int, float, float]:
@@ -55,7 +59,8 @@ def main() -> None:
     cases = {
         "1,800 vehicles, 1 hour": partial(simulate, 1),
         "1,800 vehicles, 20 hours": partial(simulate, 20),
-        "100,000 vehicles, 1 hour": partial(simulate, 1, **CITY),
+        "100,000 vehicles, 1 hour": partial(simulate, 1, **city(100_000)),
+        "1,000,000 vehicles, 4 minutes": partial(simulate, 4 / 60, **city(1_000_000)),
         "2 hours, every task to Parquet": partial(simulate, 2, logged=True),
         "8 hours, every task to Parquet": partial(simulate, 8, logged=True),
     }
@@ -63,8 +68,9 @@ def main() -> None:
     for name, runs in zip(cases, zip(*rounds, strict=True), strict=True):
         tasks, each_us, peak_mb = map(median, zip(*runs, strict=True))
         print(f"{name:34}{tasks:12,} tasks{each_us:7.2f} µs each{peak_mb:7.0f} MB")
-    small_us, large_us = ([runs[case][1] for runs in rounds] for case in (1, 2))
-    print(f"A task of the large fleet takes {spread(large_us, small_us)} times as long")
+    small_us, *large_us = ([runs[case][1] for runs in rounds] for case in (1, 2, 3))
+    for each_us in large_us:
+        print(f"A task of a large fleet takes {spread(each_us, small_us)} times as long")
 
     for runs in SWEEP_RUNS:
         one_s, two_s = zip(*([sweep_s(runs, n) for n in (1, 2)] for _ in repeats), strict=True)

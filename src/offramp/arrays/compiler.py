@@ -1,7 +1,8 @@
 """How Numba compiles our code: with each small function optimised once, inside its kernel.
 
 Left to itself, Numba optimises every function that a kernel calls and makes machine code of it,
-again at each level that inlines it. For the event loop, that is most of the time to compile.
+again at each level that inlines it. For the event loop, that is half of the time to compile.
+This leans on Numba's internals, so pyproject.toml holds Numba to one minor version.
 """
 
 from collections.abc import Callable
@@ -68,11 +69,11 @@ class _Branchy(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
-        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        # Inlined first, so that nothing is optimised twice. A builder serves for one run.
         passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()
-        passes.run(self._final_module, builder)
+        passes.run(self._final_module, llvm.create_pass_builder(self._codegen._tm, tuning))
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
 

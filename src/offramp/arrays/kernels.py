@@ -126,7 +126,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         ours = started.data["dispatcher"].__module__.startswith("offramp.")
         if ours and not self.given and parent_process() is None:
             self.given = True
-            notify("Compiling for this machine. This can take a minute or two, and is kept.")
+            notify("Compiling for this machine. This takes up to a minute, and is kept.")
 
     def on_end(self, ended: Any) -> None:
         pass

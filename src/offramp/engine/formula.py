@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from offramp.arrays import Record, Records
+from offramp.arrays.intrinsics import rarely
 from offramp.arrays.kernels import inline
 from offramp.engine.state import WINDOW_S, World
 from offramp.models.topology import Discipline, Topology
@@ -37,7 +38,7 @@ def set_first_estimates(
 @inline
 def formula_times_s(link: Record) -> tuple[float, float]:
     """1/(μ − λ) as a wait and 1/μ. The wait is infinite if the transfer would be dropped."""
-    if link.formula_stale:
+    if rarely(link.formula_stale):
         service_s = link.mean_kb * link.s_per_kb * link.slowdown
         wait_s = service_s**2 / (link.gap_s - service_s) if service_s < link.gap_s else math.inf
         link.formula_wait_s = wait_s if wait_s + service_s <= LONGEST_S else math.inf

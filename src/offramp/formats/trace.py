@@ -74,3 +74,13 @@ class Trace:
     projection: Projection | None = None
     notes: tuple[str, ...] = ()  # what its reader assumed or did not use
     omissions: tuple[str, ...] = ()  # the faulty rows and files that it left out
+
+
+def sampled_tracks(kind: str, time_s: Floats, x_m: Floats, y_m: Floats) -> Tracks:
+    """From arrays that broadcast to (movers, samples), with y NaN while a mover is absent."""
+    time_s, x_m, y_m = np.broadcast_arrays(time_s, x_m, y_m)
+    present = ~np.isnan(y_m)
+    counts = present.sum(axis=1)
+    ids = tuple(f"{kind}-{number}" for number in np.flatnonzero(counts))
+    offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])])
+    return Tracks(ids, offsets, time_s[present], x_m[present], y_m[present])

@@ -7,7 +7,7 @@ import numpy as np
 
 from offramp.arrays import Floats, Ints, Records, record_type, records
 from offramp.arrays.kernels import inline, kernel
-from offramp.formats.trace import Trace, Tracks
+from offramp.formats.trace import Trace, sampled_tracks
 from offramp.messages.errors import InputError
 from offramp.mobility.drivers import VEHICLE_LENGTH_M, Driver, acceleration_mps2, advance, can_stop
 from offramp.scenario.crossing import CrossingRoad
@@ -51,8 +51,8 @@ def simulate_crossing(
     heading = np.where(lane % 2 == 0, 1.0, -1.0)[:, None]
     lane_y_m = -heading * (lane[:, None] // 2 + 0.5) * road.kerb_m / road.lanes_each_way
     return Trace(
-        vehicles=_tracks("vehicle", time_s, road.length_m / 2 + heading * along_m, lane_y_m),
-        pedestrians=_tracks("pedestrian", time_s, walkers.x_m[:, None], walker_y_m),
+        vehicles=sampled_tracks("vehicle", time_s, road.length_m / 2 + heading * along_m, lane_y_m),
+        pedestrians=sampled_tracks("pedestrian", time_s, walkers.x_m[:, None], walker_y_m),
         start_s=0.0,
         end_s=float(time_s[-1]),
         period_s=SAMPLE_S,
@@ -98,16 +98,6 @@ def _line_up(road: CrossingRoad, lane: Ints, rng: np.random.Generator) -> Record
         fleet.along_m[members] = (np.arange(len(members)) + rng.random()) * spacing_m
         fleet.leader[members] = np.roll(members, -1)
     return fleet
-
-
-def _tracks(kind: str, time_s: Floats, x_m: Floats, y_m: Floats) -> Tracks:
-    """From arrays that broadcast to (movers, samples), with y NaN while a mover is absent."""
-    time_s, x_m, y_m = np.broadcast_arrays(time_s, x_m, y_m)
-    present = ~np.isnan(y_m)
-    counts = present.sum(axis=1)
-    ids = tuple(f"{kind}-{number}" for number in np.flatnonzero(counts))
-    offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])])
-    return Tracks(ids, offsets, time_s[present], x_m[present], y_m[present])
 
 
 @kernel

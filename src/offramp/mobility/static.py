@@ -11,10 +11,14 @@ _NEVER_S = 1e12
 
 
 def stand(rule: StaticDevices, devices: int, rng: np.random.Generator) -> Motion:
-    """Each device has one leg, which repeats for ever."""
-    x_m, y_m = _positions_m(rule, devices, rng).T
-    legs, own = records(devices, LEG, x_m=x_m, y_m=y_m, present=True), np.arange(devices)
-    movers = records(devices, MOVER, first_leg=own, last_leg=own, leg=own)
+    return standing_at(*_positions_m(rule, devices, rng).T)
+
+
+def standing_at(x_m: Floats, y_m: Floats, first_leg: int = 0) -> Motion:
+    """Each has one leg, which repeats for ever. They are numbered from `first_leg`."""
+    legs = records(len(x_m), LEG, x_m=x_m, y_m=y_m, present=True)
+    own = first_leg + np.arange(len(legs))
+    movers = records(len(legs), MOVER, first_leg=own, last_leg=own, leg=own)
     movers.slowness_s_per_m = _NEVER_S
     return Motion(legs, movers, _NEVER_S)
 

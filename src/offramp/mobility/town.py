@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from offramp.formats.trace import Trace, Tracks
+from offramp.formats.trace import Trace, sampled_tracks
 from offramp.messages.errors import InputError
 from offramp.scenario.traffic import Town
 
@@ -48,8 +48,7 @@ def drive_town(town: Town, vehicles: int, duration_s: float, rng: np.random.Gene
             wait_s = town.longest_stop_s * rng.uniform(-1, 1, len(due)).clip(0)
             along[due] -= 1 + wait_s * blocks_per_s[due]
 
-    ids = tuple(f"vehicle-{number}" for number in range(vehicles))
-    time_s = np.tile(np.arange(samples) * SAMPLE_S, vehicles)
-    driving = Tracks(ids, samples * np.arange(vehicles + 1), time_s, *places_m.reshape(2, -1))
-    nobody = Tracks((), np.zeros(1, int), *np.zeros((3, 0)))
+    time_s = np.arange(samples) * SAMPLE_S
+    driving = sampled_tracks("vehicle", time_s, *places_m)
+    nobody = sampled_tracks("pedestrian", time_s, *places_m[:, :0])
     return Trace(driving, nobody, 0.0, float(time_s[-1]), SAMPLE_S)

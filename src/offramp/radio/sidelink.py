@@ -9,6 +9,7 @@ from offramp.arrays import Floats, Index, Ints, Record, Records, record_type, re
 from offramp.arrays.kernels import inline
 from offramp.arrays.streams import Stream, generator
 from offramp.mobility.motion import LEG, MOVER, Motion
+from offramp.mobility.static import standing_at
 from offramp.mobility.traffic import Traffic
 from offramp.models.topology import KB_PER_MBIT
 from offramp.radio import draws, propagation, rates
@@ -125,9 +126,7 @@ def _with_parked(
         seen = fleet.legs[rng.choice(np.flatnonzero(fleet.legs.present), count)]
         drawn_m = np.column_stack([seen.x_m, seen.y_m])
     x_m, y_m = np.concatenate([drawn_m, np.reshape(listed_m, (-1, 2))]).T
-    legs = records(len(x_m), LEG, x_m=x_m % wrap_m if wrap_m else x_m, y_m=y_m, present=True)
-    own = len(fleet.legs) + np.arange(len(legs))
-    movers = records(len(legs), MOVER, first_leg=own, last_leg=own, leg=own)
+    legs, movers, _ = standing_at(x_m % wrap_m if wrap_m else x_m, y_m, len(fleet.legs))
     return fleet._replace(
         legs=np.concatenate([fleet.legs, legs], dtype=LEG).view(np.recarray),
         movers=np.concatenate([fleet.movers, movers], dtype=MOVER).view(np.recarray),
