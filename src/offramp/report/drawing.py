@@ -1,17 +1,21 @@
 """A chart or a Matplotlib figure as PDF and SVG, with names in any script."""
 
 import math
+import string
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from io import BytesIO
+from tempfile import TemporaryDirectory
 from typing import Any, cast
 from warnings import catch_warnings, filterwarnings
 
 import matplotlib as mpl
 import numpy as np
+from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -46,6 +50,7 @@ _SYMBOLS = {"circle": "o", "square": "s", "diamond": "D", "triangle": "^", "cros
 _SYMBOLS |= {"star": "*", "wye": "v", "times": "x", "": ""}
 _ANCHORS = {"start": "left", "middle": "center", "end": "right"}
 _USUAL_FONT = "DejaVu Sans"
+_PLAIN_LETTERS = frozenset(string.printable + "µ×−–…†‡")
 #: The families found so far that Matplotlib can embed in a PDF only as outlines.
 _NOT_TRUETYPE: set[str] = set()
 
@@ -96,11 +101,41 @@ def print_files(figure: Figure, stamp: str = "") -> dict[str, bytes]:
     style: Any = STYLE | ({"pdf.fonttype": 3} if families & _NOT_TRUETYPE else {})
     with mpl.rc_context(style), catch_warnings():
         filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        # With an engine, even the one called "none", saving draws the figure twice.
+        if engine := figure.get_layout_engine():
+            FigureCanvasSVG(figure)  # whose text is measured without hinting
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        for text in filter(_is_plain, figure.findobj(Text)):  # the ticks have their texts now
+            text.set_fontproperties(text.get_fontproperties())  # a copy: Matplotlib caches by these
+            text.get_fontproperties().set_file(_small_font()[0])
         for kind, about in metadata.items():
             figure.savefig(content := BytesIO(), format=kind, metadata=about)
-            figure.set_layout_engine("none")  # it is the slow part, and once is enough
             files[kind] = content.getvalue()
     return files
+
+
+def _is_plain(text: Text) -> bool:
+    if not (letters := set(text.get_text())) or letters - _PLAIN_LETTERS:
+        return False
+    return font_manager.findfont(text.get_fontproperties()) == font_manager.findfont(_USUAL_FONT)
+
+
+@cache
+def _small_font() -> tuple[str, TemporaryDirectory[str]]:
+    """A file of the usual font's plain letters, and its folder, which lasts while it is held.
+
+    A PDF cuts a font down to its letters, which from the whole one is a third of the work.
+    """
+    options = subset.Options(layout_features=["kern"], notdef_outline=True, hinting=False)
+    options.drop_tables += ["FFTM", "GSUB", "MATH"]
+    font = subset.load_font(font_manager.findfont(_USUAL_FONT), options)
+    subsetter = subset.Subsetter(options)
+    subsetter.populate(text="".join(_PLAIN_LETTERS))
+    subsetter.subset(font)
+    folder = TemporaryDirectory(prefix="offramp-")
+    font.save(file := f"{folder.name}/plain.ttf")
+    return file, folder
 
 
 def _height_px(panel: Panel, width_px: float) -> float:
