@@ -3,9 +3,9 @@
     python benchmarks/runtime.py [MODEL]...
 
 With no model it times foresight on `ring-congested` with every weight in use, which is the worst
-case, since an export leaves out inputs whose weights are 0. The runtime's figure is a whole
-`choose`: features from a broadcast, the network, the draw and the bookkeeping. So are those of
-the whole client.
+case, since an export leaves out inputs whose weights are 0, and a briefly trained dmnet.
+The runtime's figure is a whole `choose`: features from a broadcast, the network, the draw and the
+bookkeeping. So are those of the whole client.
 """
 
 import re
@@ -127,5 +127,12 @@ if __name__ == "__main__":
         for seen in [] if models else ["broadcast", "client", "both"]:
             models[f"foresight, {seen}"] = path = folder / f"{seen}.safetensors"
             write_model(full_foresight(seen), path)
+        if not sys.argv[1:]:
+            brief = offramp.Schedule(rounds=0, episodes=5)
+            models["dmnet"] = folder / "dmnet.safetensors"
+            offramp.train("ring-congested", schedule=brief, out=models["dmnet"])
         table = [row for name, path in models.items() for row in rows(name, path, folder)]
     print_table(["Model", "In", "Median µs", "99th percentile µs", "File kB"], table, names=2)
+    medians = [(row[0], float(row[2])) for row in table if row[1] == "runtime"]
+    for name, median_us in medians[1:]:
+        print(f"In the runtime, {name} takes {median_us / medians[0][1]:.2f} times the first")

@@ -21,10 +21,10 @@ from offramp.runtime.model import (
     require_finite,
 )
 from offramp.runtime.settings import Settings
+from offramp.runtime.stack import UNPREDICTED, stack_of
 
 #: A model without a layout gains this option when it is named as the fallback.
 ON_BOARD = "local"
-_UNPREDICTED = (math.nan, math.nan)
 
 
 class PredictiveModel(Model):
@@ -56,6 +56,7 @@ class PredictiveModel(Model):
                 needed = ~np.isin(np.arange(len(self.features)), model.tensors["input.flagged"])
                 self.familiar[places] = np.c_[*model.familiar, needed]
                 self._routes.append((model, places, self.familiar[places[0]].tolist()))
+        self._stack = stack_of(self.features, [routes.get(route) for route in self.routes])
         least = settings.min_success
         if least is None and settings.fallback and self.routes[self.fallback] not in routes:
             least = 0.5  # or a fallback that has no prediction would never be taken
@@ -63,7 +64,23 @@ class PredictiveModel(Model):
             self.least_log_odds = math.log(least / (1 - least))
 
     def judge(self, task: Any, options: Sequence[Any], given: Features) -> Judgement:
-        outputs, names = [_UNPREDICTED] * len(options), self.features
+        at_once = self._stack.outputs(task, options) if self._stack and not given else None
+        outputs, outside = at_once or self._outputs(task, options, given)
+        costs, weights = [], self.weights_of(task)
+        for declines, option, (log_odds, log_delay) in zip(
+            self.declines, options, outputs, strict=True
+        ):
+            cost = predicted_cost(
+                scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j, declines
+            )
+            costs.append(ranked(scalars, cost, option.available))
+        return costs, outputs, outside
+
+    def _outputs(
+        self, task: Any, options: Sequence[Any], given: Features
+    ) -> tuple[list[Any], list[str]]:
+        """Route by route, for any model and any values. Also gives those outside training."""
+        outputs, names = [UNPREDICTED] * len(options), self.features
         outside = []
         for model, places, familiar in self._routes:
             if not (asked := [index for index in places if options[index].available]):
@@ -80,14 +97,7 @@ class PredictiveModel(Model):
             scores = model.scores_at_once(np.array(rows, np.float32))
             for index, output in zip(asked, model.outputs(scores).tolist(), strict=True):
                 outputs[index] = output
-        costs, weights = [], self.weights_of(task)
-        for route, option, (log_odds, log_delay) in zip(self.routes, options, outputs, strict=True):
-            declines = route == "decline"
-            cost = predicted_cost(
-                scalars, weights, log_odds, log_delay, task.deadline_s, option.energy_j, declines
-            )
-            costs.append(ranked(scalars, cost, option.available))
-        return costs, outputs, list(dict.fromkeys(outside))
+        return outputs, list(dict.fromkeys(outside))
 
     def prediction(self, option: Any, output: Any) -> tuple[float, float]:
         log_odds, log_delay = output
