@@ -10,10 +10,9 @@ from scipy.special import ndtr
 
 from offramp.arrays import Floats, Ints, Records, records
 from offramp.forecast.crowd import COUNTERFLOW_MPS
-from offramp.forecast.following import SIGHT_M
 from offramp.forecast.recording import Recording
 from offramp.forecast.roads import Roads, places_of, velocities_of
-from offramp.forecast.scene import Corridor, Forecaster, Scene
+from offramp.forecast.scene import SIGHT_M, Corridor, Forecaster, Scene
 from offramp.formats.trace import Trace
 from offramp.mobility.motion import POSITION
 

@@ -11,11 +11,10 @@ import numpy as np
 from offramp.arrays import Floats, Ints, Record, Records, record_type
 from offramp.arrays.kernels import inline, kernel
 from offramp.forecast.roads import HALF_LANE_M, MOVING_MPS, STEP_M, Lanes
-from offramp.forecast.scene import ConstantVelocity, Forecaster, Scene, neighbour_tree
+from offramp.forecast.scene import ConstantVelocity, Forecaster, Scene
 from offramp.messages.errors import InputError
 from offramp.mobility.drivers import VEHICLE_LENGTH_M, Driver, acceleration_mps2, advance, can_stop
 
-SIGHT_M = 100.0
 _AMBITION_MPS = 2.0  # nobody aims for more than this above the fastest vehicle in the scene
 _LONGEST_STEP_S = 0.1
 _MOST_PROJECTIONS = 6
@@ -92,8 +91,8 @@ class CarFollowing:
         driver = Driver(*(float(getattr(self, name)) for name in Driver._fields))
         habits = _Habits(*(float(getattr(self, name)) for name in _Habits._fields))
         vehicles, walkers = np.array(scene.vehicles), np.array(scene.pedestrians)
-        for axis in "xy":
-            walked_m = later.pedestrians[f"{axis}_m"] - walkers[f"{axis}_m"]
+        for axis in "xy" if len(walkers) else "":
+            walked_m = np.asarray(later.pedestrians)[f"{axis}_m"] - walkers[f"{axis}_m"]
             walkers[f"v{axis}_mps"] = walked_m / horizon_s
         wrap_m, cars = float(scene.wrap_m), np.zeros(len(vehicles), _CAR)
         if scene.accelerations_mps2 is not None:
@@ -103,10 +102,8 @@ class CarFollowing:
         if len(lanes.end_rad) != len(cars):
             raise InputError("The scene's lanes are those of other vehicles. Find them again.")
         paths = _Paths(*_lay_paths(cars, vehicles, lanes, float(self.bend_s)))
-        roads, pavements = neighbour_tree(vehicles, wrap_m), neighbour_tree(walkers, wrap_m)
-        pairs = roads.query_pairs(SIGHT_M, output_type="ndarray")
+        pairs, sightings = scene.in_sight
         _find_leaders(cars, paths, vehicles, pairs, wrap_m)
-        sightings = roads.sparse_distance_matrix(pavements, SIGHT_M, output_type="ndarray")
         _find_stop_lines(cars, paths, vehicles, walkers, sightings, habits, wrap_m)
         _drive(cars, paths, vehicles, driver, habits, float(horizon_s))
         return scene.moved(vehicles.view(np.recarray), later.pedestrians)

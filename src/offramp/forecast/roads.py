@@ -137,15 +137,20 @@ def _follow(
     index: _Index, place: complex, heading_rad: float, step_m: float, near: Ints, lane_rad: Floats
 ) -> int:
     """Fill in the heading of each step until the trails end, and count those steps."""
+    count, corner = 0, (math.nan, math.nan)
     for step in range(len(lane_rad)):
         heading = cmath.rect(1.0, heading_rad)
         middle, pull, before, beyond = place + heading * step_m / 2, 0j, False, False
-        for point in near[: _points_near(index, middle, near)]:
+        if _corner(middle) != corner:  # several steps in turn share their squares
+            count, corner = _points_near(index, middle, near), _corner(middle)
+        for point in near[:count]:
             offset = (index.places[point] - middle) * heading.conjugate()
+            closeness = 1 - (offset.real**2 + offset.imag**2) / _REACH_M**2
+            if closeness <= 0:
+                continue
             way = index.headings[point] * heading.conjugate()
             way *= math.copysign(1.0, way.real)  # the oncoming lane bends as this one does
-            closeness = 1 - (offset.real**2 + offset.imag**2) / _REACH_M**2
-            if closeness > 0 and way.real > _ALIGNED:
+            if way.real > _ALIGNED:
                 pull += way * closeness**2 * (way.real - _ALIGNED)
                 before, beyond = before or offset.real <= 0, beyond or offset.real >= 0
         if before and beyond:
@@ -158,13 +163,16 @@ def _follow(
 
 
 @inline
+def _corner(place: complex) -> tuple[float, float]:
+    """The first of the four squares round a place."""
+    column, row = (place.real - _REACH_M) / _SQUARE_M, (place.imag - _REACH_M) / _SQUARE_M
+    return np.floor(column), np.floor(row)
+
+
+@inline
 def _points_near(index: _Index, place: complex, near: Ints) -> int:
     """Fill in the latest known points of the four squares round a place, and count them."""
-    count, column, row = (
-        0,
-        (place.real - _REACH_M) // _SQUARE_M,
-        (place.imag - _REACH_M) // _SQUARE_M,
-    )
+    count, (column, row) = 0, _corner(place)
     for corner in range(4):
         square = int(_square(column + corner // 2, row + corner % 2))
         low, high = 0, len(index.rows)

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from offramp.arrays import Bools, Floats, Records
+from offramp.arrays import Bools, Floats, Ints, Records
 from offramp.forecast.roads import Lanes
 
 #: People this far outside a corridor's sides still belong to it: crowds have ragged edges.
 VERGE_M = 1.0
+#: A driver heeds nobody further off.
+SIGHT_M = 100.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,16 @@ class Scene:
     lanes: Lanes | None = None  # without them, every vehicle's lane is straight
     accelerations_mps2: Floats | None = None  # of each vehicle along its lane, as measured
 
+    @cached_property
+    def in_sight(self) -> tuple[Ints, Records]:
+        """The pairs of vehicles, and each vehicle `i` with a pedestrian `j`. A fit asks often."""
+        roads = neighbour_tree(self.vehicles, self.wrap_m)
+        pavements = neighbour_tree(self.pedestrians, self.wrap_m)
+        return (
+            roads.query_pairs(SIGHT_M, output_type="ndarray"),
+            roads.sparse_distance_matrix(pavements, SIGHT_M, output_type="ndarray"),
+        )
+
     def moved(self, vehicles: Records, pedestrians: Records) -> "Scene":
         """The same place at a later time, when what was measured of the vehicles is out of date."""
         return Scene(vehicles, pedestrians, self.corridor, self.wrap_m)
@@ -106,6 +119,8 @@ def neighbour_tree(movers: Records, wrap_m: float) -> KDTree:
 
 
 def _coast(movers: Records, duration_s: float) -> Records:
+    if not len(movers):
+        return movers
     later = np.array(movers)
     later["x_m"] += later["vx_mps"] * duration_s
     later["y_m"] += later["vy_mps"] * duration_s
