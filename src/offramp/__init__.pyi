@@ -1,6 +1,7 @@
 # The public names. __init__.py reads this file, and imports each on first use.
 from .checks.scenario import check as check
 from .commands.calibrate import calibrate as calibrate
+from .commands.collect import collect as collect
 from .commands.compare import compare as compare
 from .commands.evaluate import evaluate as evaluate
 from .commands.forecast import score_forecasters as score_forecasters
@@ -11,7 +12,6 @@ from .commands.plan import plan as plan
 from .commands.results import load_comparison as load_comparison
 from .commands.results import write_report as write_report
 from .commands.run import run as run
-from .commands.train import collect as collect
 from .commands.train import train as train
 from .engine.graph_views import Planning as Planning
 from .forecast.scene import Corridor as Corridor
@@ -39,8 +39,8 @@ from .policies.base import Swap as Swap
 from .policies.base import UnfitError as UnfitError
 from .policies.copies import copies_of as copies_of
 from .policies.foresight.simulator_tuner import SimulatorTuner as SimulatorTuner
+from .policies.predictors.episodes import Schedule as Schedule
 from .policies.predictors.policy import predictive_policy as predictive_policy
-from .policies.predictors.training import Schedule as Schedule
 from .report.display import Comparison as Comparison
 from .report.map import draw_map as draw_map
 from .scenario.loader import load_scenario as load_scenario

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from offramp.formats.streams import opening
 from offramp.formats.tables import reader as tables
+from offramp.formats.tables import writer
 from offramp.formats.tables.cells import numbers
 from offramp.formats.tables.columns import Header
 from offramp.formats.tables.reader import read_table
@@ -207,3 +208,20 @@ def test_limits_of_size(write, monkeypatch):
     monkeypatch.setattr(tables, "MAX_CELLS", 8)
     with pytest.raises(InputError, match="over 8 cells"):
         read_table(write(CLEAN))
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_batches_are_written_as_one_table(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(writer, "_ROWS_PER_PART", 5)
+    table = pl.DataFrame({"id": [f"={n}" for n in range(40)], "x": np.arange(40) / 4})
+    writer.write_batches(table.iter_slices(3), tmp_path / name, force=False)
+    assert read_table(tmp_path / name).equals(table)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_a_tidy_block_reads_as_one_that_needs_tidying(tmp_path, separator):
+    text = "id,x,y\na,1,\n\nb,,3,\nid,x,y\nc,4\n,5,6\n".replace(",", separator)
+    (tmp_path / "tidy").write_text(text)
+    (tmp_path / "untidy").write_text(text + "# the end\n")
+    assert read_table(tmp_path / "tidy").equals(read_table(tmp_path / "untidy"))
+    assert read_table(tmp_path / "tidy").height == 4

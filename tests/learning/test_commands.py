@@ -100,7 +100,10 @@ def test_predict_scores_each_row_for_its_own_route(folder):
 def test_collect_then_train_then_run(tmp_path):
     short = ["--set", "duration_s=40", "--set", "warmup_s=25", "--set", "vehicles=1400"]
     history, model = tmp_path / "history.parquet", tmp_path / "model"
-    command("collect", "ring-congested", *short, "--episodes", 3, "--out", history)
+    words = ["collect", "ring-congested", *short, "--episodes", 3, "--out", history, "--json"]
+    facts, rows = json.loads(command(*words).stdout), pl.read_parquet(history)
+    assert (facts["rows"], facts["runs"]) == (len(rows), 3)
+    assert facts["routes"] == dict(rows["route"].value_counts().iter_rows())
     printed = command("train", history, "--out", model).stdout
     assert "Features: work_gi, upload_kb, download_kb, deadline_s, wlan_up_s" in printed
     assert len(offramp.Predictor.load(model).features) == 14

@@ -9,7 +9,7 @@ import offramp
 from offramp.assignment import training
 from offramp.models.file import write_model
 from offramp.policies.catalogue import factory_for, family_of
-from offramp.policies.predictors.training import Schedule
+from offramp.policies.predictors.episodes import Schedule
 
 STORED = Path(__file__).parents[1] / "stored" / "1"
 HOME = plain(vehicles=10, options=["edge", "cloud-cell"])

@@ -15,8 +15,9 @@ from offramp.learning.fitting import Specification, fit_predictor
 from offramp.models.features import OBSERVABLE, observed, observed_many
 from offramp.models.observation import OPTION, ROUTE_NAMES, TASK
 from offramp.policies.base import BatchedPolicy, CompiledPolicy, UnfitError
+from offramp.policies.predictors.episodes import Episodes, Schedule
 from offramp.policies.predictors.policy import predictive_policy
-from offramp.policies.predictors.training import Episodes, Schedule, as_history
+from offramp.policies.predictors.training import as_history
 from offramp.runtime import Client
 
 SHORT = {"duration_s": 45, "warmup_s": 25, "vehicles": 1400}

@@ -59,16 +59,23 @@ def collect(
 ) -> None:
     """Simulate with routes drawn at random, and write what each task saw and how it ended."""
     sweep = {"vary": parse_sweeps(vary), "settings": parse_settings(settings)}
-    history = offramp.collect(
-        scenario, **sweep, model=model, episodes=episodes, seed=seed, out=out, force=force
+    counts = offramp.collect(
+        scenario,
+        **sweep,
+        model=model,
+        episodes=episodes,
+        seed=seed,
+        out=out,
+        force=force,
+        counts=True,
     )
-    routes = dict(history["route"].value_counts().sort("route").iter_rows())
-    runs = history["run"].n_unique()
+    routes = dict(counts.drop("run").group_by("route").sum().sort("route").iter_rows())
+    tasks, runs = sum(routes.values()), counts["run"].n_unique()
     if as_json:
-        print_json({"rows": len(history), "runs": runs, "routes": routes, "out": out})
+        print_json({"rows": tasks, "runs": runs, "routes": routes, "out": out})
         return
     shares = ", ".join(f"{rows:,} {route}" for route, rows in routes.items())
-    print(f"Wrote {out}: {len(history):,} tasks from {runs} runs ({shares}).")
+    print(f"Wrote {out}: {tasks:,} tasks from {runs} runs ({shares}).")
 
 
 def train(

@@ -1,15 +1,12 @@
-"""`collect` and `train`: history from the simulator, and models from it or from logs."""
+"""`train`: models from the simulator, or from logs."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import polars as pl
-
 from offramp.arrays.streams import check_evaluation_seed
 from offramp.files.outputs import claim
 from offramp.formats.logs.reader import LogOptions
-from offramp.formats.tables.writer import check_table_name, write_table
 from offramp.learning.estimators import Estimators
 from offramp.learning.fitting import Specification
 from offramp.learning.from_logs import train_on_logs
@@ -21,46 +18,13 @@ from offramp.policies.catalogue import LEARNED, trained_model
 from offramp.policies.foresight import training as foresight
 from offramp.policies.foresight.general import NAME as GENERAL
 from offramp.policies.ppo.training import train_ppo
-from offramp.policies.predictors.policy import predictive_policy
-from offramp.policies.predictors.training import Episodes, Schedule, train_in_rounds
+from offramp.policies.predictors.episodes import Schedule
+from offramp.policies.predictors.training import train_in_rounds
 from offramp.scenario.loader import PRESETS, ScenarioLike
 from offramp.scenario.schema import Scenario
-from offramp.study.points import scenarios_at, sweep_points, usual_sweep
+from offramp.study.points import training_scenarios
 
 Tables: TypeAlias = str | Path | Sequence[str | Path]
-
-
-def collect(
-    scenario: ScenarioLike,
-    *,
-    vary: Mapping[str, Sequence[Any]] | None = None,
-    settings: Mapping[str, Any] | None = None,
-    model: Predictor | str | Path | None = None,
-    episodes: int = Schedule.episodes,
-    seed: int = 0,
-    out: Path | str | None = None,
-    force: bool = False,
-) -> pl.DataFrame:
-    """History from short runs over a range of loads: a row for each task.
-
-    Routes are drawn at random, or mostly chosen by `model` if one is given.
-    """
-    if out is not None:
-        check_table_name(Path(out))
-    with claim(out, force=force, inputs=[scenario, model]):
-        scenarios, policy = _scenarios(scenario, vary, settings), None
-        if model is not None:
-            policy = predictive_policy(
-                model if isinstance(model, Predictor) else Predictor.load(model)
-            )
-            for one in scenarios:
-                policy.check(one)
-        history = Episodes(scenarios, Schedule(episodes=episodes), seed).gather(
-            policy, bool(policy)
-        )
-        if out is not None:
-            write_table(history, Path(out), force=force)
-    return history
 
 
 def train(
@@ -111,25 +75,25 @@ def train(
             )
         elif predicts:
             spec = Specification(model, params or {}, seed, distil)
-            scenarios = _scenarios(scenario, vary, settings)
+            scenarios = training_scenarios(scenario, vary, settings)
             trained = train_in_rounds(scenarios, spec, schedule or Schedule())
         elif model == "ppo" and (params or seed or schedule or distil):
             if schedule or distil:
                 raise InputError("ppo takes no --rounds, --episodes or --distil. Drop them.")
             chosen = changed(Ppo, "ppo", params or {})
-            trained = train_ppo(_scenarios(scenario, vary, settings), chosen, seed)
+            trained = train_ppo(training_scenarios(scenario, vary, settings), chosen, seed)
         elif params or schedule or distil or (seed and model != "foresight"):
             seeds = "" if model == "foresight" else ", --seed"
             raise InputError(
                 f"{model} takes no --param, --rounds, --episodes{seeds} or --distil. Drop them."
             )
         elif seed or model == GENERAL:
-            scenarios = _scenarios(scenario, vary, settings)
+            scenarios = training_scenarios(scenario, vary, settings)
             check_evaluation_seed(seed)
             budget_tasks = 0 if model == GENERAL else foresight.BUDGET_TASKS
             trained = foresight.train("foresight", scenarios, budget_tasks, seed)
         else:
-            trained = trained_model(str(model), _scenarios(scenario, vary, settings))
+            trained = trained_model(str(model), training_scenarios(scenario, vary, settings))
         if out is not None:
             stored = trained.to_file() if isinstance(trained, Predictor) else trained
             write_model(stored, Path(out), force=force)
@@ -154,14 +118,3 @@ def _scenario_in(source: ScenarioLike | Tables) -> ScenarioLike | None:
 
 def _paths(tables: Any) -> list[Path]:
     return [Path(table) for table in ([tables] if isinstance(tables, str | Path) else tables)]
-
-
-def _scenarios(
-    scenario: ScenarioLike,
-    vary: Mapping[str, Sequence[Any]] | None,
-    settings: Mapping[str, Any] | None,
-) -> list[Scenario]:
-    """Unless the user fixes or varies the load, the range that `compare` sweeps by default."""
-    settings = settings or {}
-    points = sweep_points(vary or usual_sweep(scenario, settings), settings)
-    return scenarios_at(scenario, settings, points)

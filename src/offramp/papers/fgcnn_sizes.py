@@ -25,7 +25,8 @@ from offramp.papers.predictors import FGCNN, FLEETS
 from offramp.papers.sizes import Size
 from offramp.papers.trials import Design, Seeds, on_every_core
 from offramp.papers.verdicts import PREDICATES, joint_estimate, ruled_out, sized_verdict, weakest
-from offramp.policies.predictors.training import Episodes, Schedule, as_history
+from offramp.policies.predictors.episodes import Episodes, Schedule
+from offramp.policies.predictors.training import as_history
 from offramp.report.figures import draw_series, panels
 from offramp.report.page import Page, Part
 from offramp.scenario.fingerprints import file_digest

@@ -19,8 +19,9 @@ from offramp.papers.trials import Design, Seeds, on_every_core
 from offramp.papers.verdicts import PREDICATES, in_words, joint_estimate, ruled_out, sized_verdict
 from offramp.policies.base import BatchedPolicy
 from offramp.policies.catalogue import factory_for
+from offramp.policies.predictors.episodes import Schedule
 from offramp.policies.predictors.policy import predictive_policy
-from offramp.policies.predictors.training import Schedule, train_in_rounds
+from offramp.policies.predictors.training import train_in_rounds
 from offramp.report.figures import draw_series, misses_scale, panels
 from offramp.report.page import Page, Part
 from offramp.scenario.loader import load_scenario

@@ -90,3 +90,14 @@ def scenarios_at(
     for one in scenarios:
         dry_run(one)
     return scenarios
+
+
+def training_scenarios(
+    scenario: ScenarioLike,
+    vary: Mapping[str, Sequence[Any]] | None,
+    settings: Mapping[str, Any] | None,
+) -> list[Scenario]:
+    """Unless the user fixes or varies the load, the range that `compare` sweeps by default."""
+    settings = settings or {}
+    points = sweep_points(vary or usual_sweep(scenario, settings), settings)
+    return scenarios_at(scenario, settings, points)

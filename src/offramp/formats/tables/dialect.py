@@ -77,6 +77,9 @@ def _separator(lines: list[str]) -> str:
             return " "
     # Its time grows with the sample, and with the kinds of character that might be escapes.
     sample = re.sub(r"[^\w\n,;|\t\". -]", "_", "\n".join(lines[:40]))[:_SAMPLE_CHARS]
+    commas = {line.count(",") for line in lines}
+    if len(commas) == 1 and commas != {0} and not re.search(r'[;|\t"]', sample):
+        return ","
     import clevercsv  # slow, and a run on an imported trace reads no text
 
     dialect = clevercsv.Detector().detect(sample, [*",;|\t"], skip=True)

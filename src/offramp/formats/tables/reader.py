@@ -116,21 +116,19 @@ def _text_batches(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame]:
 
 
 def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
-    lines = pl.Series(block.replace("\0", "").split("\n")).str.strip_chars(" ")
-    if dialect.separator == " ":
-        lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
-    elif '"' in block:
-        separator = re.escape(dialect.separator)
-        lines = lines.str.replace_all(f'({separator}) +("[^"])', "$1$2")
-    lines = _uncommented(path, lines, dialect).str.strip_chars_end(dialect.separator)
+    # Most large tables were written by programs, and tidying is two thirds of the work.
+    marks = {*' \t\r\v\f\0"#`'} - {dialect.separator} | {" ", dialect.separator * 2 + "\n"}
+    tidy = block.isascii() and block.endswith("\n") and not any(mark in block for mark in marks)
+    text = block if tidy else _tidied(path, block, dialect)
     # One column more than the header has shows up rows that are too long.
     schema = dict.fromkeys([*dialect.columns, "\0"], pl.String)
     cells = pl.read_csv(
-        (dialect.separator * len(dialect.columns) + "\n" + lines.str.join("\n").item()).encode(),
+        (dialect.separator * len(dialect.columns) + "\n" + text).encode(),
         has_header=False,
         separator=dialect.separator,
         schema=schema,
-    ).select(pl.all().str.strip_chars().replace("", None))
+    )
+    cells = cells if tidy else cells.select(pl.all().str.strip_chars().replace("", None))
     if (long := cells.drop_nulls("\0")).height:
         shown = dialect.separator.join(cell or "" for cell in long.row(0))
         raise InputError(
@@ -140,6 +138,17 @@ def _parse(path: Path, block: str, dialect: Dialect) -> pl.DataFrame:
     # Files that were joined end to end repeat their header.
     header = pl.all_horizontal(pl.nth(n).eq_missing(name) for n, name in enumerate(dialect.columns))
     return cells.drop("\0").filter(pl.any_horizontal(pl.all().is_not_null()) & ~header)
+
+
+def _tidied(path: Path, block: str, dialect: Dialect) -> str:
+    lines = pl.Series(block.replace("\0", "").split("\n")).str.strip_chars(" ")
+    if dialect.separator == " ":
+        lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
+    elif '"' in block:
+        separator = re.escape(dialect.separator)
+        lines = lines.str.replace_all(f'({separator}) +("[^"])', "$1$2")
+    lines = _uncommented(path, lines, dialect).str.strip_chars_end(dialect.separator)
+    return lines.str.join("\n").item()
 
 
 def _uncommented(path: Path, lines: pl.Series, dialect: Dialect) -> pl.Series:

@@ -1,6 +1,9 @@
 """Writing a table in the form that its name asks for."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import polars as pl
 
@@ -8,6 +11,7 @@ from offramp.files.outputs import atomic_write
 from offramp.messages.errors import InputError
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_ROWS_PER_PART = _GROUP_ROWS = 2**15
 #: How a cell starts that a spreadsheet would run. Numbers, and a dash for no value, are harmless.
 _FORMULA, _HARMLESS = r"^\s*[-=+@]|^[\t\r]", r"^([-+]?[\d.,]+([eE][-+]?\d+)?|-+|-inf)$"
 
@@ -19,15 +23,35 @@ def check_table_name(path: Path) -> None:
 
 
 def write_table(table: pl.DataFrame, path: Path, *, force: bool) -> None:
+    write_batches([table], path, force=force)
+
+
+def write_batches(batches: Iterable[pl.DataFrame], path: Path, *, force: bool) -> None:
+    """One table from one or more batches of rows, of which few are held at once."""
     check_table_name(path)
     separator = _SEPARATORS.get(path.suffix.lower())
-    if separator and any(kind.is_nested() for kind in table.dtypes):
-        raise InputError(f"{path}: the table has columns of lists. Write it as .parquet.")
     with atomic_write(path, force=force) as draft, draft.open("wb") as file:
-        if separator:
-            _as_plain_text(table).write_csv(file, separator=separator)
-        else:
-            table.write_parquet(file)
+        if not separator:
+            _write_parquet(batches, file)
+            return
+        for number, batch in enumerate(batches):
+            if any(kind.is_nested() for kind in batch.dtypes):
+                raise InputError(f"{path}: the table has columns of lists. Write it as .parquet.")
+            _as_plain_text(batch).write_csv(file, separator=separator, include_header=not number)
+
+
+def _write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """A Parquet file cannot be added to, so all but the last rows wait in files of their own."""
+    with TemporaryDirectory(prefix="offramp-") as scratch:
+        parts, held = list[Path](), list[pl.DataFrame]()
+        for batch in batches:
+            if sum(map(len, held)) >= _ROWS_PER_PART:
+                parts.append(Path(scratch, f"{len(parts)}.parquet"))
+                pl.concat(held).write_parquet(parts[-1], compression="lz4")
+                held = []
+            held.append(batch)
+        waiting = [pl.scan_parquet(parts, glob=False)] if parts else []
+        pl.concat([*waiting, pl.concat(held).lazy()]).sink_parquet(file, row_group_size=_GROUP_ROWS)
 
 
 def _as_plain_text(table: pl.DataFrame) -> pl.DataFrame:

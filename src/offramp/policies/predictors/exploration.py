@@ -29,7 +29,9 @@ def explore(
     layout, rng = replication.layout, generator(replication.seed, Stream.TUNING)
     odds = rng.dirichlet(np.full(len(layout.routes), _EVENNESS), len(layout.applications))
     explorer = _BatchedExplorer if isinstance(predictive, BatchedPolicy) else _Explorer
-    return record(replication, _Explorer(odds), start_s, explorer(odds, predictive, share))
+    run_up = _Explorer(odds)
+    run_up._reads = ()
+    return record(replication, run_up, start_s, explorer(odds, predictive, share))
 
 
 class _Exploring(BasePolicy):

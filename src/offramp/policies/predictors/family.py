@@ -16,7 +16,8 @@ def check(name: str, scenario: Scenario) -> None:
 def train(name: str, scenarios: Sequence[Scenario]) -> ModelFile:
     # Running a stored model needs none of the training libraries.
     from offramp.learning.fitting import Specification
-    from offramp.policies.predictors.training import Schedule, train_in_rounds
+    from offramp.policies.predictors.episodes import Schedule
+    from offramp.policies.predictors.training import train_in_rounds
 
     return train_in_rounds(scenarios, Specification(name), Schedule()).to_file()
 
