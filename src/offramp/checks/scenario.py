@@ -126,9 +126,18 @@ def _serving_nobody(coverage: Coverage, visits: Records) -> Ints:
 
 
 def _visits(scenario: Scenario, traffic: Traffic, *, glance: bool = False) -> Records:
+    """Of a long trace, a sample of the legs, unless that leaves a unit with nobody."""
+    legs = _LEGS_IN_A_GLANCE if glance else POINTS
+    every = max(len(traffic.vehicles.legs) // legs, 1)
+    visits = _sampled_visits(scenario, traffic, every, glance=glance)
+    if every > 1 and not glance and len(_serving_nobody(traffic.coverage, visits)):
+        return _sampled_visits(scenario, traffic, 1, glance=False)
+    return visits
+
+
+def _sampled_visits(scenario: Scenario, traffic: Traffic, every: int, *, glance: bool) -> Records:
     motion = traffic.vehicles
     if traffic.trace:
-        every = max(len(motion.legs) // _LEGS_IN_A_GLANCE, 1) if glance else 1
         x_m, y_m, lasts_s = along_legs(motion, scenario.duration_s, every, 1 if glance else POINTS)
     else:
         most = _RING_INSTANTS if motion.legs["vx_mps"].any() else 1
