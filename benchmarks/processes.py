@@ -18,6 +18,7 @@ class Finished(NamedTuple):
     seconds: float
     peak_mb: float
     output: str
+    cpu_s: float
 
 
 def timed(command: Sequence[str], cores: set[int] = ONE_CORE, **environment: str) -> Finished:
@@ -33,7 +34,8 @@ def timed(command: Sequence[str], cores: set[int] = ONE_CORE, **environment: str
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command[0]} failed:\n{output}")
-    return Finished(time.perf_counter() - started_s, usage.ru_maxrss / 1000, output)
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return Finished(time.perf_counter() - started_s, usage.ru_maxrss / 1000, output, cpu_s)
 
 
 def offramp_run(*arguments: str, **environment: str) -> Finished:
