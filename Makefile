@@ -5,9 +5,10 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt 
 
 .PHONY: demo general test lint vehicle
 
-# Train, compare, and write the report into a new folder under results/.
+# Compare the shipped policy with the rules, and write the report into a new folder under results/.
 demo: .venv/installed
-	$(BIN)/offramp compare ring-congested
+	$(BIN)/offramp compare ring-congested --vary vehicles=600,1000,1400,1800,2200 \
+	  --policy foresight-general --policy least-delay --policy random --policy edge
 
 # Train foresight-general again, in about 15 minutes of one core.
 general: .venv/installed
