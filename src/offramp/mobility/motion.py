@@ -1,5 +1,6 @@
 """Movement as straight legs, in the form that kernels read."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -149,44 +150,37 @@ def _locate_many(motion: Motion, times_s: Floats, found: Records, present: Bools
 def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
     """Join samples by straight lines, but never across a gap or a teleport."""
     first, last = tracks.offsets[:-1], tracks.offsets[1:] - 1
-    time_s = tracks.time_s - start_s
-    span_s = np.diff(time_s, append=np.inf)
-    span_s[last] = np.inf
-    present = tracks.joined(period_s)
-    velocity = np.array([np.diff(axis, append=0.0) for axis in (tracks.x_m, tracks.y_m)]) / span_s
-    speed_mps = np.hypot(*velocity)
-    jumps = (speed_mps > 0) & (~present | (speed_mps > IMPOSSIBLE_SPEED_MPS))
-    velocity[:, jumps] = 0
-    top_speed_mps = np.maximum.reduceat(np.where(jumps, np.inf, speed_mps), first)
-    known = np.roll(velocity, 1, axis=1)  # a last leg stands still, so a first one knows nothing
-    legs = records(
-        len(time_s),
-        LEG,
-        time_s=time_s,
-        x_m=tracks.x_m,
-        y_m=tracks.y_m,
-        vx_mps=velocity[0],
-        vy_mps=velocity[1],
-        known_vx_mps=known[0],
-        known_vy_mps=known[1],
-        present=present,
-    )
+    legs = records(len(tracks.time_s), LEG)
     movers = records(len(first), MOVER, first_leg=first, last_leg=last, leg=first)
-    movers.slowness_s_per_m = 1 / np.maximum(top_speed_mps, 1.0)
-    movers.enters_s, movers.leaves_s = time_s[first], time_s[last]
-    _find_even(legs, movers)
+    places_m = (np.require(axis, float, "CW") for axis in (tracks.x_m, tracks.y_m))
+    _join(tracks.time_s - start_s, *places_m, tracks.joined(period_s), legs, movers)
     return Motion(legs, movers, 0.0)
 
 
 @lean_kernel
-def _find_even(legs: Records, movers: Records) -> None:
+def _join(
+    time_s: Floats, x_m: Floats, y_m: Floats, joined: Bools, legs: Records, movers: Records
+) -> None:
     for mover in movers:
-        first, last = Signed(mover.first_leg), Signed(mover.last_leg)
-        legs_per_s = (last - first) / (mover.leaves_s - mover.enters_s) if last > first else 0.0
+        first, last, top_mps = Signed(mover.first_leg), Signed(mover.last_leg), 1.0
+        mover.enters_s, mover.leaves_s = time_s[first], time_s[last]
+        legs_per_s = (last - first) / (time_s[last] - time_s[first]) if last > first else 0.0
+        for nth in range(first, last + 1):
+            leg = legs[nth]
+            leg.time_s, leg.x_m, leg.y_m, leg.present = time_s[nth], x_m[nth], y_m[nth], joined[nth]
         for nth in range(first, last):
-            adrift = abs((legs[nth].time_s - mover.enters_s) * legs_per_s - (nth - first))
-            legs_per_s = legs_per_s if legs[nth].present and adrift < 2 else 0.0
-        mover.legs_per_s = legs_per_s
+            leg, then = legs[nth], legs[nth + 1]
+            span_s = then.time_s - leg.time_s
+            vx_mps, vy_mps = (then.x_m - leg.x_m) / span_s, (then.y_m - leg.y_m) / span_s
+            speed_mps = math.sqrt(vx_mps**2 + vy_mps**2)
+            if speed_mps > 0 and (speed_mps > IMPOSSIBLE_SPEED_MPS or not leg.present):
+                vx_mps, vy_mps, speed_mps = 0.0, 0.0, math.inf
+            leg.vx_mps = then.known_vx_mps = vx_mps
+            leg.vy_mps = then.known_vy_mps = vy_mps
+            top_mps = max(top_mps, speed_mps)
+            adrift = abs((leg.time_s - mover.enters_s) * legs_per_s - (nth - first))
+            legs_per_s = legs_per_s if leg.present and adrift < 2 else 0.0
+        mover.legs_per_s, mover.slowness_s_per_m = legs_per_s, 1 / top_mps
 
 
 def nobody() -> Motion:

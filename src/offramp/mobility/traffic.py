@@ -97,7 +97,8 @@ def _load(file: Path) -> tuple[Trace, Motion, Motion, Records]:
 def _in_motion(trace: Trace) -> tuple[Motion, Motion, Records]:
     vehicles = replay(trace.vehicles, trace.start_s, trace.period_s)
     pedestrians = replay(trace.pedestrians, trace.start_s, trace.period_s)
-    joining = np.diff(vehicles.legs.present.astype(int), prepend=0)  # -1 where one leaves
-    times_s, when = np.unique(np.append(0.0, vehicles.legs.time_s), return_inverse=True)
-    on_road = np.cumsum(np.bincount(when[1:], joining, len(times_s)))
+    joining = np.diff(vehicles.legs.present.astype(np.int8), prepend=np.int8(0))  # -1 on leaving
+    changes = np.flatnonzero(joining)
+    times_s, when = np.unique(np.append(0.0, vehicles.legs.time_s[changes]), return_inverse=True)
+    on_road = np.cumsum(np.bincount(when[1:], joining[changes], len(times_s)))
     return vehicles, pedestrians, records(len(times_s), CENSUS, time_s=times_s, vehicles=on_road)
