@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from offramp.learning.settings import Descent
+from offramp.papers.curves import Curve, training_summary
 from offramp.papers.trials import Design, Seeds
 from offramp.papers.verdicts import joint_estimate, sized_verdict, weakest
 from offramp.study.statistics import Estimate
@@ -53,3 +55,10 @@ def test_a_pilot_sets_the_number_of_seeds_within_bounds(deviation, used):
 
     Design(Seeds(6, 20, pilot=4), smallest=1, comparisons=2).sample(measure, lambda leads: leads)
     assert asked == [range(4), range(used)]
+
+
+def test_networks_whose_best_may_lie_outside_their_checks_are_counted():
+    settings = Descent(steps_per_check=10, max_checks=4)
+    losses = [[1, 2, 3], [1, 3, 2], [2, 1, 3], [3, 1, 2], [4, 3, 2, 1], []]
+    summary = training_summary(Curve("fgcnn", "edge", own, settings) for own in losses)
+    assert summary == {"Best step (median)": 20, "Best at first check": 2, "Cut short": 1}

@@ -9,6 +9,12 @@ from matplotlib.figure import Figure
 from offramp.learning.settings import Descent
 from offramp.report.figures import add_legend, log_scale, panels, series_style
 
+#: Explains the cells of `training_summary`.
+TRAINING_NOTE = (
+    "A network is cut short if it reached the limit on steps. One that is best at its first check"
+    " may have been better still before it."
+)
+
 
 class Curve(NamedTuple):
     network: str
@@ -26,11 +32,12 @@ def training_summary(curves: Iterable[Curve]) -> Mapping[str, Any]:
     trained = [curve for curve in curves if curve.losses]
     return {
         "Best step (median)": round(np.median([one.best_step for one in trained] or 0)),
+        "Best at first check": sum(one.losses[0] == min(one.losses) for one in trained),
         "Cut short": sum(len(one.losses) == one.settings.max_checks for one in trained),
     }
 
 
-def draw_curves(curves: Sequence[Curve]) -> Figure:
+def draw_curves(curves: Sequence[Curve], legend_title: str = "Network") -> Figure:
     """A panel for each route. Each curve is measured from its own least loss."""
     routes = sorted({curve.route for curve in curves})
     networks = list(dict.fromkeys(curve.network for curve in curves))
@@ -48,4 +55,5 @@ def draw_curves(curves: Sequence[Curve]) -> Figure:
             log_scale(panel, (1, 3), "x")
         axes[0].set(ylabel="Validation loss above its least (%)", ylim=(-1, 40))
         add_legend(figure, axes[0], len(networks))
+        figure.legends[0].set_title(legend_title)
     return figure

@@ -20,7 +20,7 @@ from offramp.learning.settings import Fgcnn
 from offramp.messages.errors import InputError
 from offramp.models import networks
 from offramp.models.history import History
-from offramp.papers.curves import Curve, draw_curves, training_summary
+from offramp.papers.curves import TRAINING_NOTE, Curve, draw_curves, training_summary
 from offramp.papers.predictors import FGCNN, FLEETS
 from offramp.papers.sizes import Size
 from offramp.papers.trials import Design, Seeds, on_every_core
@@ -242,11 +242,11 @@ def _part(name: str, logs: Logs, size: Size) -> tuple[Part, str]:
         f" {seeds} The lead is the AUC of the paper's favourite ({study.varied.lower()} ="
         f" {study.favourite}) less the row's, seed by seed. It is judged against {design.smallest},"
         f" with 95% intervals that allow for the {COMPARISONS} comparisons of Figures 6 to 10."
-        " A network is cut short if it reached the limit on steps."
+        f" {TRAINING_NOTE}"
     )
     figures = {
         key: _figure(study, runs),
-        f"{key}-curves": draw_curves([curve for own in curves.values() for curve in own]),
+        f"{key}-curves": draw_curves([one for own in curves.values() for one in own], study.varied),
     }
     part = Part(f"On {where}", method, figures, {key: pl.DataFrame(table)})
     return part, f"On {where}, that claim {PREDICATES[weakest(verdicts.values())]}."

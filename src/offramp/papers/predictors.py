@@ -13,7 +13,7 @@ from offramp.arrays import Floats
 from offramp.engine.replication import Replication
 from offramp.learning.fitting import Specification
 from offramp.learning.settings import SETTINGS, Descent
-from offramp.papers.curves import Curve, draw_curves, training_summary
+from offramp.papers.curves import TRAINING_NOTE, Curve, draw_curves, training_summary
 from offramp.papers.sizes import Size
 from offramp.papers.trials import Design, Seeds, on_every_core
 from offramp.papers.verdicts import PREDICATES, in_words, joint_estimate, ruled_out, sized_verdict
@@ -170,7 +170,7 @@ def _part(preset: str, runs: Runs, size: Size, seeds: str) -> Part:
         f" Each seed trains its own predictors, all on {schedule.episodes} episodes and"
         f" {schedule.rounds} further rounds of as many, and all decide in windows of 25 ms. The"
         " rules see live telemetry. Whiskers are plain 95% intervals. The table gives the"
-        " percentage missed, by the number of vehicles."
+        f" percentage missed, by the number of vehicles. {TRAINING_NOTE}"
     )
     curves = {
         name: [
