@@ -41,13 +41,16 @@ def draw_curves(curves: Sequence[Curve], legend_title: str = "Network") -> Figur
     """A panel for each route. Each curve is measured from its own least loss."""
     routes = sorted({curve.route for curve in curves})
     networks = list(dict.fromkeys(curve.network for curve in curves))
+    # Among hundreds of curves, those drawn last would otherwise hide the other networks'.
+    shuffled = [curves[index] for index in np.random.default_rng(0).permutation(len(curves))]
+    alpha = min(0.5, 6 / len(curves) ** 0.5)
     with panels(len(routes), sharey=True) as (figure, axes):
-        for curve in (curve for curve in curves if curve.losses):
+        for curve in (curve for curve in shuffled if curve.losses):
             steps = curve.settings.steps_per_check * np.arange(1, 1 + len(curve.losses))
             excess_pct = 100 * (np.array(curve.losses) / min(curve.losses) - 1)
             colour = series_style(networks.index(curve.network))["color"]
             panel = axes[routes.index(curve.route)]
-            panel.plot(steps, excess_pct, color=colour, linewidth=0.6, alpha=0.5)
+            panel.plot(steps, excess_pct, color=colour, linewidth=0.6, alpha=alpha)
         for number, network in enumerate(networks):
             axes[0].plot([], [], color=series_style(number)["color"], label=network)
         for panel, route in zip(axes, routes, strict=True):
