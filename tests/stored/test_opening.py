@@ -75,6 +75,7 @@ def test_results_with_watched_runs():
     [
         ("1/foresight", [8.544793e-22, 1.1817556e-06, 0.9999988]),
         ("2/foresight", [1.0267362e-141, 9.044596e-107, 0, 1]),
+        ("2/foresight-ring", [2.6494509e-17, 1.0, 6.8143851e-28]),  # with more inputs
     ],
 )
 def test_a_foresight_keeps_its_decisions(file, chances):
