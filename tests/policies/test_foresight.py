@@ -123,7 +123,7 @@ def test_on_the_crossing_its_prices_come_near_the_optimum_and_avoid_a_dead_unit(
 
 
 def test_on_the_crossing_old_news_leaves_it_better_than_chance():
-    stale = {"vehicles": 100, "duration_s": 16, "telemetry_age_s": 4}
+    stale = {"vehicles": 100, "telemetry_age_s": 4}
     ours, chance = (
         offramp.run("crossing", p, settings=stale) for p in ("foresight-general", "random")
     )

@@ -1,6 +1,7 @@
 """foresight as it runs: the network decides, while prices or tuning keep it up to date."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from offramp.scenario.schema import Scenario
 WATCH_PERIOD_S = 4.0
 #: Units are priced anew after this many cycles, and the work is charged one cycle.
 CYCLES_PER_PRICING = 4
+#: Until it has heard of any task it has no prices, and keeps only this share of its sharpness.
+UNINFORMED = 0.02
 
 
 class Foresight(Frozen):
@@ -97,7 +100,10 @@ class Foresight(Frozen):
         live_s = snapshot.time_s + self._cycle_s
         horizon_s = live_s + CYCLES_PER_PRICING * self._cycle_s / 2 - snapshot.taken_s
         prices_s = pricer.prices_s(snapshot, *recent, horizon_s if self._forecasts else 0.0)
-        return Swap(live_s, flatten(self.network, self.scenario, self.layout, prices_s))
+        network = self.network
+        if network.doubt_per_s and not recent[1]:
+            network = replace(network, sharpness=network.sharpness * UNINFORMED)
+        return Swap(live_s, flatten(network, self.scenario, self.layout, prices_s))
 
 
 class General(Foresight):
