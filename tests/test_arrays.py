@@ -69,6 +69,7 @@ def test_compiled_rows_are_the_tuples_that_python_makes():
     )
     made = kernel(lambda kind_id, rows: named(kind_id, rows))(id(Row), rows)
     assert repr(made) == repr([Row(*row) for row in rows.tolist()])
+    assert set(made) == set(rows.tolist())
 
 
 def test_compiled_logarithms_agree_with_numpy():

@@ -46,6 +46,11 @@ def test_a_cached_kernel_notices_an_edit_in_another_file(value_with):
     assert [value_with(1), value_with(1), value_with(22)] == [(1, True), (1, False), (22, True)]
 
 
+def test_an_edit_after_the_import_is_not_taken_for_the_loaded_code(value_with):
+    edit = "import offramp.user, offramp.constant as c; open(c.__file__, 'w').write('VALUE = 22');"
+    assert [value_with(1, first=edit), value_with(22)] == [(1, True), (22, True)]
+
+
 def test_a_cache_that_cannot_be_written_costs_a_compilation(value_with, tmp_path):
     blocked = tmp_path / "offramp" / "user.py"
     assert [value_with(1, blocked), value_with(22, blocked)] == [(1, True), (22, True)]

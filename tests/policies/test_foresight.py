@@ -89,7 +89,7 @@ def test_tuning_says_what_it_does_and_keeps_to_its_allowance(model, monkeypatch,
     ]
     outcomes_of(small_ring(vehicles=200, duration_s=200, changes=dips), load(model))
     said = capsys.readouterr().err
-    assert said.count("It is tuning itself on 100,000 simulated tasks") == tuning.ROUNDS
+    assert said.count("It is tuning itself on up to 100,000 simulated tasks") == tuning.ROUNDS
     assert "At 24 s, ring-congested has other links" in said
     assert 0 < sum(simulated) <= tuning.ROUNDS * 100_000
 

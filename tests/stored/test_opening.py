@@ -28,9 +28,10 @@ def test_a_scenario_and_its_trace():
 def test_a_model_still_beats_chance(kind):
     scenario = offramp.load_scenario(VERSION_1 / "road.toml", {"load": 20})
     model, chance = (
-        offramp.run(scenario, p) for p in (VERSION_1 / f"{kind}.safetensors", "random")
+        sum(offramp.run(scenario, policy, seed=seed)["missed_pct"] for seed in range(5))
+        for policy in (VERSION_1 / f"{kind}.safetensors", "random")
     )
-    assert model["missed_pct"] < chance["missed_pct"]
+    assert model < chance
 
 
 def test_a_first_formats_layout_shows_a_client_what_todays_does():

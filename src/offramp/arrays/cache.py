@@ -25,14 +25,16 @@ class KernelCache:
     """One kernel's. It is opened on first use, since most that a process imports never run."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._root = function, cache_folder() / "kernels"
+        # Now, since a source that is edited later is not the one that this process has loaded.
+        digest = _digest_of(Path(function.__code__.co_filename))
+        self._function, self._folder = function, cache_folder() / "kernels" / digest
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._opened, name)
 
     @cached_property
     def _opened(self) -> Any:
-        folder = self._root / _digest_of(Path(self._function.__code__.co_filename))
+        folder = self._folder
         # Numba reads the location when a cache is made, so other users of Numba keep their own.
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:

@@ -11,6 +11,11 @@ from numba.extending import intrinsic, models, register_model
 from offramp.arrays import Records
 from offramp.arrays.kernels import compile_as
 
+#: From Python 3.14 a tuple keeps its hash, between its length and its items.
+_HASH_OFFSETS = range(
+    object.__basicsize__ + tuple.__itemsize__, tuple.__basicsize__, tuple.__itemsize__
+)
+
 
 def named(kind_id: int, rows: Records) -> Any:
     """A list of the named tuples whose class has this `id`. A `holding_kernel` may return it."""
@@ -55,6 +60,11 @@ def _named(_: Any, kind_id: Any, rows: Any) -> Any:
         found = made(python.list_new(table.nitems))
         with cgutils.for_range(builder, table.nitems) as loop:
             row, one = builder.gep(table.data, [loop.index]), made(builder.call(allocate, shape))
+            for offset in _HASH_OFFSETS:
+                unknown = python.py_hash_t(-1)
+                builder.store(
+                    unknown, cgutils.pointer_add(builder, one, offset, unknown.type.as_pointer())
+                )
             for place, (name, kind) in enumerate(record.members):
                 offset = tuple.__basicsize__ + place * tuple.__itemsize__
                 item = cgutils.pointer_add(builder, one, offset, python.pyobj.as_pointer())

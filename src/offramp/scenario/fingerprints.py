@@ -149,5 +149,6 @@ def _content(value: Section | Path) -> Any:
 
 @cache
 def code_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = Path(__file__).parents[1].rglob("*")
+    sources = sorted(path for path in files if path.suffix in (".py", ".safetensors"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

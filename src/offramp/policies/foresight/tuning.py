@@ -91,7 +91,7 @@ class Tuner:
         self._rounds_left -= 1
         notify(
             f"At {snapshot.time_s:g} s, {self._scenario.name} has other links, units or demand than"
-            " foresight was trained for. It is tuning itself on"
+            " foresight was trained for. It is tuning itself on up to"
             f" {TASKS_PER_ROUND:,} simulated tasks."
         )
         future = _RolloutModel(self._scenario, snapshot, heard, tasks_per_s, self._rng)
