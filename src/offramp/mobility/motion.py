@@ -152,8 +152,8 @@ def replay(tracks: Tracks, start_s: float, period_s: float) -> Motion:
     first, last = tracks.offsets[:-1], tracks.offsets[1:] - 1
     legs = records(len(tracks.time_s), LEG)
     movers = records(len(first), MOVER, first_leg=first, last_leg=last, leg=first)
-    places_m = (np.require(axis, float, "CW") for axis in (tracks.x_m, tracks.y_m))
-    _join(tracks.time_s - start_s, *places_m, tracks.joined(period_s), legs, movers)
+    x_m, y_m = (np.require(axis, float, ["C", "W"]) for axis in (tracks.x_m, tracks.y_m))
+    _join(tracks.time_s - start_s, x_m, y_m, tracks.joined(period_s), legs, movers)
     return Motion(legs, movers, 0.0)
 
 
