@@ -40,10 +40,9 @@ def draw(key: np.uint64, block: int, number: Any) -> Any:
 
     It needs no state, so a kernel can make each draw where it is used.
     """
-    # NumPy's functions wrap round without the warning that its operators give.
-    bits = np.add(key, np.multiply(np.uint64((block << 32) + number), _STRIDE))
-    bits = np.multiply(bits ^ bits >> np.uint64(30), _FIRST_MIX)
-    bits = np.multiply(bits ^ bits >> np.uint64(27), _SECOND_MIX)
+    bits = key + np.uint64((block << 32) + number) * _STRIDE
+    bits = (bits ^ bits >> np.uint64(30)) * _FIRST_MIX
+    bits = (bits ^ bits >> np.uint64(27)) * _SECOND_MIX
     return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
 
 

@@ -7,7 +7,10 @@ subtasks that have become ready, then new requests.
 import math
 from collections.abc import Callable
 
+from numba import typeof, types
+
 from offramp.arrays import Bools, Records
+from offramp.arrays.addresses import caller, compile_at
 from offramp.arrays.intrinsics import rarely
 from offramp.arrays.kernels import branchy_kernel, inline, lean_kernel, specialise
 from offramp.engine.actions import is_in_range, recall_action
@@ -94,6 +97,14 @@ def advance(world: World, answering: bool, choice: int) -> int:
 def loop_for(world: World) -> Callable[[World, bool, int], int]:
     """`advance`, compiled for this kind of world."""
     return specialise(advance, world, False, NONE)
+
+
+def loop_address(world: World) -> int:
+    """The same for other kernels, to `call_loop` with a tuple of its arguments."""
+    return compile_at(advance, (typeof(world), types.boolean, types.int64))[0]
+
+
+call_loop = caller(types.int64)
 
 
 @lean_kernel

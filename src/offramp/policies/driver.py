@@ -21,7 +21,7 @@ from offramp.arrays.streams import Stream, generator
 from offramp.engine.callbacks import ACTION, compile_method, policy_arrays
 from offramp.engine.engine import Engine, Sink
 from offramp.engine.graph_views import is_planning, planning_for
-from offramp.engine.loop import batch_size, loop_for, observe_batch
+from offramp.engine.loop import batch_size, call_loop, loop_address, loop_for, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.snapshot import take_snapshot
 from offramp.engine.state import Placing, Status, World
@@ -116,23 +116,21 @@ def decisions(
 
     A choice that is not an available option, or is out of range, raises IndexError.
     """
-    world, run_on = engine.world, loop_for(engine.world)
+    world, advance_at = engine.world, loop_address(engine.world)
     listeners, listening = _Listeners(engine, hear, overhear), hear or overhear
-    show = specialise(_show, world, _TASK, _OPTION)
-    status = run_on(world, False, NONE)
+    run_on = specialise(_run_on, world, advance_at, False, NONE, _TASK, _OPTION)
+    answering, choice = False, NONE
     while True:
-        if status == _DECIDE:
-            [task], options = show(world, _TASK, _OPTION)
+        status, [task], options = run_on(world, advance_at, answering, choice, _TASK, _OPTION)
+        if answering := status == _DECIDE:
             if listening:
                 listeners.tell(task.time_s - task.telemetry_age_s)
-            choice = yield task, options
-            choice = choice if type(choice) is int else submit(world, choice)
-            status = run_on(world, True, choice)
+            answer = yield task, options
+            choice = answer if type(answer) is int else submit(world, answer)
         elif status == _REFUSED:
             raise IndexError(refusal(engine) or f"option {choice} is not available")
         elif listeners.attend(status):
             world = engine.world
-            status = run_on(world, False, NONE)
         else:
             return
 
@@ -255,8 +253,12 @@ def _choose_many(
 
 
 @holding_kernel
-def _show(world: World, task_id: int, option_id: int) -> tuple[list[Task], list[Option]]:
-    return named(task_id, world.task), named(option_id, world.options)
+def _run_on(
+    world: World, advance_at: int, answering: bool, choice: int, task_id: int, option_id: int
+) -> tuple[int, list[Task], list[Option]]:
+    """`advance`, and what is then on show, in one call."""
+    status = call_loop(advance_at, (world, answering, choice))
+    return status, named(task_id, world.task), named(option_id, world.options)
 
 
 @holding_kernel

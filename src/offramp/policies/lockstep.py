@@ -9,16 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import typeof, types
 
 from offramp.arrays import Bools, Floats, Ints, Record, Records, record_type
-from offramp.arrays.addresses import caller, compile_at
 from offramp.arrays.kernels import call, inline, lean_kernel, specialise
 from offramp.arrays.references import address_of, found_at, referenced
 from offramp.engine.actions import keep_action
 from offramp.engine.callbacks import policy_arrays
 from offramp.engine.engine import Engine
-from offramp.engine.loop import advance, batch_size, observe_batch
+from offramp.engine.loop import batch_size, call_loop, loop_address, observe_batch
 from offramp.engine.replication import Replication
 from offramp.engine.scoring import outcome_cost, scorer_of
 from offramp.engine.state import Status, World
@@ -37,7 +35,6 @@ _RECENT = 100
 _DECIDE, _ENDLESS = int(Status.DECIDE), sys.maxsize
 #: What `_step` is given in place of one copy's number. It is called once for each variant.
 _FIRST, _LATER = -1, -2
-_call_advance = caller(types.int64)
 
 #: The cost of each of some OUTCOME rows.
 Scorer = Callable[[Records], Floats]
@@ -209,7 +206,7 @@ class Lockstep:
             self._open(number, run._replace(world=engine.world))
 
     def _open(self, number: int, run: _Run) -> None:
-        advance_at = compile_at(advance, (typeof(run.world), types.boolean, types.int64))[0]
+        advance_at = loop_address(run.world)
         if advance_at not in self._variants:
             self._variants[advance_at] = specialise(_step, run, 0, self.batch, NONE), run
         self._runs[number], self.batch.copies[number]["advance_at"] = run, advance_at
@@ -320,7 +317,7 @@ def _run_on(run: _Run, batch: _Batch, number: int, answering: bool) -> None:
         copy.steps += 1
         copy.awaited += 1
     while True:
-        copy.status = _call_advance(copy.advance_at, (world, answering, choice))
+        copy.status = call_loop(copy.advance_at, (world, answering, choice))
         _credit(run, batch, number)
         if copy.status != Status.DECIDE:
             return
