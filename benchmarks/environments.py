@@ -19,7 +19,7 @@ import numpy as np
 from offramp.cli.common import print_table
 from offramp.gym import ENV_ID
 
-ROUNDS, COPIES = 5, (8, 16, 32, 64, 256)
+ROUNDS, COPIES = 3, (8, 16, 64)
 #: Every vehicle sends from the start, so that all forms meet the same steady load.
 WORLD = {
     "scenario": "ring-congested",
