@@ -52,7 +52,8 @@ class ForesightModel(Model):
         self._by_input = self.slopes.swapaxes(1, 2).copy()
         self.nominal = self.network.nominal(layout.topology)
         self._lows, self._highs = (np.tile(ends, len(self.options)) for ends in (LOWS, HIGHS))
-        self._unweighed = np.flatnonzero(~self.slopes.any(axis=1))
+        # As in an export, an input that any option weighs must be known for them all.
+        self._unweighed = np.flatnonzero(np.tile(~self.slopes.any(axis=(0, 1)), len(self.options)))
 
         kinds = [*layout.applications.values(), self.network.scales]
         self.familiar = [
