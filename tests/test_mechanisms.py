@@ -40,7 +40,10 @@ def test_check_and_run_warn_of_what_was_probably_not_meant(settings, warning):
 def test_the_bound_allows_for_a_faster_processor():
     slow = {"options": ["local"], "app__deadline_s": 1}
     assert offramp.miss_bound_pct(plain(**slow)) == 100
-    assert offramp.miss_bound_pct(plain(**slow, actions={"cpu_gips": [0.5, 2]})) == 0
+    # At 2 GIPS each task fits alone, and only those that come in a burst cannot all be on time.
+    bounds = [offramp.miss_bound_pct(plain(**slow, actions={"cpu_gips": [0.5, n]})) for n in (2, 8)]
+    assert bounds[0] < 10
+    assert bounds[1] == 0
 
 
 def test_devices_with_listed_positions_are_swept_by_load():

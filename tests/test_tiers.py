@@ -51,7 +51,7 @@ def test_the_estimator_follows():
 
 def test_the_runtime_and_an_export_follow(tmp_path):
     scenario = tiered(vehicles=6, duration_s=60, telemetry_age_s=0.2)
-    model = untrained.foresight(scenario)
+    model = untrained.foresight(scenario, sharpness=0.5)  # blunt, so that both routes are taken
     tasks, options, made = replay(scenario, model, 200)
     assert Client(model).options == ("edge", "metro")
     assert {(one.route, one.unit) for one in made} == {("edge", 0), ("metro", 0)}
