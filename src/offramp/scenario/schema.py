@@ -179,6 +179,11 @@ class Scenario(Section):
         return np.stack([forms[:, 0].min(axis=0), forms[:, 1].max(axis=0)])
 
     @property
+    def mean_deadline_s(self) -> float:
+        """Over the applications, by their shares."""
+        return sum(kind.share_pct * kind.deadline_s for kind in self.applications.values()) / 100
+
+    @property
     def offered_ranges(self) -> dict[str, list[float]]:
         """Those that are on offer, by name."""
         return {name: ends for name, ends in self.actions or () if ends}

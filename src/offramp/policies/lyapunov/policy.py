@@ -79,8 +79,7 @@ class Lyapunov(CompiledPolicy):
         self.start_with(scenario, topology_of(scenario))
 
     def start_with(self, scenario: Scenario, topology: Topology) -> "Lyapunov":
-        kinds = scenario.applications
-        deadline_s = sum(kind.deadline_s * kind.share_pct for kind in kinds.values()) / 100
+        kinds, deadline_s = scenario.applications, scenario.mean_deadline_s
         weights = [self._route_weights.get(route, 1.0) for route in scenario.option_routes]
         objective = np.ravel(self._objective.in_misses().of(kinds))
         levels = level_table(scenario, topology)

@@ -100,7 +100,7 @@ class _Judge:
     """Works out advantages. Each scenario has its own scale, so that light loads count too."""
 
     def __init__(self, scenarios: Sequence[Scenario], worlds: Ints, settings: Ppo) -> None:
-        deadlines_s = np.array([_mean_deadline_s(one) for one in scenarios], "f")[worlds]
+        deadlines_s = np.array([one.mean_deadline_s for one in scenarios], "f")[worlds]
         self._horizons_s = settings.horizon * deadlines_s
         self._traces_s = settings.trace * deadlines_s
         self._worlds, self._seen = worlds, 0
@@ -166,10 +166,6 @@ def _steps_in_a_deadline(scenario: Scenario) -> float:
         most = max(most, later.max(initial=0))
     most *= max((int((~one.subtasks.pinned).sum()) for one in scenario.graphs.values()), default=1)
     return most * max(span_s / BLOCK_S, 1) if scenario.duration_s > BLOCK_S else most
-
-
-def _mean_deadline_s(scenario: Scenario) -> float:
-    return sum(kind.share_pct * kind.deadline_s for kind in scenario.applications.values()) / 100
 
 
 def _joined(table: Array) -> Array:
