@@ -62,14 +62,13 @@ _RANGES = {
 }
 INPUTS = tuple(_RANGES)
 LOWS, HIGHS, _CENTRES = np.array(list(_RANGES.values())).T.copy()
-OWN_INPUTS = [name for name in INPUTS if name.startswith("own_")]
 #: By a scenario's `observations`, the inputs that the engine shows as 0.
-_SILENT = {
+SILENT = {
     "client": [
         *(f"{stage}_{what}" for stage in STAGES for what in ("share", "excess")),
         *("demand", "age", "forecast_price", "contention", "route_demand"),
     ],
-    "broadcast": OWN_INPUTS,
+    "broadcast": [name for name in INPUTS if name.startswith("own_")],
 }
 #: A vehicle is leaving if its coverage ends within this many times the estimated delay.
 LEAVING = 1.2
@@ -215,7 +214,7 @@ class Network:
         """(options, HEADS, INPUTS): the weights, with the inputs' centres taken into "one"."""
         codes = [offer.code for offer in topology.numbered_offers]
         slopes = self.for_topology(topology).weights[codes]
-        silent = [INPUTS.index(name) for name in _SILENT.get(observations, ())]
+        silent = [INPUTS.index(name) for name in SILENT.get(observations, ())]
         centres = _CENTRES.copy()
         centres[silent] -= np.maximum(LOWS[silent], 0)
         slopes[:, :, INPUTS.index("one")] -= slopes @ centres

@@ -16,7 +16,7 @@ from joblib import cpu_count
 
 from offramp.arrays import Floats
 from offramp.messages.progress import track
-from offramp.models.foresight import HEADS, INPUTS, OWN_INPUTS, STAGES, Network
+from offramp.models.foresight import HEADS, INPUTS, SILENT, STAGES, Network
 from offramp.policies.foresight.frozen import Frozen
 from offramp.policies.objectives import SMALL_COST, root
 from offramp.policies.rollouts import Episode
@@ -113,11 +113,7 @@ def moved(network: Network, routes: Sequence[str], move: Floats) -> Network:
 
 def learnable(scenarios: Sequence[Scenario]) -> Floats:
     """For each column of a move, 0 if its input never varies in these scenarios, and else 1."""
-    observations = {scenario.observations for scenario in scenarios}
-    still = set(OWN_INPUTS if observations == {"broadcast"} else ())
-    if observations == {"client"}:
-        still = {name for name in INPUTS if name.endswith(("share", "excess", "demand"))}
-        still |= {"contention"}
+    still = set(INPUTS).intersection(*(SILENT.get(one.observations, ()) for one in scenarios))
     if not any(scenario.graphs for scenario in scenarios):
         still.add("later_work")
     if not any(kind.download_kb for one in scenarios for kind in one.applications.values()):
